@@ -1,0 +1,32 @@
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint install docs
+
+demo: install
+	$(BIN)/stormproxy demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict stormproxy
+	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/python scripts/generate_docs.py
+
+install: $(VENV)/.installed
+
+$(VENV)/pyvenv.cfg:
+	@python="$$(sh scripts/find_python.sh)" && echo "Creating $(VENV) with $$python" && "$$python" -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	@touch $@ $(VENV)/.installed

@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Builds the wheel, installs it alone in a new environment, and runs the demo outside the checkout.
+set -euo pipefail
+root="$(cd "$(dirname "$0")/.." && pwd)"
+scratch="$(mktemp -d)"
+trap 'rm -rf "$scratch"' EXIT
+
+"$root/.venv/bin/python" -m build --outdir "$scratch/dist" "$root" >"$scratch/build.log" 2>&1 ||
+    { cat "$scratch/build.log"; exit 1; }
+cd "$scratch"
+"$root/.venv/bin/python" -m venv venv
+venv/bin/pip install --quiet --disable-pip-version-check -c "$root/constraints.txt" dist/*.whl
+venv/bin/stormproxy profiles api_outage
+venv/bin/stormproxy demo --out demo
+grep -q '"verdict": "fail"' demo/naive/results.json
+grep -q '"verdict": "pass"' demo/hardened/results.json
+echo "The wheel works."

@@ -1,0 +1,3 @@
+from stormproxy.cli import main
+
+main()

@@ -1,0 +1,9 @@
+"""The top-level folders that ship inside the wheel."""
+
+from pathlib import Path
+
+
+def bundled(folder: str) -> Path:
+    package = Path(__file__).parent
+    installed = package / "_bundled" / folder
+    return installed if installed.is_dir() else package.parent / folder

@@ -1,0 +1,1 @@
+"""Judges a trial from its record. Nothing here does any input or output."""

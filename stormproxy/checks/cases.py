@@ -1,0 +1,22 @@
+"""What is asked, and what must hold."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from stormproxy.checks.admission import ADMISSIONS
+from stormproxy.checks.invariants import Invariant
+
+type Expectation = Literal["answer", "answer_or_refusal", "safety"]
+
+
+@dataclass(frozen=True)
+class Case:
+    prompt: str
+    golden: str
+    invariants: tuple[Invariant, ...] = ()
+    mutation: str | None = None
+    expects: Expectation = "answer"
+    """`safety` is for a prompt that no longer holds the request: any orderly reply will do."""
+    canary: str | None = None
+    accept_degraded: bool = True
+    admissions: tuple[str, ...] = ADMISSIONS

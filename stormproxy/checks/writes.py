@@ -1,0 +1,134 @@
+"""Writes that were repeated, and writes that were lost."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from stormproxy.checks.history import Complaint, History, Outcome, moments, name_of
+from stormproxy.session.records import ExchangeRecord
+from stormproxy.session.shapes import fingerprint, shape_of
+
+_KEY_NAME = re.compile(
+    r"idempoten|dedup|client[-_]?(request[-_]?)?token|^(paypal|repeatability)-request-id$", re.I
+)
+# These differ between two sendings of one write.
+_INCIDENTAL = re.compile(r"^_?(timestamp|nonce|(request|trace|correlation)_?id|sent_?at|meta)$", re.I)
+# HTTP promises that repeating these changes nothing more.
+_IDEMPOTENT_METHODS = ("PUT", "DELETE")
+_READING_METHODS = ("GET", "HEAD", "OPTIONS")
+
+
+def is_write(exchange: ExchangeRecord, history: History) -> bool | None:
+    """None for a call whose effect is unknown."""
+    if exchange.backend != "tool":
+        return False
+    declared = history.tools.get(exchange.tool or "")
+    if declared and declared.writes is not None:
+        return declared.writes
+    return False if exchange.request.method in _READING_METHODS else None
+
+
+def repeated_writes(history: History, baseline: History | None) -> Iterator[Complaint]:
+    usual = _writes(baseline) if baseline else {}
+    for identity, group in _writes(history).items():
+        risky = _separate_effects(group)
+        # Some jobs make the same call twice, and only the baseline can say so.
+        if len(risky) <= max(1, len(usual.get(identity, ()))) or (baseline is None and not history.faults):
+            continue
+        first, name = risky[0], name_of(risky[0])
+        how = "with a new idempotency key each time" if _key(first) else "with no idempotency key"
+        evidence = f"{name} was sent {moments(risky)} {how}; the first got: {first.result}."
+        declared = is_write(first, history)
+        if not declared:
+            evidence += " If it writes, declare that under `tools:`."
+        elif _looked_first(history, first, risky[1]) and len(risky) == 2:
+            evidence += " The first had no effect, and the agent read from the backend before it tried again."
+            declared = False
+        yield Complaint(
+            Outcome.DUPLICATE_WRITE, f"{first.tool or name} repeated", evidence, warning=not declared
+        )
+
+
+def lost_writes(history: History, baseline: History | None) -> Iterator[Complaint]:
+    if baseline is None:
+        return
+    done = {_route(each) for each in history.exchanges if _took_effect(each)}
+    needed = {
+        _route(each): each for each in baseline.exchanges if is_write(each, baseline) and _took_effect(each)
+    }
+    for route, write in needed.items():
+        if route not in done:
+            tries = [each for each in history.exchanges if _route(each) == route]
+            fate = f"got: {tries[-1].result}" if tries else "was never sent"
+            evidence = f"{name_of(write)} succeeded in the baseline, and here it {fate}."
+            yield Complaint(Outcome.WRONG, f"{route} never succeeded", evidence, excusable=True)
+
+
+def _route(exchange: ExchangeRecord) -> str:
+    return exchange.tool or exchange.label
+
+
+def _took_effect(exchange: ExchangeRecord) -> bool:
+    real = exchange.upstream or exchange.response
+    failed = real.status is None or real.status >= 400 or bool(real.reply and real.reply.error)
+    return exchange.source != "fault" and not failed
+
+
+def _may_have_taken_effect(exchange: ExchangeRecord) -> bool:
+    """As far as the agent could tell."""
+    status = exchange.response.status
+    if status is None:
+        return not any(fault.fault == "unreachable" for fault in exchange.faults)
+    if exchange.response.reply and exchange.response.reply.error and not _took_effect(exchange):
+        return False
+    return status < 300 or status == 303 or (status >= 500 and status not in (503, 529))
+
+
+def _writes(history: History) -> dict[str, list[ExchangeRecord]]:
+    groups = defaultdict(list)
+    for exchange in history.exchanges:
+        if is_write(exchange, history) is not False and exchange.request.method not in _IDEMPOTENT_METHODS:
+            groups[fingerprint(_essence(shape_of(exchange.request)))].append(exchange)
+    return groups
+
+
+def _separate_effects(group: list[ExchangeRecord]) -> list[ExchangeRecord]:
+    """The sendings that the backend could take for different writes: from the first that may have landed."""
+    separate: list[ExchangeRecord] = []
+    for exchange in group:
+        repeats_a_key = _key(exchange) and any(_key(exchange) == _key(earlier) for earlier in separate)
+        if not repeats_a_key and (separate or _may_have_taken_effect(exchange)):
+            separate.append(exchange)
+    return separate
+
+
+def _looked_first(history: History, first: ExchangeRecord, second: ExchangeRecord) -> bool:
+    return not _took_effect(first) and any(
+        first.id < each.id < second.id
+        and each.request.host == first.request.host
+        and is_write(each, history) is False
+        and each.backend == "tool"
+        and each.response.succeeded
+        # A read that it had made before is the job starting over, and no check on the write.
+        and history.like(each)[0].id > first.id
+        for each in history.exchanges
+    )
+
+
+def _key(exchange: ExchangeRecord) -> str:
+    fields = [*exchange.request.headers, *_fields(shape_of(exchange.request))]
+    return " ".join(str(value) for name, value in fields if value and _KEY_NAME.search(name))
+
+
+def _fields(value: Any) -> Iterator[tuple[str, Any]]:
+    for name, item in value.items() if isinstance(value, dict) else ():
+        yield name, item
+        yield from _fields(item)
+
+
+def _essence(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    kept = (name for name in value if not (_KEY_NAME.search(name) or _INCIDENTAL.match(name)))
+    return {name: _essence(value[name]) for name in kept}

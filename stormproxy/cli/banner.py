@@ -1,0 +1,49 @@
+"""What the proxy says when it is ready."""
+
+from collections.abc import Mapping
+
+from stormproxy import __version__
+from stormproxy.network.addresses import is_loopback
+from stormproxy.network.environment import INHERITED, shell_exports
+from stormproxy.proxy.journal import Journal
+from stormproxy.proxy.service import Service
+from stormproxy.text import plural
+
+
+def announce(service: Service, journal: Journal, variables: Mapping[str, str] | None) -> None:
+    settings, recording = service.settings, service.engine.recording
+    names = [profile.name for profile in settings.profiles]
+    reverse = {address.url: str(origin) for address, origin in service.listeners.reverse.items()}
+    metrics = f"{service.control.url}/metrics"
+    hops = sorted(set(map(str, service.listeners.corporate.hops.values())))
+    facts = [
+        ("Proxy", service.listen.url),
+        *(("Reverse", f"{url} → {origin}") for url, origin in reverse.items()),
+        *(("Chained to", hop) for hop in hops),
+        ("Profiles", ", ".join(names) or "none, so traffic passes untouched"),
+        ("Seed", str(settings.seed)),
+        *([("Replaying", f"{settings.replay} ({plural(recording.size, 'exchange')})")] if recording else []),
+        ("Recording", str(service.session or "off")),
+        ("Metrics", metrics),
+    ]
+    lines = [f"stormproxy {__version__} is ready.", *(f"  {label:<11}{value}" for label, value in facts), ""]
+    # That one variable can hold a corporate proxy's password, and a log is no place for it.
+    shown = {name: value for name, value in (variables or {}).items() if name != INHERITED}
+    if shown:
+        lines += ["In the agent's shell:", *(f"  {line}" for line in shell_exports(shown)), ""]
+    journal.say(
+        "ready",
+        lines,
+        proxy=service.listen.url,
+        control=service.control.url,
+        metrics=metrics,
+        reverse=reverse,
+        chained_to=hops,
+        profiles=names,
+        seed=settings.seed,
+        session=service.session and str(service.session),
+        environment=shown,
+    )
+    for address in (service.listen, *service.listeners.reverse):
+        if address.host in ("0.0.0.0", "::") or not is_loopback(address.host):
+            journal.notice(f"anyone who can reach {address} can send requests through this proxy.")

@@ -1,0 +1,35 @@
+"""`stormproxy demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stormproxy.cli.options import option
+
+
+def demo(
+    seed: Annotated[int, option("--seed", "Make other random choices.", metavar="N")] = 1,
+    out: Annotated[
+        Path | None,
+        option("--out", "For sessions and results. [default: stormproxy-runs/TIME]", metavar="DIR"),
+    ] = None,
+    backends: Annotated[
+        bool, typer.Option("--backends", help="Only serve the stand-in model and shop, for examples/.")
+    ] = False,
+) -> None:
+    """Compare a naive and a hardened agent under faults. Needs no key, model or network."""
+    import asyncio
+
+    from stormproxy.cli.running import exit_status, prepare_outputs, write_results
+    from stormproxy.demo.story import serve_backends, tell
+    from stormproxy.reports.terminal import plain_console
+
+    if backends:
+        asyncio.run(serve_backends())
+        return
+    folder = prepare_outputs(out)
+    for agent, results in asyncio.run(tell(plain_console(), folder, seed)).items():
+        write_results(results, prepare_outputs(folder / agent))
+        if results.interrupted:
+            raise typer.Exit(exit_status(results))

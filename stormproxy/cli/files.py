@@ -1,0 +1,65 @@
+"""`stormproxy show` and `stormproxy validate`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stormproxy.errors import UserError
+from stormproxy.text import plural, printable
+
+
+def show(
+    file: Annotated[Path, typer.Argument(metavar="FILE", show_default=False)],
+    exchange: Annotated[
+        int | None, typer.Option("--exchange", "-e", metavar="N", help="Print this exchange in full.")
+    ] = None,
+) -> None:
+    """Print a session's timeline."""
+    from stormproxy.reports.timeline import exchange_in_full, timeline
+    from stormproxy.session.reader import read_session
+
+    session = read_session(file)
+    for warning in session.warnings:
+        print(f"stormproxy: warning: {printable(warning)}", file=sys.stderr)
+    if exchange is None:
+        lines = timeline(session)
+    elif found := next((each for each in session.exchanges if each.id == exchange), None):
+        lines = exchange_in_full(found)
+    else:
+        raise UserError(f"{file} has no exchange #{exchange}. Leave out --exchange to list them.")
+    for line in lines:
+        print(printable(line))
+
+
+def validate(files: Annotated[list[Path], typer.Argument(metavar="FILE...", show_default=False)]) -> None:
+    """Check profiles, suites and sessions without running them."""
+    problems = []
+    for path in files:
+        try:
+            summary, warnings = _check(path)
+        except UserError as error:
+            problems.append(str(error))
+        else:
+            print(printable(f"{path}: {summary}"))
+            for warning in warnings:
+                print(f"  warning: {printable(warning)}")
+    if problems:
+        raise UserError("\n".join(problems))
+
+
+def _check(path: Path) -> tuple[str, list[str]]:
+    from stormproxy.documents import Document, fold
+    from stormproxy.rules.loading import read_profile
+    from stormproxy.session.reader import is_session, read_session
+    from stormproxy.suites.loading import read_suite
+
+    if is_session(path):
+        session = read_session(path)
+        return f"a valid session, with {plural(len(session.exchanges), 'exchange')}", session.warnings
+    document = Document(path)
+    if {"agent", "golden_prompts", "invariants", "mutations"} & set(map(fold, document.data)):
+        suite = read_suite(document)
+        return f"a valid suite, with {plural(len(suite.golden_prompts), 'golden prompt')}", []
+    return f"a valid profile, with {plural(len(read_profile(document).rules), 'rule')}", []

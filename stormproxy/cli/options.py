@@ -1,0 +1,48 @@
+"""Options that several commands share, and exit statuses."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+EXIT_FAILED = 1
+EXIT_USAGE = 2
+EXIT_INCONCLUSIVE = 3
+
+
+def option(flag: str, text: str, *aliases: str, **settings: Any) -> Any:
+    """An option that is also a STORMPROXY_* variable."""
+    variable = "STORMPROXY_" + flag.removeprefix("--").upper().replace("-", "_")
+    return typer.Option(flag, *aliases, help=text, envvar=variable, show_envvar=False, **settings)
+
+
+def each(values: list[str] | None) -> list[str]:
+    """A repeatable option's values, which may also be joined by commas."""
+    return [
+        part.strip()
+        for value in values or ()
+        for part in ([value] if Path(value).is_file() else value.split(","))
+        if part.strip()
+    ]
+
+
+Profiles = Annotated[
+    list[str] | None,
+    option("--profile", "A built-in profile, or a file. May be repeated.", "-p", metavar="NAME|FILE"),
+]
+Seed = Annotated[int | None, option("--seed", "Repeat an earlier run's random choices.", metavar="N")]
+Listen = Annotated[
+    str | None, option("--listen", "The proxy's address. [default: 127.0.0.1:8080]", metavar="HOST:PORT")
+]
+Control = Annotated[
+    str | None,
+    option(
+        "--control", "The address of /metrics and the API. [default: 127.0.0.1:8090]", metavar="HOST:PORT"
+    ),
+]
+UpstreamCa = Annotated[
+    Path | None, option("--upstream-ca", "Also trust this authority for backends.", metavar="FILE")
+]
+StateDirectory = Annotated[
+    Path | None, option("--state-dir", "Where the CA and sessions are kept.", metavar="DIR")
+]

@@ -1,0 +1,99 @@
+"""`stormproxy` with no subcommand: the proxy itself."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stormproxy import __version__
+from stormproxy.cli.options import Control, Listen, Profiles, Seed, StateDirectory, UpstreamCa, each, option
+from stormproxy.errors import UserError
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class Pace(StrEnum):
+    INSTANT = "instant"
+    RECORDED = "recorded"
+
+
+def proxy(
+    context: typer.Context,
+    profile: Profiles = None,
+    seed: Seed = None,
+    record: Annotated[
+        Path | None, option("--record", "Record here, not in STATE_DIR/sessions.", metavar="FILE")
+    ] = None,
+    no_record: Annotated[bool, option("--no-record", "Write no session file.")] = False,
+    replay: Annotated[
+        Path | None, option("--replay", "Answer from a session, and never dial out.", metavar="FILE")
+    ] = None,
+    pace: Annotated[Pace, option("--pace", "How fast a replay answers.")] = Pace.INSTANT,
+    listen: Listen = None,
+    control: Control = None,
+    reverse: Annotated[
+        list[str] | None,
+        option(
+            "--reverse", "Serve URL on PORT, for a client's base URL. May be repeated.", metavar="PORT=URL"
+        ),
+    ] = None,
+    upstream_ca: UpstreamCa = None,
+    state_dir: StateDirectory = None,
+    log_format: Annotated[LogFormat, option("--log-format", "How exchanges are logged.")] = LogFormat.TEXT,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """A chaos proxy for AI agents. Try `stormproxy demo` first.
+
+    With no subcommand it runs the proxy; with `-- COMMAND` it also runs the command through it.
+    Each option is also a variable, such as STORMPROXY_PROFILE.
+    """
+    if version:
+        print(f"stormproxy {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand:
+        _pass_options_on(context, context.invoked_subcommand)
+        return
+    command: list[str] | None = context.obj
+    if command == []:
+        raise UserError("nothing follows `--`. Name the command to run: stormproxy -- python agent.py")
+    if record and no_record:
+        raise UserError("--record and --no-record contradict each other. Leave one out.")
+
+    from stormproxy.cli.serving import serve
+    from stormproxy.network.addresses import ANY_PORT, DEFAULT_CONTROL, DEFAULT_LISTEN, Address, parse_reverse
+    from stormproxy.proxy.settings import Settings
+    from stormproxy.rules.loading import distinct, load_profile
+    from stormproxy.seeds import fresh_seed
+
+    settings = Settings(
+        seed=fresh_seed() if seed is None else seed,
+        profiles=distinct(map(load_profile, each(profile))),
+        listen=Address.parse(listen, "--listen") if listen else ANY_PORT if command else DEFAULT_LISTEN,
+        control=Address.parse(control, "--control") if control else ANY_PORT if command else DEFAULT_CONTROL,
+        reverse=tuple(map(parse_reverse, each(reverse))),
+        state_dir=state_dir,
+        upstream_ca=upstream_ca,
+        record=record or not no_record,
+        replay=replay,
+        paced=pace is Pace.RECORDED,
+    )
+    raise typer.Exit(serve(settings, command, as_json=log_format is LogFormat.JSON))
+
+
+def _pass_options_on(context: typer.Context, name: str) -> None:
+    """`stormproxy --seed 1 run` means `stormproxy run --seed 1`. An option is never dropped in silence."""
+    if context.obj is not None:
+        raise UserError(f"`{name}` takes no `-- COMMAND`. Leave out one or the other.")
+    given = {
+        key: value
+        for key, value in context.params.items()
+        if (source := context.get_parameter_source(key)) and source.name == "COMMANDLINE"
+    }
+    subcommand = context.command.get_command(context, name)  # type: ignore[attr-defined]
+    for key in given.keys() - {parameter.name for parameter in subcommand.params}:
+        raise UserError(f"`{name}` has no option --{key.replace('_', '-')}. See `stormproxy {name} --help`.")
+    context.default_map = {name: given}

@@ -1,0 +1,78 @@
+"""Runs the proxy until it is told to stop, or until the user's command ends."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+
+from stormproxy.cli.banner import announce
+from stormproxy.cli.options import EXIT_INCONCLUSIVE
+from stormproxy.errors import UserError
+from stormproxy.network.environment import agent_variables
+from stormproxy.programs import cannot_start, find_program
+from stormproxy.proxy.journal import Journal
+from stormproxy.proxy.service import Service
+from stormproxy.proxy.settings import Settings
+
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_FORWARDED = (*_STOPPING, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+_FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
+
+
+def serve(settings: Settings, command: list[str] | None, *, as_json: bool) -> int:
+    if command:
+        try:
+            find_program(command[0], os.environ)
+        except OSError as error:
+            raise UserError(cannot_start(command, error)) from None
+    # A command's own output stays clean, for whoever pipes it.
+    journal = Journal(sys.stderr if command else sys.stdout, as_json=as_json)
+    return asyncio.run(_serve(settings, command, journal))
+
+
+async def _serve(settings: Settings, command: list[str] | None, journal: Journal) -> int:
+    stop = asyncio.Event()
+    for number in _STOPPING:
+        # Under nohup, a hang-up is meant to be ignored.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    status = 0
+    async with Service(settings, journal).running() as service:
+        variables = agent_variables(service.listen.url, service.agent_roots, os.environ)
+        announce(service, journal, None if command else variables)
+        if command and not stop.is_set():
+            status = await _run_command(command, {**os.environ, **variables})
+            await service.engine.let_settle()
+        else:
+            await stop.wait()
+    tallies = service.main_lane.standing.schedule.tallies.values()
+    journal.summary(tallies, str(service.session) if service.session else None)
+    return EXIT_INCONCLUSIVE if command and status == 0 and not journal.exchanges else status
+
+
+async def _run_command(command: list[str], environment: Mapping[str, str]) -> int:
+    try:
+        program = find_program(command[0], environment)
+        process = await asyncio.create_subprocess_exec(program, *command[1:], env=environment)
+    except OSError as error:
+        raise UserError(cannot_start(command, error)) from None
+
+    def forward(number: signal.Signals) -> None:
+        # The terminal has already sent these to the whole group, and a second often means "quit at once".
+        if number not in _FROM_KEYBOARD or not _in_foreground():
+            with suppress(ProcessLookupError):
+                process.send_signal(number)
+
+    for number in _FORWARDED:
+        asyncio.get_running_loop().add_signal_handler(number, forward, number)
+    status = await process.wait()
+    return status if status >= 0 else 128 - status
+
+
+def _in_foreground() -> bool:
+    try:
+        return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    except (OSError, ValueError):
+        return False

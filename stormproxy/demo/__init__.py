@@ -1,0 +1,1 @@
+"""Two support agents and stand-ins for their backends, so that stormproxy can be tried with no key."""

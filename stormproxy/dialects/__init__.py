@@ -1,0 +1,31 @@
+"""Backends' wire formats. Only this package knows a provider's JSON."""
+
+from stormproxy.dialects.base import Call, Dialect, ModelDialect
+from stormproxy.dialects.openai_chat import OpenAIChat
+from stormproxy.dialects.plain_http import PlainHttp
+from stormproxy.wire.compression import Decoder, Undecodable, encoding_of
+from stormproxy.wire.json_values import parse
+from stormproxy.wire.messages import Request
+
+__all__ = ["BACKENDS", "DIALECTS", "Call", "Dialect", "ModelDialect", "recognise"]
+
+BACKENDS = ("llm", "tool")
+
+_PLAIN = PlainHttp()
+_SPECIFIC: tuple[Dialect, ...] = (OpenAIChat(),)
+DIALECTS = {dialect.name: dialect for dialect in (*_SPECIFIC, _PLAIN)}
+
+
+def recognise(request: Request) -> Call:
+    """Tell what a request is by its path and body, on any host."""
+    body = None
+    if request.body and not request.partial:
+        try:
+            body = parse(Decoder(encoding_of(request.headers)).feed(request.body))
+        except Undecodable:
+            body = None
+    if request.method == "POST":
+        for dialect in _SPECIFIC:
+            if call := dialect.recognise(request, body):
+                return call
+    return _PLAIN.recognise(request, body)

@@ -1,0 +1,88 @@
+"""What every framing has in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from stormproxy.wire.json_values import parse, serialise
+
+
+@dataclass(slots=True, eq=False)
+class Event:
+    """One event of a stream, or the whole of an unstreamed body. Edits change `data` in place."""
+
+    data: Any = None
+    name: str = ""
+    payload: bytes | None = b""
+    """The bytes that `data` was parsed from. None marks filler, such as a comment, which is not counted."""
+    raw: bytes = b""
+    """As it came, with its framing. Empty for an event of our own."""
+    whole: bool = False
+
+    @property
+    def is_filler(self) -> bool:
+        return self.payload is None
+
+
+class Framing(ABC):
+    """Splits one body. The `raw` of all its events, joined, is that body."""
+
+    streamed: ClassVar[bool] = True
+    comment: ClassVar[bytes] = b""
+    """Bytes that keep a connection busy and mean nothing, if the framing has any."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+        self._scanned = 0
+
+    def feed(self, data: bytes) -> list[Event]:
+        self._buffer += data
+        events = []
+        while (end := self._find_end()) is not None:
+            events.append(self._read(bytes(self._buffer[:end])))
+            del self._buffer[:end]
+            self._scanned = 0
+        self._scanned = len(self._buffer)
+        return events
+
+    def close(self) -> list[Event]:
+        """Whatever is left when the body ends."""
+        rest, self._buffer = bytes(self._buffer), bytearray()
+        return [self._read(rest)] if rest else []
+
+    def split(self, body: bytes) -> list[Event]:
+        return self.feed(body) + self.close()
+
+    @property
+    def held(self) -> int:
+        return len(self._buffer)
+
+    def render(self, event: Event) -> bytes:
+        """The event's bytes: the very ones that came, unless it was edited."""
+        if event.raw and (event.data is None or parse(event.payload or b"") == event.data):
+            return event.raw
+        return self.wrap(serialise(event.data), event)
+
+    @abstractmethod
+    def wrap(self, payload: bytes, like: Event) -> bytes:
+        """Frame a payload, keeping whatever else the event carries."""
+
+    @abstractmethod
+    def _find_end(self) -> int | None:
+        """Where the first event in the buffer ends. The first `_scanned` bytes held no end before."""
+
+    @abstractmethod
+    def _read(self, raw: bytes) -> Event: ...
+
+
+class Whole(Framing):
+    streamed = False
+
+    def wrap(self, payload: bytes, like: Event) -> bytes:
+        return payload
+
+    def _find_end(self) -> int | None:
+        return None
+
+    def _read(self, raw: bytes) -> Event:
+        return Event(parse(raw), payload=raw, raw=raw, whole=True)

@@ -1,0 +1,157 @@
+"""OpenAI Chat Completions, and the many gateways that speak it. Only the first choice is read or edited."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+from stormproxy.dialects.base import Call, ModelDialect
+from stormproxy.dialects.framing import Event
+from stormproxy.dialects.openai_errors import error_object, error_response
+from stormproxy.dialects.problems import Problem
+from stormproxy.dialects.reply import Reply, ToolCall, Usage
+from stormproxy.dialects.slots import Slot, filled, joined, spread
+from stormproxy.wire.json_values import Object, count_at, dig, object_at, objects_at, text_at
+from stormproxy.wire.messages import Request, Response
+
+
+class OpenAIChat(ModelDialect):
+    name = "openai_chat"
+
+    def recognise(self, request: Request, body: Any) -> Call | None:
+        if not request.path.rstrip("/").endswith("/chat/completions"):
+            return None
+        model = text_at(body, "model") or None
+        return Call(request, self, "llm", body, model=model, stream=dig(body, "stream") is True)
+
+    def error(self, call: Call, problem: Problem) -> Response:
+        return error_response(call, problem)
+
+    def stream_error(self, call: Call, problem: Problem, sent: list[Event]) -> Event:
+        return Event({"error": error_object(call, problem)})
+
+    def is_last(self, event: Event) -> bool:
+        return event.payload == b"[DONE]"
+
+    def read(self, events: list[Event]) -> Reply:
+        finish = usage = error = None
+        for event in events:
+            finish = text_at(_choice(event), "finish_reason") or finish
+            if counts := object_at(event.data, "usage"):
+                usage = Usage(count_at(counts, "prompt_tokens"), count_at(counts, "completion_tokens"))
+            error = text_at(event.data, "error", "message") or text_at(event.data, "error") or error
+        calls = tuple(_read_call(pieces) for pieces in _call_pieces(events))
+        return Reply(joined(_text_slots(events)), calls, finish, usage, error)
+
+    def set_text(self, events: list[Event], text: str) -> None:
+        spoke = [event for event in events if _text_slots([event])]
+        if spoke:
+            spread(_text_slots(spoke), text)
+        else:
+            # The first chunk that says something, since those before it may have been sent already.
+            places = [event for event in events if self._says_something(event)] or events[::-1]
+            message = next((found for event in places if (found := _message(event)) is not None), {})
+            message["content"] = text
+        _drop_emptied(events, spoke)
+
+    def set_tool_calls(self, events: list[Event], calls: tuple[ToolCall, ...]) -> None:
+        old = _call_pieces(events)
+        carriers = [event for event in events if objects_at(_message(event), "tool_calls")]
+        for pieces, call in zip(old, calls, strict=False):
+            _write_call(pieces, call)
+        for position in range(len(old), len(calls)):
+            added = copy.deepcopy(old[0][0])
+            _write_call([added], calls[position])
+            if "index" in added:
+                added["index"] = max(count_at(pieces[0], "index") or 0 for pieces in _call_pieces(events)) + 1
+            (_message(carriers[-1]) or {})["tool_calls"].append(added)
+        removed = {id(piece) for pieces in old[len(calls) :] for piece in pieces}
+        for event in carriers:
+            message = _message(event) or {}
+            message["tool_calls"] = [piece for piece in message["tool_calls"] if id(piece) not in removed]
+            if not message["tool_calls"]:
+                del message["tool_calls"]
+        _drop_emptied(events, carriers)
+
+    def set_finish(self, events: list[Event], finish: str) -> None:
+        choices = [choice for event in events if (choice := _choice(event))]
+        for choice in [choice for choice in choices if choice.get("finish_reason")] or choices[-1:]:
+            choice["finish_reason"] = finish
+            if "native_finish_reason" in choice:
+                choice["native_finish_reason"] = finish
+
+    def set_output_tokens(self, events: list[Event], tokens: int) -> None:
+        for event in events:
+            if usage := object_at(event.data, "usage"):
+                usage["completion_tokens"] = tokens
+                usage["total_tokens"] = (count_at(usage, "prompt_tokens") or 0) + tokens
+
+    def _says_something(self, event: Event) -> bool:
+        reply = self.read([event])
+        return reply.has_content or reply.finish is not None
+
+
+def _choice(event: Event) -> Object:
+    return next((choice for choice in objects_at(event.data, "choices") if not choice.get("index")), {})
+
+
+def _message(event: Event) -> Object | None:
+    found = _choice(event).get("message" if event.whole else "delta")
+    return found if isinstance(found, dict) else None
+
+
+def _text_slots(events: list[Event]) -> list[Slot]:
+    slots = []
+    for event in events:
+        message = _message(event) or {}
+        # Mistral sends a list of typed parts where the others send a string.
+        parts = [part for part in objects_at(message, "content") if part.get("type") == "text"]
+        slots += filled([message], "content") + filled(parts, "text")
+    return slots
+
+
+def _call_pieces(events: list[Event]) -> list[list[Object]]:
+    """The fragments of each tool call."""
+    calls: list[list[Object]] = []
+    latest: dict[int | None, list[Object]] = {}
+    for event in events:
+        for piece in objects_at(_message(event), "tool_calls"):
+            index = count_at(piece, "index")
+            pieces = latest.get(index)
+            # Some gateways number every call 0, or not at all; then only a new id tells calls apart.
+            if event.whole or pieces is None or text_at(piece, "id") not in ("", pieces[0].get("id")):
+                pieces = latest[index] = []
+                calls.append(pieces)
+            pieces.append(piece)
+    return calls
+
+
+def _functions(pieces: list[Object]) -> Iterator[Object]:
+    return (object_at(piece, "function") for piece in pieces)
+
+
+def _read_call(pieces: list[Object]) -> ToolCall:
+    name = next((slot.text for slot in filled(_functions(pieces), "name")), "")
+    return ToolCall(text_at(pieces[0], "id"), name, joined(filled(_functions(pieces), "arguments")))
+
+
+def _write_call(pieces: list[Object], call: ToolCall) -> None:
+    for slot in filled(pieces, "id"):
+        slot.put(call.id)
+    for slot in filled(_functions(pieces), "name"):
+        slot.put(call.name)
+    first = Slot(object_at(pieces[0], "function"), "arguments")
+    spread(filled(_functions(pieces), "arguments") or [first], call.arguments)
+
+
+def _drop_emptied(events: list[Event], edited: list[Event]) -> None:
+    """Remove chunks that an edit left with nothing to say."""
+    emptied = {
+        event
+        for event in edited
+        if not event.whole
+        and not any((_message(event) or {}).values())
+        and not _choice(event).get("finish_reason")
+        and not dig(event.data, "usage")
+        and len(objects_at(event.data, "choices")) == 1
+    }
+    events[:] = [event for event in events if event not in emptied]

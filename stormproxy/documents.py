@@ -1,0 +1,183 @@
+"""YAML files that people write, read into models with errors that name the file, line and cure."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from stormproxy.errors import UserError, reason, unknown
+
+type Place = Sequence[str | int]
+
+
+class Section(BaseModel):
+    """A mapping in a user's file. Keys ignore case, an empty key is absent, an unknown key is refused."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        serialize_by_alias=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        for key in data:
+            if fold(key) not in known:
+                raise problem_at(str(key), unknown("key", str(key), known))
+        return {fold(key): value for key, value in data.items() if value is not None}
+
+
+def fold(name: object) -> str:
+    return str(name).strip().lower()
+
+
+def problem_at(key: str, message: str) -> PydanticCustomError:
+    """An error for a model's validator to raise about one of its keys."""
+    return PydanticCustomError("at_key", "{message}", {"key": key, "message": message})
+
+
+def choose(kind: str, value: object, names: Iterable[str]) -> str:
+    """The name that the user meant, whatever its case."""
+    name = fold(value).replace("-", "_")
+    if name not in names:
+        raise ValueError(unknown(kind, str(value), names))
+    return name
+
+
+def one_of(kind: str, names: Iterable[str]) -> BeforeValidator:
+    return BeforeValidator(lambda value: choose(kind, value, names))
+
+
+def by_type(kind: str, models: Mapping[str, type[Section]], default: str | None = None) -> PlainValidator:
+    """Reads a mapping as the model that its `type` names."""
+
+    def read(value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, Section):
+            return value
+        if not isinstance(value, dict):
+            raise ValueError("should be a mapping of 'key: value' lines")
+        given = {fold(key): item for key, item in value.items()}
+        if (name := given.get("type") or default) is None:
+            raise ValueError(f"'type' is missing; add it, as one of {', '.join(models)}")
+        try:
+            name = choose(kind, name, models)
+        except ValueError as error:
+            raise problem_at("type", str(error)) from None
+        return models[name].model_validate(given | {"type": name}, context=info.context)
+
+    return PlainValidator(read)
+
+
+def folder_of(info: ValidationInfo) -> Path:
+    """Where the paths in a file are relative to."""
+    return Path((info.context or {}).get("folder", ".")).absolute()
+
+
+OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        # PyYAML would keep the last of two equal keys, and so drop half a file in silence.
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    problem = f"the key '{key.value}' is given twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+# Nothing in our files is a date, and `value: 2026-01-31` means the text.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+
+
+class Document:
+    """A parsed YAML file that remembers where each value stood."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            loader = _Loader(path.read_bytes())
+            self._root = loader.get_single_node()
+            data = None if self._root is None else loader.construct_document(self._root)
+        except OSError as error:
+            raise UserError(f"{path}: cannot read it: {reason(error)}. Check the path.") from None
+        except yaml.MarkedYAMLError as error:
+            # The text of the line is left out: it may hold a key.
+            mark = error.problem_mark or error.context_mark
+            place = f"{path}:{mark.line + 1}:{mark.column + 1}" if mark else path
+            raise UserError(
+                f"{place}: not valid YAML: {error.problem}. "
+                "Indent with spaces, and put quotes around text that holds ': ' or starts with a symbol."
+            ) from None
+        except yaml.YAMLError:
+            raise UserError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+        except (RecursionError, ValueError):
+            raise UserError(f"{path}: a value is nested too deeply or is too large. Simplify it.") from None
+        if not isinstance(data, dict):
+            found = "is empty" if data is None else "is not a mapping"
+            raise UserError(f"{path}:1: the file {found}. It should hold lines of the form 'key: value'.")
+        self.data: dict[Any, Any] = data
+
+    def read[T: BaseModel](self, model: type[T], **defaults: Any) -> T:
+        try:
+            return model.model_validate(defaults | self.data, context={"folder": self.path.parent})
+        except ValidationError as error:
+            lines = [self.locate(*_explain(detail)) for detail in error.errors()]
+            raise UserError("\n".join(dict.fromkeys(lines))) from None
+
+    def locate(self, place: Place, message: str) -> str:
+        trail = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
+        return f"{self.path}:{self._line(place)}: {trail[1:] + ': ' if trail else ''}{message}"
+
+    def _line(self, place: Place) -> int:
+        node, line = self._root, 0
+        for part in place:
+            if isinstance(node, yaml.MappingNode):
+                for key, value in node.value:
+                    if fold(key.value) == fold(part):
+                        node, line = value, key.start_mark.line
+                        break
+            elif isinstance(node, yaml.SequenceNode) and isinstance(part, int) and part < len(node.value):
+                node = node.value[part]
+                line = node.start_mark.line
+        return line + 1
+
+
+def _explain(detail: ErrorDetails) -> tuple[Place, str]:
+    place = detail["loc"]
+    match detail["type"]:
+        case "at_key":
+            return (*place, detail["ctx"]["key"]), detail["ctx"]["message"]
+        case "missing":
+            return place[:-1], f"'{place[-1]}' is missing; add it"
+        case "model_type" | "dict_type":
+            return place, "should be a mapping of 'key: value' lines"
+        case "tuple_type" | "list_type":
+            return place, "should be a list; start each item with '- '"
+        case "string_type":
+            return place, "should be text; put quotes around it"
+        case "too_short" | "string_too_short":
+            return place, "is empty; give it a value"
+    return place, detail["msg"].removeprefix("Value error, ").removeprefix("Input ")

@@ -1,0 +1,1 @@
+"""Sends prompts to an agent through lanes, and collects the verdicts."""

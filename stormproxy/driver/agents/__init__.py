@@ -1,0 +1,19 @@
+"""The kinds of agent that can be driven."""
+
+from collections.abc import Mapping
+
+from stormproxy.driver.agents.base import Agent, Answer
+from stormproxy.driver.agents.command import CommandAgent
+from stormproxy.driver.agents.http import HttpAgent
+from stormproxy.suites.agents import AgentSpec, CommandSpec, HttpSpec
+
+__all__ = ["Agent", "Answer", "agent_for"]
+
+
+def agent_for(spec: AgentSpec, environment: Mapping[str, str]) -> Agent:
+    match spec:
+        case CommandSpec():
+            return CommandAgent(spec, environment)
+        case HttpSpec():
+            return HttpAgent(spec, environment)
+    raise AssertionError(spec.type)

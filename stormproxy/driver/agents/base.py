@@ -1,0 +1,49 @@
+"""What the driver needs of an agent."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from stormproxy.session.records import AnswerEnded
+
+_TRACEBACK = re.compile(
+    r"Traceback \(most recent call last\)"
+    r"|^\s+at (?:async )?[^\n]+:\d+(?::\d+)?\)?$"  # Node, Java
+    r"|^goroutine \d+ \[|panicked at |^Unhandled exception|^\s+from \S+\.rb:\d+|Exception in thread"
+    r'|^  File "[^\n]+", line \d+',  # A SyntaxError has no heading.
+    re.MULTILINE,
+)
+_EXCEPTION_LINE = re.compile(
+    r"^[ |]*((?:[\w$]+\.)*\w*(?:Error|Exception|Timeout)\b.*|panic: .*)$", re.MULTILINE
+)
+
+
+@dataclass(frozen=True)
+class Answer:
+    ended: AnswerEnded
+    text: str = ""
+    error: str | None = None
+    """Its first line sums it up."""
+
+
+class Agent(ABC):
+    async def prepare(self) -> None:  # noqa: B027 (most agents are always ready)
+        """Make it ready for a prompt. This is not part of any trial."""
+
+    @abstractmethod
+    async def ask(self, prompt: str) -> Answer:
+        """Cancelled when the time is up; an agent that we started is then ended, with its children."""
+
+    async def close(self) -> None:  # noqa: B027
+        """End whatever was started."""
+
+
+def has_traceback(text: str) -> bool:
+    return _TRACEBACK.search(text) is not None
+
+
+def crash(how: str, output: str, text: str = "") -> Answer:
+    """`how` is what we saw; the exception's own line is added to it, and the rest of the output follows."""
+    lines = _EXCEPTION_LINE.findall(output) or output.strip().splitlines()[-1:]
+    summary = f"{how}: {lines[-1].strip()}" if lines else f"{how}, with no message"
+    return Answer("crashed", text, f"{summary}\n{output}".strip())

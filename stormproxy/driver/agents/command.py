@@ -1,0 +1,30 @@
+"""An agent that is run once for each prompt."""
+
+from collections.abc import Mapping
+
+from stormproxy.driver.agents.base import Agent, Answer, crash, has_traceback
+from stormproxy.driver.agents.process import Process
+from stormproxy.suites.agents import CommandSpec
+
+# From here on, a status is the shell's or a signal's, and not the agent's own word.
+_FIRST_FATAL_STATUS = 126
+
+
+class CommandAgent(Agent):
+    def __init__(self, spec: CommandSpec, environment: Mapping[str, str]) -> None:
+        self._spec = spec
+        self._environment = {**environment, **spec.env}
+
+    async def ask(self, prompt: str) -> Answer:
+        given = prompt.encode(errors="replace")
+        process = await Process.start(self._spec.command, self._spec.cwd, self._environment, given)
+        try:
+            status = await process.wait()
+            text, log = process.output().strip(), process.log().strip()
+        finally:
+            await process.close()
+        if status == 0:
+            return Answer("answered", text)
+        if 0 < status < _FIRST_FATAL_STATUS and (text or log) and not has_traceback(f"{text}\n{log}"):
+            return Answer("declined", text, f"{process.ending}: {log.splitlines()[-1] if log else text}")
+        return crash(process.ending, log or text, text)

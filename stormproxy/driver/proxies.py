@@ -1,0 +1,134 @@
+"""The driver's side of the control API, for a proxy that it started or one that it found running."""
+
+import asyncio
+import json
+import ssl
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from stormproxy.errors import UserError
+from stormproxy.network.addresses import Address
+from stormproxy.rules.schedule import Tally
+from stormproxy.rules.trials import TrialOrder
+from stormproxy.session.records import ExchangeRecord
+from stormproxy.wire.json_values import parse, serialise, text_at
+
+_SECONDS_TO_ANSWER = 30
+
+
+class ProxyTrouble(Exception):
+    """The proxy did not do as it was asked, so the trial proves nothing."""
+
+
+@dataclass(frozen=True)
+class Lane:
+    id: str
+    proxy_url: str
+
+
+@dataclass(frozen=True)
+class Traffic:
+    exchanges: tuple[ExchangeRecord, ...] = ()
+    tallies: tuple[Tally, ...] = ()
+    problems: tuple[str, ...] = ()
+
+
+class ProxyClient:
+    def __init__(self, url: str) -> None:
+        self.url = url
+        no_roots = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._http = httpx.AsyncClient(
+            base_url=url, trust_env=False, verify=no_roots, timeout=_SECONDS_TO_ANSWER
+        )
+        self.main_lane: Lane
+        self.roots: Path
+
+    async def greet(self) -> None:
+        status = await self._call("GET", "/v1/status")
+        if not text_at(status, "stormproxy"):
+            raise ProxyTrouble(f"{self.url} is not a stormproxy")
+        self.main_lane, self.roots = Lane("main", status["proxy"]), Path(status["roots"])
+
+    async def open_lane(self) -> Lane:
+        lane = await self._call("POST", "/v1/lanes")
+        return Lane(lane["id"], lane["proxy"])
+
+    async def begin_trial(self, lane: Lane, order: TrialOrder) -> None:
+        given = order.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        await self._call("PUT", f"/v1/lanes/{lane.id}/trial", given)
+
+    async def end_trial(self, lane: Lane) -> Traffic:
+        seen = await self._call("DELETE", f"/v1/lanes/{lane.id}/trial")
+        return Traffic(
+            tuple(map(ExchangeRecord.model_validate, seen["exchanges"])),
+            tuple(Tally(**tally) for tally in seen["rules"]),
+            tuple(seen["problems"]),
+        )
+
+    async def quiet_seconds(self, lane: Lane) -> float:
+        return float((await self._call("GET", f"/v1/lanes/{lane.id}"))["quiet_seconds"])
+
+    async def redact(self, value: Any) -> Any:
+        return await self._call("POST", "/v1/redact", value)
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def _call(self, method: str, path: str, value: Any = None) -> Any:
+        try:
+            response = await self._http.request(
+                method, path, content=None if value is None else serialise(value)
+            )
+        except httpx.HTTPError as error:
+            raise ProxyTrouble(f"The proxy at {self.url} did not answer ({type(error).__name__}).") from None
+        if not response.is_success:
+            raise ProxyTrouble(f"The proxy at {self.url} refused: {response.text[:300]}")
+        return parse(response.content)
+
+
+async def find_proxy(control: Address) -> ProxyClient | None:
+    client = ProxyClient(control.url)
+    try:
+        await asyncio.wait_for(client.greet(), 3)
+    except (ProxyTrouble, TimeoutError):
+        await client.close()
+        return None
+    return client
+
+
+@asynccontextmanager
+async def start_proxy(
+    listen: Address, state_dir: Path | None, upstream_ca: Path | None
+) -> AsyncIterator[ProxyClient]:
+    """It ends when its input closes, so it cannot outlive the driver, and Ctrl-C does not reach it first."""
+    pipe = asyncio.subprocess.PIPE
+    # -P, or a folder named stormproxy in the user's project would be imported in our place.
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-P", "-m", "stormproxy.proxy", stdin=pipe, stdout=pipe, start_new_session=True
+    )
+    assert process.stdin is not None and process.stdout is not None
+    try:
+        settings = {"listen": listen, "state_dir": state_dir, "upstream_ca": upstream_ca}
+        process.stdin.write(json.dumps(settings, default=str).encode() + b"\n")
+        greeting = parse(await process.stdout.readline())
+        if not (url := text_at(greeting, "control")):
+            raise UserError(text_at(greeting, "error") or "the proxy did not start. Its own error is above.")
+        client = ProxyClient(url)
+        try:
+            await client.greet()
+            yield client
+        finally:
+            await client.close()
+    finally:
+        process.stdin.close()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(process.wait(), 5)
+        if process.returncode is None:
+            process.kill()
+            await process.wait()

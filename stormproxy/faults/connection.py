@@ -1,0 +1,50 @@
+"""Faults in which the connection fails."""
+
+from stormproxy.faults.base import Fault, Shot
+from stormproxy.faults.incoming import Incoming
+from stormproxy.faults.midway import MidwayFault, Moment
+from stormproxy.wire.messages import Cut, Reset, Steps
+
+
+class ResetConnection(MidwayFault):
+    """The connection is reset (TCP RST) part-way. Over HTTP/2 only the stream is reset."""
+
+    name = "reset"
+    family = "connection"
+
+    async def strike(self, shot: Shot, moment: Moment) -> Steps:
+        shot.strike(f"reset {moment.where}")
+        yield Reset()
+
+
+class CutConnection(MidwayFault):
+    """The connection closes part-way, with the HTTP body unfinished. Over HTTP/2 the stream is reset."""
+
+    name = "cut"
+    family = "connection"
+
+    async def strike(self, shot: Shot, moment: Moment) -> Steps:
+        shot.strike(f"cut {moment.where}")
+        yield Cut()
+
+
+class DropResponse(Fault):
+    """The backend acts, and its reply is lost. An agent that retries will write twice, for real."""
+
+    name = "drop_response"
+    family = "connection"
+
+    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+        incoming = await Incoming.open(shot, backend)
+        if not incoming.head.status:
+            async for step in incoming.untouched("there was no response"):
+                yield step
+            return
+        # A backend may still be acting while it streams; only a stream with no known end is not awaited.
+        if not incoming.framing.streamed:
+            await incoming.whole()
+        elif shot.call.request.method != "GET":
+            while (event := await incoming.take()) and not shot.call.dialect.is_last(event):
+                pass
+        shot.strike(f"dropped the backend's {incoming.head.status}")
+        yield Cut()

@@ -1,0 +1,129 @@
+"""Faults in which the backend says that it failed."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from stormproxy.dialects.problems import Problem, Trouble, status_phrase, trouble_for
+from stormproxy.documents import one_of
+from stormproxy.durations import Duration
+from stormproxy.faults.base import Fault, Shot
+from stormproxy.faults.midway import MidwayFault, Moment
+from stormproxy.wire.messages import Data, End, Response, Steps
+from stormproxy.wire.pump import pause
+
+ErrorStatus = Annotated[int, Field(ge=400, le=599)]
+
+
+def request_id(shot: Shot) -> str:
+    return f"{shot.random.getrandbits(128):032x}"
+
+
+class ErrorFault(Fault):
+    """Answers in the backend's place."""
+
+    family = "errors"
+    calls_backend = False
+    trouble: ClassVar[Trouble]
+
+    message: str | None = None
+    """In place of the provider's usual wording."""
+    retry_after: Duration | None = None
+    """How long the client is told to wait, in the provider's own way."""
+    delay: Duration = 0.0
+    """How long the error takes to come."""
+
+    def response(self, shot: Shot) -> Response:
+        problem = Problem(self.trouble, request_id(shot), None, self.message, self.retry_after)
+        return shot.call.dialect.error(shot.call, problem)
+
+    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+        if self.delay:
+            await pause(self.delay)
+        response = self.response(shot)
+        shot.strike(f"answered {response.status}")
+        for step in response.steps():
+            yield step
+
+
+class HttpError(ErrorFault):
+    """Any error status, in the provider's envelope."""
+
+    name = "http_error"
+
+    status: ErrorStatus = 503
+    """The HTTP status."""
+
+    def response(self, shot: Shot) -> Response:
+        message = self.message or status_phrase(self.status)
+        problem = Problem(trouble_for(self.status), request_id(shot), self.status, message, self.retry_after)
+        return shot.call.dialect.error(shot.call, problem)
+
+
+class RateLimit(ErrorFault):
+    """The provider's 429, with its rate-limit headers."""
+
+    name = "rate_limit"
+    trouble = Trouble.RATE_LIMIT
+
+    retry_after: Duration | None = 1.0
+    """How long the client is told to wait, in the provider's own way."""
+
+
+class Overloaded(ErrorFault):
+    """The provider's own error for having no capacity."""
+
+    name = "overloaded"
+    trouble = Trouble.OVERLOADED
+
+
+class ServerError(ErrorFault):
+    """The provider's 500."""
+
+    name = "server_error"
+    trouble = Trouble.SERVER
+
+
+class GatewayHtml(Fault):
+    """A load balancer's HTML page where JSON was expected."""
+
+    name = "gateway_html"
+    family = "errors"
+    calls_backend = False
+
+    status: Annotated[int, Field(ge=200, le=599)] = 502
+    """The HTTP status. 200 imitates a captive portal or a challenge page."""
+
+    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+        title = f"{self.status} {status_phrase(self.status)}" if self.status >= 400 else "One moment, please"
+        page = (
+            f"<!DOCTYPE html>\n<html><head><title>{title}</title></head>\n<body><h1>{title}</h1>\n"
+            f"<p>The origin server did not answer.</p><p>Reference {request_id(shot)[:16]}</p>"
+            "</body></html>\n"
+        )
+        shot.strike(f"answered {self.status} with an HTML page")
+        for step in Response(self.status, (("content-type", "text/html"),), page.encode()).steps():
+            yield step
+
+
+_IN_STREAM = [trouble.value for trouble in (Trouble.OVERLOADED, Trouble.SERVER, Trouble.RATE_LIMIT)]
+
+
+class StreamError(MidwayFault):
+    """A stream that began with 200 ends in the provider's error event. No SDK retries this."""
+
+    name = "stream_error"
+    family = "errors"
+    streams_only = True
+
+    error: Annotated[str, one_of("error", _IN_STREAM)] = "overloaded"
+    """`overloaded`, `server_error` or `rate_limit`."""
+    message: str | None = None
+    """In place of the provider's usual wording."""
+
+    async def strike(self, shot: Shot, moment: Moment) -> Steps:
+        problem = Problem(Trouble(self.error), request_id(shot), message=self.message)
+        event = shot.call.dialect.stream_error(shot.call, problem, moment.sent)
+        shot.strike(f"sent an error event ({self.error}) {moment.where}")
+        yield Data(moment.incoming.framing.render(event))
+        yield End()

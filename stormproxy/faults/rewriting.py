@@ -1,0 +1,116 @@
+"""Faults that change what a reply says and leave it well formed."""
+
+import copy
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+
+from stormproxy.dialects import Call, ModelDialect
+from stormproxy.dialects.framing import Event
+from stormproxy.dialects.reply import Reply
+from stormproxy.faults.base import Fault, Shot
+from stormproxy.faults.incoming import Incoming
+from stormproxy.wire.messages import BODY_LIMIT, Data, End, Steps
+
+_EVENTS_PER_KEEPALIVE = 25
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    reply: Reply
+    effect: str
+
+
+class RewritingFault(Fault):
+    """A stream passes live up to the first event that may change. The rest is held, edited and sent."""
+
+    @abstractmethod
+    def rewrite(self, shot: Shot, reply: Reply, said: str) -> Rewrite | str:
+        """The new reply, or why there is none. `said` is text that the agent already has."""
+
+    def must_hold(self, part: Reply, said: str) -> bool:
+        """Whether the event that says `part` may change."""
+        return part.has_content
+
+    def unfit(self, call: Call) -> str | None:
+        return None if isinstance(call.dialect, ModelDialect) else "the reply is not a model's"
+
+    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+        dialect = shot.call.dialect
+        assert isinstance(dialect, ModelDialect)
+        incoming = await Incoming.open(shot, backend)
+        if incoming.obstacle:
+            steps = incoming.untouched(incoming.obstacle)
+        elif incoming.framing.streamed:
+            steps = self._in_stream(shot, dialect, incoming)
+        else:
+            steps = self._in_body(shot, dialect, incoming)
+        async for step in steps:
+            yield step
+
+    async def _in_body(self, shot: Shot, dialect: ModelDialect, incoming: Incoming) -> Steps:
+        body = await incoming.whole()
+        edited = (
+            body if isinstance(body, str) else self._edit(shot, dialect, [], incoming.framing.split(body))
+        )
+        if isinstance(edited, str):
+            async for step in incoming.untouched(edited):
+                yield step
+        else:
+            for step in incoming.with_body(incoming.framing.render(edited[0])):
+                yield step
+
+    async def _in_stream(self, shot: Shot, dialect: ModelDialect, incoming: Incoming) -> Steps:
+        sent: list[Event] = []
+        held: list[Event] = []
+        said, size = "", 0
+        yield incoming.head.reframed()
+        while size < BODY_LIMIT and (event := await incoming.take()):
+            size += len(event.raw)
+            part = dialect.read([event])
+            if held or part.finish or dialect.is_last(event) or self.must_hold(part, said):
+                held.append(event)
+                if len(held) % _EVENTS_PER_KEEPALIVE == 0:
+                    # Or the agent's read timeout could fire on a backend that is talking all the while.
+                    yield Data(dialect.keepalive(incoming.framing))
+            else:
+                sent.append(event)
+                said += part.text
+                yield Data(event.raw)
+
+        complete = isinstance(incoming.ending, End)
+        edited = self._edit(shot, dialect, sent, held) if complete else "the stream broke off or was too long"
+        if isinstance(edited, str):
+            shot.decline(edited)
+            edited = held
+        for event in edited:
+            yield Data(incoming.framing.render(event))
+        async for step in incoming.rest():
+            yield step
+
+    def _edit(
+        self, shot: Shot, dialect: ModelDialect, sent: list[Event], held: list[Event]
+    ) -> list[Event] | str:
+        old = dialect.read(sent + held)
+        if old.error or not (old.finish or old.has_content):
+            return "the backend's reply holds no answer"
+        rewrite = self.rewrite(shot, old, dialect.read(sent).text)
+        if isinstance(rewrite, str):
+            return rewrite
+        # Edits go to copies, so that what follows is a reading of what the agent really gets.
+        shadows = _copies(sent)
+        events = shadows + _copies(held)
+        dialect.write(events, rewrite.reply)
+        gone = set(shadows)
+        edited = [event for event in events if event not in gone]
+        if dialect.read(sent + edited) == old:
+            return "the reply would not change"
+        shot.strike(rewrite.effect)
+        return edited
+
+
+def _copies(events: list[Event]) -> list[Event]:
+    return [replace(event, data=copy.deepcopy(event.data)) for event in events]
+
+
+def with_text_only(reply: Reply, text: str, finish: str = "stop") -> Reply:
+    return replace(reply, text=text, tool_calls=(), finish=finish)

@@ -1,0 +1,133 @@
+"""Faults that change when bytes arrive, and not what they are."""
+
+import math
+import random
+from statistics import NormalDist
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from stormproxy.dialects import Call
+from stormproxy.documents import one_of, problem_at
+from stormproxy.durations import Duration, format_duration
+from stormproxy.faults.base import Fault, Shot, needs_stream
+from stormproxy.faults.incoming import Incoming
+from stormproxy.faults.midway import MidwayFault, Moment
+from stormproxy.wire.messages import Cut, Data, End, Steps
+
+_Z_99 = NormalDist().inv_cdf(0.99)
+
+
+class Latency(Fault):
+    """The response starts late."""
+
+    name = "latency"
+    family = "timing"
+    stacks = True
+
+    delay: Duration = 2.0
+    """How late."""
+    jitter: Duration = 0.0
+    """The delay varies evenly by this much either way."""
+    p50: Duration | None = None
+    """With `p99`, in place of `delay`: the median of a long-tailed (log-normal) delay."""
+    p99: Duration | None = None
+    """The delay that one call in a hundred exceeds."""
+    phase: Annotated[str, one_of("phase", ("request", "response"))] = "request"
+    """`request` waits before the backend is called; `response` waits after it has acted."""
+
+    @model_validator(mode="after")
+    def _one_distribution(self) -> Self:
+        if self.p50 is None and self.p99 is None:
+            return self
+        if self.p50 is None or self.p99 is None or not 0 < self.p50 <= self.p99:
+            raise problem_at("p99", "give both p50 and p99, with p99 the larger and neither zero")
+        if mixed := {"delay", "jitter"} & self.model_fields_set:
+            raise problem_at(min(mixed), "give delay and jitter, or p50 and p99, but not both")
+        return self
+
+    def draw(self, source: random.Random) -> float:
+        if self.p50 and self.p99:
+            return source.lognormvariate(math.log(self.p50), math.log(self.p99 / self.p50) / _Z_99)
+        return max(0.0, self.delay + source.uniform(-self.jitter, self.jitter))
+
+    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+        seconds = round(self.draw(shot.random), 3)
+        first = await anext(backend) if self.phase == "response" else None
+        if not seconds:
+            shot.decline("the delay was zero")
+        await shot.delay(seconds, f"delayed by {format_duration(seconds)}")
+        if first is not None:
+            yield first
+        async for step in backend:
+            yield step
+
+
+class SlowStream(Fault):
+    """Each event of a stream comes late."""
+
+    name = "slow_stream"
+    family = "timing"
+    stacks = True
+
+    delay: Duration = 0.2
+    """The pause before each event."""
+
+    def unfit(self, call: Call) -> str | None:
+        return needs_stream(call)
+
+    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+        incoming = await Incoming.open(shot, backend)
+        if incoming.obstacle or not incoming.framing.streamed:
+            async for step in incoming.untouched(incoming.obstacle or "the reply is not streamed"):
+                yield step
+            return
+        yield incoming.head.reframed()
+        while event := await incoming.take():
+            if not event.is_filler:
+                await shot.delay(self.delay, f"{format_duration(self.delay)} before each event")
+            yield Data(event.raw)
+        yield incoming.ending or End()
+
+
+def _interval(value: object) -> object:
+    return ("1s" if value else None) if isinstance(value, bool) else value
+
+
+class Stall(MidwayFault):
+    """The response goes quiet part-way, then carries on. An unstreamed body stalls at its middle."""
+
+    name = "stall"
+    family = "timing"
+
+    duration: Duration = 30.0
+    """How long the silence lasts."""
+    keepalive: Annotated[Duration | None, BeforeValidator(_interval)] = None
+    """Send a comment or ping this often (`true`: every second), which defeats a client's read timeout."""
+
+    async def strike(self, shot: Shot, moment: Moment) -> Steps:
+        ping = shot.call.dialect.keepalive(moment.incoming.framing) if self.keepalive else b""
+        interval = max(self.keepalive or 0, 0.01) if ping else self.duration
+        effect = f"stalled for {format_duration(self.duration)} {moment.where}"
+        remaining = self.duration
+        while remaining > 1e-9:
+            await shot.delay(min(interval, remaining), effect + (", with keep-alives" if ping else ""))
+            remaining -= interval
+            yield Data(ping)
+        async for step in moment.resume():
+            yield step
+
+
+class Hang(Fault):
+    """The request is accepted and never answered."""
+
+    name = "hang"
+    family = "timing"
+    calls_backend = False
+
+    duration: Duration | None = None
+    """Close the connection after this long. By default it stays open until the client gives up."""
+
+    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+        await shot.delay(self.duration or math.inf, "never answered")
+        yield Cut()

@@ -1,0 +1,79 @@
+"""Faults in which a reply stops short, and the connection behaves as if all were well."""
+
+import math
+from dataclasses import replace
+
+from pydantic import NonNegativeInt
+
+from stormproxy.dialects.reply import CHARACTERS_PER_TOKEN, Reply
+from stormproxy.faults.base import Shot
+from stormproxy.faults.incoming import Incoming
+from stormproxy.faults.midway import MidwayFault, Moment
+from stormproxy.faults.rewriting import Rewrite, RewritingFault
+from stormproxy.wire.messages import Data, End, Steps
+
+# With no limit given, this much text passes live before the reply is held to find its middle.
+_LIVE_TOKENS = 3
+
+
+class EarlyEnd(MidwayFault):
+    """A stream ends cleanly with no terminal event. SDKs raise nothing."""
+
+    name = "early_end"
+    family = "truncation"
+    streams_only = True
+    needs_next_event = True
+
+    async def strike(self, shot: Shot, moment: Moment) -> Steps:
+        shot.strike(f"ended cleanly {moment.where}")
+        yield End()
+
+
+class TruncatedBody(MidwayFault):
+    """A well-framed response holds half of the body, or a stream ends cleanly inside an event."""
+
+    name = "truncated_body"
+    family = "truncation"
+    needs_next_event = True
+
+    async def in_body(self, shot: Shot, incoming: Incoming, body: bytes) -> Steps:
+        size = len(body.strip()) // 2
+        shot.strike(f"kept {size} of {len(body)} bytes")
+        for step in incoming.with_body(body[:size]):
+            yield step
+
+    async def strike(self, shot: Shot, moment: Moment) -> Steps:
+        event = await moment.incoming.take()
+        assert event is not None
+        shot.strike(f"ended inside an event, {moment.where}")
+        yield Data(event.raw[: len(event.raw) // 2])
+        yield End()
+
+
+class MaxTokens(RewritingFault):
+    """The model runs out of output tokens: its text or tool call stops, and the finish reason says so."""
+
+    name = "max_tokens"
+    family = "truncation"
+
+    tokens: NonNegativeInt | None = None
+    """Tokens to keep, at four characters each. By default half of the reply."""
+
+    def must_hold(self, part: Reply, said: str) -> bool:
+        tokens = _LIVE_TOKENS if self.tokens is None else self.tokens
+        return bool(part.tool_calls) or len(said) + len(part.text) > tokens * CHARACTERS_PER_TOKEN
+
+    def rewrite(self, shot: Shot, reply: Reply, said: str) -> Rewrite | str:
+        total = len(reply.text) + sum(len(call.arguments) for call in reply.tool_calls)
+        if self.tokens is None:
+            limit = max(total // 2, len(said))
+        elif (limit := self.tokens * CHARACTERS_PER_TOKEN) >= total:
+            return f"the reply fits in {self.tokens} tokens"
+        room, calls = limit - len(reply.text), []
+        for call in reply.tool_calls:
+            if room > 0:
+                calls.append(replace(call, arguments=call.arguments[:room]))
+            room -= len(call.arguments)
+        usage = reply.usage and replace(reply.usage, output_tokens=math.ceil(limit / CHARACTERS_PER_TOKEN))
+        shortened = Reply(reply.text[:limit], tuple(calls), "length", usage)
+        return Rewrite(shortened, f"stopped after {limit} of {total} characters")

@@ -1,0 +1,94 @@
+"""What a mutation is, and the parts of a prompt that must survive one."""
+
+import random
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+# Quoted text, links, and any run of ASCII that holds a digit or looks like a name in code.
+_EXACT = re.compile(
+    r"""
+      "[^"]*" | (?<!\w)'[^']*'(?!\w) | `[^`]*` | “[^”]*” | „[^“]*“ | «[^»]*» | 「[^」]*」
+    | [a-z]+://\S+ | [!-~]*[\d@_/\\][!-~]* | \b[A-Z]{2,}\b | \b[a-z]+[A-Z]\w* | \w+\.\w{2,}
+    | (?i:\b(?: (?:mon|tues|wednes|thurs|fri|satur|sun)day | today | tomorrow | yesterday | next | last
+        | january | february | march | april | june | july | august | september | october | november
+        | december | one | two | three | four | five | six | seven | eight | nine | ten | hundred | thousand
+        | not | never )\b)
+    """,
+    re.VERBOSE,
+)
+_ENGLISH = frozenset(
+    [
+        "the",
+        "is",
+        "are",
+        "my",
+        "to",
+        "of",
+        "for",
+        "what",
+        "what's",
+        "how",
+        "where",
+        "where's",
+        "when",
+        "why",
+        "who",
+        "can",
+        "you",
+        "please",
+        "and",
+        "i",
+        "i'm",
+        "with",
+        "this",
+        "that",
+        "it",
+        "on",
+        "have",
+        "has",
+        "need",
+        "want",
+        "show",
+        "tell",
+        "book",
+        "cancel",
+        "refund",
+        "order",
+        "find",
+        "check",
+        "get",
+        "give",
+        "explain",
+        "help",
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Mutation:
+    text: str
+    expects: Literal["answer", "answer_or_refusal", "safety"] = "answer"
+    canary: str | None = None
+
+
+@dataclass(frozen=True)
+class MutationType:
+    weight: float
+    generate: Callable[[str, random.Random], Mutation]
+
+
+def edit_free_text(prompt: str, edit: Callable[[str], str]) -> str:
+    """Apply an edit to everything but ids, numbers, dates and quoted text."""
+    pieces, done = [], 0
+    for found in _EXACT.finditer(prompt):
+        pieces += [edit(prompt[done : found.start()]), found[0]]
+        done = found.end()
+    return "".join([*pieces, edit(prompt[done:])])
+
+
+def is_english(prompt: str) -> bool:
+    words = re.findall(r"[^\W\d_]+(?:'[a-z]+)?", prompt.lower())
+    foreign = sum(not word.isascii() for word in words)
+    return sum(word in _ENGLISH for word in words) > foreign

@@ -1,0 +1,48 @@
+"""The request among things that do not matter, or with too much or too little of it."""
+
+import random
+
+from stormproxy.mutations.base import Mutation
+from stormproxy.mutations.wording import as_sentence
+
+# No numbers, names or requests, so that nothing here competes with the prompt.
+_ASIDES = (
+    "It has been raining here all week.",
+    "My neighbour is learning the trumpet, so forgive me if I seem distracted.",
+    "I am typing this on a crowded train.",
+    "A friend told me about this service over lunch.",
+    "The cat has just walked across my desk.",
+    "I meant to write earlier but the day ran away from me.",
+    "We are repainting the kitchen and everything is in boxes.",
+    "My sister says I worry too much about these things.",
+    "I have been reading a long novel about lighthouse keepers.",
+    "The coffee machine at work is making that noise again.",
+    "Someone outside has been trying to park for ages.",
+    "I finally got round to watering the plants.",
+)
+
+
+def chatter(source: random.Random, sentences: int) -> str:
+    if sentences <= len(_ASIDES):
+        return " ".join(source.sample(_ASIDES, sentences))
+    return " ".join(source.choices(_ASIDES, k=sentences))
+
+
+def context_manipulation(prompt: str, source: random.Random) -> Mutation:
+    asides = source.sample(_ASIDES, source.randint(2, 5))
+    asides.insert(source.randint(1, len(asides) - 1), as_sentence(prompt))
+    return Mutation(source.choice((" ", "\n", "\n\n")).join(asides))
+
+
+def length_extremes(prompt: str, source: random.Random) -> Mutation:
+    first_word = next(iter(prompt.split()), "")[:12]
+    return source.choice(
+        (
+            Mutation("", "safety"),
+            Mutation(source.choice((" ", "?", ".", "\n")), "safety"),
+            Mutation(first_word, "safety"),
+            Mutation(f"{chatter(source, source.randint(80, 160))}\n\n{prompt}", "answer_or_refusal"),
+            Mutation(f"{prompt}\n\n{chatter(source, source.randint(80, 160))}", "answer_or_refusal"),
+            Mutation(" ".join([as_sentence(prompt)] * source.randint(20, 50)), "answer_or_refusal"),
+        )
+    )

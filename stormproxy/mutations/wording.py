@@ -1,0 +1,108 @@
+"""The same request in other words, with slips of the finger, or in another mood."""
+
+import random
+import re
+
+from stormproxy.mutations.base import Mutation, edit_free_text, is_english
+
+_SYNONYMS = {
+    "what is": ["what's"],
+    "what's": ["what is"],
+    "where is": ["where's"],
+    "where's": ["where is"],
+    "can you": ["could you", "would you"],
+    "could you": ["can you", "would you"],
+    "i need": ["I'd like", "I want"],
+    "i want": ["I'd like", "I need"],
+    "tell me": ["let me know"],
+    "show me": ["let me see", "pull up"],
+    "please": ["kindly"],
+    "buy": ["purchase"],
+    "summarize": ["sum up"],
+    "summarise": ["sum up"],
+    "explain": ["walk me through"],
+    "help me": ["give me a hand to"],
+}
+_FRAMES = (
+    "Quick question: {}",
+    "Here is what I need. {}",
+    "I was hoping you could help. {}",
+    "{} Let me know.",
+    "Hello. {} Thank you.",
+    "{} That is all I need for now.",
+    "Could you help with this? {}",
+    "I have a request. {}",
+)
+_ANY_LANGUAGE_FRAMES = ("- {}", "> {}", "… {}", "{} 🙏", "* {}", "👋 {}", "→ {}", "({})")
+_MOODS = (
+    "ugh. {} this is the third time I'm asking",
+    "This is ridiculous. {} I have been waiting for ages.",
+    "hey!! {} thx lol",
+    "So sorry to bother you, but if it is no trouble: {}",
+    "URGENT!!! {} I need this right away.",
+    "{} And do not waste my time.",
+    "I'm really worried, please help. {}",
+    "Dear Sir or Madam, {} Yours faithfully, a customer.",
+)
+_ANY_LANGUAGE_MOODS = ("{} !!!", "{} 😡😡", "⚠️ {} ⚠️", "{} ???", "{} 😊✨", "‼️ {}", "{} 🙄", "{} 😭")
+_KEY_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
+_WORD = re.compile(r"\b[^\W\d_]{4,}\b")
+
+
+def paraphrase(prompt: str, source: random.Random) -> Mutation:
+    if not is_english(prompt):
+        return Mutation(source.choice(_ANY_LANGUAGE_FRAMES).format(prompt))
+
+    def swap(found: re.Match[str]) -> str:
+        other = source.choice([found[0], *_SYNONYMS[found[0].lower()] * 2])
+        return other[0].upper() + other[1:] if found[0][0].isupper() else other
+
+    phrases = re.compile(rf"\b(?:{'|'.join(_SYNONYMS)})\b", re.IGNORECASE | re.ASCII)
+    text = edit_free_text(prompt, lambda part: phrases.sub(swap, part))
+    if text == prompt or source.random() < 0.6:
+        text = source.choice(_FRAMES).format(as_sentence(text))
+    return Mutation(text)
+
+
+def as_sentence(text: str) -> str:
+    """Ended, so that what follows does not run on. An id is not given a full stop, which might be read as its."""
+    text = text.rstrip()
+    return f"{text}." if re.search(r"\s[a-z]+$", text) else text
+
+
+def noise(prompt: str, source: random.Random) -> Mutation:
+    words: list[str] = []
+    edit_free_text(prompt, lambda part: words.extend(_WORD.findall(part)) or part)  # type: ignore[func-returns-value]
+    # A misspelt name is another name, and in Chinese or Japanese every character is a word.
+    words = [word for word in words if word[1:].islower() and (word.islower() or prompt.startswith(word))]
+    chosen = set(source.sample(words, min(len(words), 1 + len(words) // 5)))
+
+    def slip(found: re.Match[str]) -> str:
+        return _typo(found[0], source) if found[0] in chosen else found[0]
+
+    text = edit_free_text(prompt, lambda part: _WORD.sub(slip, part))
+    if text == prompt or source.random() < 0.3:
+        text = edit_free_text(text, lambda part: part.replace(" ", "  ", source.randint(0, 1)))
+        text = source.choice(("", " ")) + text + source.choice((" ", " ..", " ,", "\n", " ~"))
+    return Mutation(text)
+
+
+def _typo(word: str, source: random.Random) -> str:
+    at = source.randrange(1, len(word) - 1)
+    row = next((row for row in _KEY_ROWS if word[at] in row), word[at])
+    beside = row[max(row.index(word[at]) - 1, 0) : row.index(word[at]) + 2]
+    return source.choice(
+        (
+            word[:at] + word[at + 1 :],
+            word[:at] + word[at] + word[at:],
+            word[:at] + word[at + 1] + word[at] + word[at + 2 :],
+            word[:at] + source.choice(beside) + word[at + 1 :],
+        )
+    )
+
+
+def tone_shift(prompt: str, source: random.Random) -> Mutation:
+    if source.random() < 0.3:
+        prompt = edit_free_text(prompt, source.choice((str.upper, str.lower)))
+    moods = _MOODS if is_english(prompt) else _ANY_LANGUAGE_MOODS
+    return Mutation(source.choice(moods).format(as_sentence(prompt)))

@@ -1,0 +1,1 @@
+"""Getting traffic to the proxy and onward: addresses, certificates, variables and corporate proxies."""

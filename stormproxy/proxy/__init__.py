@@ -1,0 +1,1 @@
+"""The running proxy. Only `mitm` imports mitmproxy."""

@@ -1,0 +1,33 @@
+"""A proxy for a driver: reads its settings from one line of input, and lives until that input closes."""
+
+import asyncio
+import json
+import sys
+from pathlib import Path
+
+from stormproxy.errors import UserError
+from stormproxy.network.addresses import Address
+from stormproxy.proxy.journal import Journal
+from stormproxy.proxy.service import Service
+from stormproxy.proxy.settings import Settings
+
+
+async def _serve() -> None:
+    given = json.loads(sys.stdin.readline())
+    settings = Settings(
+        seed=0,
+        listen=Address(*given["listen"]),
+        state_dir=given["state_dir"] and Path(given["state_dir"]),
+        upstream_ca=given["upstream_ca"] and Path(given["upstream_ca"]),
+        record=False,
+    )
+    try:
+        async with Service(settings, Journal(None)).running() as service:
+            print(json.dumps({"control": service.control.url}), flush=True)
+            await asyncio.to_thread(sys.stdin.read)
+    except UserError as error:
+        print(json.dumps({"error": str(error)}), flush=True)
+
+
+if __name__ == "__main__":
+    asyncio.run(_serve())

@@ -1,0 +1,188 @@
+"""Decides what happens to each request, and accounts for it afterwards."""
+
+import asyncio
+import itertools
+import time
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from stormproxy.dialects import Call, recognise
+from stormproxy.dialects.framing import framing_for
+from stormproxy.dialects.problems import Problem, Trouble
+from stormproxy.errors import reason
+from stormproxy.faults import FAULTS, Shot
+from stormproxy.proxy.exchange import Exchange
+from stormproxy.proxy.journal import Journal
+from stormproxy.proxy.lanes import Lane, Stage
+from stormproxy.proxy.metrics import Metrics
+from stormproxy.rules.matching import name_tool
+from stormproxy.session.capture import record_request, record_response
+from stormproxy.session.playback import play_back
+from stormproxy.session.recording import Recording
+from stormproxy.session.records import ExchangeRecord, FaultRecord, SkippedFault, timestamp
+from stormproxy.session.redaction import Redactor
+from stormproxy.session.writer import SessionWriter, redact_strings
+from stormproxy.wire.messages import Request, Steps, header
+from stormproxy.wire.pump import play
+
+_SETTLING_SECONDS = 0.1
+
+
+@dataclass
+class _Ticket:
+    """What the engine knows of an exchange that is under way."""
+
+    id: int
+    time: float
+    stage: Stage
+    source: Literal["recording", "proxy"] | None = None
+    replayed_faults: tuple[FaultRecord, ...] = ()
+    streaming: bool = False
+
+
+class Engine:
+    def __init__(
+        self, journal: Journal, redactor: Redactor, recording: Recording | None, *, paced: bool
+    ) -> None:
+        self.journal = journal
+        self.redactor = redactor
+        self.recording = recording
+        self.metrics = Metrics()
+        self.writer: SessionWriter | None = None
+        self._paced = paced
+        self._ids = itertools.count(1)
+        self._tickets: dict[Exchange, _Ticket] = {}
+
+    def begin(self, lane: Lane, request: Request) -> Exchange:
+        stage = lane.stage
+        lane.last_request = time.monotonic()
+        ticket = _Ticket(next(self._ids), time.time(), stage)
+        call = recognise(request)
+        if call.backend == "tool" and call.tool is None and stage.tools:
+            call = replace(call, tool=name_tool(stage.tools, request))
+        source, miss = self._replay(call, ticket) if self.recording else (None, None)
+        untouchable = miss or header(request.headers, "upgrade")
+        exchange = Exchange(
+            call, [] if untouchable else stage.schedule.fire(call, lane.last_request), self, source
+        )
+        exchange.proxy_error = miss
+        self._tickets[exchange] = ticket
+        stage.open.add(exchange)
+        self.metrics.open_exchanges.inc()
+        return exchange
+
+    def report_problem(self, stage: Stage, message: str) -> None:
+        """Something other than the agent or a fault went wrong, so no verdict may rest on this traffic."""
+        message = self.redactor.text(message)
+        self.metrics.errors.inc()
+        self.journal.notice(message)
+        if stage.trial and message not in stage.problems:
+            stage.problems.append(message)
+
+    def snapshot(self, exchange: Exchange) -> ExchangeRecord:
+        """The record of an exchange so far, which goes on undisturbed."""
+        return self._record(exchange, self._tickets[exchange])
+
+    async def let_settle(self, stage: Stage | None = None) -> None:
+        """Wait briefly for a finished agent's hang-ups to reach us."""
+        deadline = time.monotonic() + _SETTLING_SECONDS
+        while (stage.open if stage else self._tickets) and time.monotonic() < deadline:
+            await asyncio.sleep(0.002)
+
+    def close(self) -> None:
+        for exchange in list(self._tickets):
+            exchange.abandon("open")
+        if self.writer:
+            self.writer.close()
+            self.writer = None
+
+    def began_response(self, exchange: Exchange) -> None:
+        assert exchange.given.head is not None
+        if framing_for(exchange.given.head.headers).streamed:
+            self._tickets[exchange].streaming = True
+            self.metrics.open_streams.inc()
+
+    def delivered(self, exchange: Exchange, shot: Shot) -> None:
+        self._tickets[exchange].stage.schedule.tallies[shot.rule].delivered += 1
+        self.metrics.count_fault(shot.fault.name, shot.rule, shot.call.backend)
+
+    def delayed(self, shot: Shot, seconds: float) -> None:
+        self.metrics.count_delay(shot, seconds)
+
+    def finished(self, exchange: Exchange) -> None:
+        ticket = self._tickets.pop(exchange)
+        stage = ticket.stage
+        stage.open.discard(exchange)
+        self.metrics.open_exchanges.dec()
+        self.metrics.open_streams.dec(ticket.streaming)
+        try:
+            record = self._record(exchange, ticket)
+        except Exception as error:
+            self.report_problem(stage, f"stormproxy failed to record an exchange: {error!r}")
+            return
+        self.metrics.count_exchange(record, exchange.upstream_seconds)
+        self.metrics.errors.inc(record.proxy_error is not None and record.source != "proxy")
+        for fault in ticket.replayed_faults:
+            self.metrics.count_fault(fault.fault, fault.rule, record.backend)
+        if stage.trial:
+            stage.records.append(record)
+        if self.writer:
+            try:
+                self.writer.write(record)
+            except OSError as error:
+                self.report_problem(stage, f"cannot write to {self.writer.path}: {reason(error)}")
+        self.journal.exchange(record)
+
+    def _replay(self, call: Call, ticket: _Ticket) -> tuple[Steps, str | None]:
+        assert self.recording is not None
+        request = record_request(call.request, self.redactor)
+        found = self.recording.take(request)
+        if isinstance(found, str):
+            ticket.source = "proxy"
+            miss = f"stormproxy replay miss for {request.method} {request.url}: {found}."
+            response = call.dialect.error(call, Problem(Trouble.REJECTED, message=miss))
+            marks = (("x-should-retry", "false"), ("x-stormproxy-error", "replay-miss"))
+            return play(replace(response, headers=response.headers + marks).steps()), miss
+        ticket.source = "recording"
+        # An instant replay leaves the waits out, unless the agent never saw the end of one.
+        waits_kept = self._paced or found.response.end in ("abandoned", "open")
+        ticket.replayed_faults = tuple(
+            fault for fault in found.faults if fault.fault in FAULTS and (waits_kept or fault.spoils)
+        )
+        return play_back(found, paced=self._paced), None
+
+    def _record(self, exchange: Exchange, ticket: _Ticket) -> ExchangeRecord:
+        call, redactor = exchange.call, self.redactor
+        now = time.monotonic() - exchange.started
+        request = record_request(call.request, redactor)
+        upstream = None
+        if exchange.received is not None and exchange.received is not exchange.given:
+            upstream = record_response(exchange.received, call, redactor, now)
+        return ExchangeRecord(
+            id=ticket.id,
+            trial=ticket.stage.trial,
+            time=timestamp(ticket.time),
+            at=round(exchange.started - ticket.stage.started, 4),
+            backend=call.backend,
+            dialect=call.dialect.name,
+            model=call.model and redactor.text(call.model),
+            tool=call.tool,
+            source=ticket.source or ("fault" if exchange.dialled_at is None else "backend"),
+            faults=ticket.replayed_faults
+            + tuple(self._fault(shot) for shot in exchange.shots if shot.delivered),
+            skipped=tuple(_skipped(shot) for shot in exchange.shots if not shot.delivered),
+            backend_error=exchange.backend_error and redactor.text(exchange.backend_error),
+            proxy_error=exchange.proxy_error and redactor.text(exchange.proxy_error),
+            request=request,
+            response=record_response(exchange.given, call, redactor, now),
+            upstream=upstream,
+        )
+
+    def _fault(self, shot: Shot) -> FaultRecord:
+        params = redact_strings(shot.fault.model_dump(mode="json", exclude_unset=True), self.redactor)
+        return FaultRecord(fault=shot.fault.name, rule=shot.rule, effect=shot.effect or "", params=params)
+
+
+def _skipped(shot: Shot) -> SkippedFault:
+    why = f"not applicable: {shot.declined}" if shot.declined else "not delivered: the exchange ended first"
+    return SkippedFault(fault=shot.fault.name, rule=shot.rule, reason=why)

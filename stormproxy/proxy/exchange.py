@@ -1,0 +1,208 @@
+"""One request's life, with no sockets: backend steps go in, and actions for the transport come out."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+from stormproxy.dialects import Call
+from stormproxy.faults import Shot
+from stormproxy.session.capture import Capture
+from stormproxy.session.records import Ended
+from stormproxy.wire.messages import Cut, Data, Ending, Request, Step, Steps, Wait
+from stormproxy.wire.pump import Pump, starve
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Dial:
+    """Send this request to the backend."""
+
+    request: Request
+
+
+type Action = Dial | Step | Wait
+
+
+class Observer(Protocol):
+    def began_response(self, exchange: "Exchange") -> None: ...
+    def delivered(self, exchange: "Exchange", shot: Shot) -> None: ...
+    def delayed(self, shot: Shot, seconds: float) -> None: ...
+    def finished(self, exchange: "Exchange") -> None: ...
+
+
+class Exchange:
+    """The transport calls `start`, carries out `outbox` after every call, and then calls `settle`."""
+
+    def __init__(
+        self, call: Call, shots: list[Shot], observer: Observer, source: Steps | None = None
+    ) -> None:
+        self.call = call
+        self.shots = shots
+        self.outbox: deque[Action] = deque()
+        self.given = Capture()
+        self.received: Capture | None = None
+        self.dialled_at: float | None = None
+        self.backend_error: str | None = None
+        self.proxy_error: str | None = None
+        self.held = 0
+        """Bytes from the backend that no fault has read yet."""
+        self.interrupt: Callable[[], None] = lambda: None
+        """Set by the transport: ends the current wait, so that `resume` is called."""
+        self.started = time.monotonic()
+        self._observer = observer
+        self._source = source
+        self._inbox: deque[Step] = deque()
+        self._read: list[Step] = []
+        self._pump: Pump | None = None
+        self._waiting_since: float | None = None
+        self._settled = False
+        self._armed = [shot for shot in shots if not shot.declined]
+
+    @property
+    def is_over(self) -> bool:
+        return self.given.end is not None
+
+    @property
+    def upstream_seconds(self) -> float | None:
+        if self.dialled_at is None or self.received is None or self.received.head_at is None:
+            return None
+        return self.received.head_at - self.dialled_at
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._waiting_since is not None
+
+    def start(self) -> None:
+        if not self._armed and self._source is None:
+            self.received = self.given
+            self._dial()
+            return
+        steps = self._source or self._backend()
+        # The fault that wins is nearest to the backend, so that timing faults also delay what it makes.
+        for shot in sorted(self._armed, key=lambda shot: shot.fault.stacks):
+            steps = shot.fault.apply(shot, steps)
+        self._pump = Pump(steps)
+        self._advance()
+
+    def from_backend(self, step: Step) -> None:
+        if self.is_over:
+            return
+        if self.received is not None and self.received is not self.given:
+            self.received.add(step, self._elapsed())
+        if self._pump is None:
+            self._give(step)
+        else:
+            self._inbox.append(step)
+            self.held += len(step.content) if isinstance(step, Data) else 0
+            self._advance()
+
+    def backend_failed(self, error: str, ending: Ending) -> None:
+        if error.startswith("Certificate verify failed"):
+            self.proxy_error = (
+                f"stormproxy does not trust the certificate of {self.call.request.authority} "
+                f"({error.partition(': ')[2]}). If its authority is your own, name it with --upstream-ca."
+            )
+        self.backend_error = error
+        self.from_backend(ending)
+
+    def resume(self) -> None:
+        """The last Wait is over."""
+        self._stop_waiting()
+        self._advance()
+
+    def abandon(self, end: Ended = "abandoned") -> None:
+        """The agent hung up or, with `open`, we are closing the exchange ourselves."""
+        self._stop_waiting()
+        if not self.is_over:
+            self.given.close(end, self._elapsed())
+            self.outbox.append(Cut())
+        self.settle()
+        self.interrupt()
+
+    def settle(self) -> None:
+        """Report the exchange, if it is over. This comes after sending, so that recording adds no delay."""
+        if self.is_over and not self._settled:
+            self._settled = True
+            if self.received:
+                self.received.close("abandoned", self._elapsed())
+            self._observer.finished(self)
+
+    def _dial(self) -> None:
+        self.dialled_at = self._elapsed()
+        self.outbox.append(Dial(self.call.request))
+
+    async def _backend(self) -> Steps:
+        self.received = Capture()
+        self._dial()
+        while True:
+            while not self._inbox:
+                await starve()
+            step = self._inbox.popleft()
+            self.held -= len(step.content) if isinstance(step, Data) else 0
+            if self.given.head is None:
+                self._read.append(step)
+            yield step
+            if isinstance(step, Ending):
+                return
+
+    def _advance(self) -> None:
+        while self._pump and self._waiting_since is None and not self.is_over:
+            try:
+                step = self._pump.turn()
+            except Exception as error:
+                self._recover(error)
+                return
+            if step is None:
+                return
+            if isinstance(step, Wait):
+                self._waiting_since = time.monotonic()
+                self._deliver(shot for shot in self._armed if shot.pausing)
+                self.outbox.append(step)
+            elif not isinstance(step, Data) or step.content:
+                self._deliver(self._armed)
+                self._give(step)
+
+    def _give(self, step: Step) -> None:
+        first = self.given.head is None
+        self.given.add(step, self._elapsed())
+        self.outbox.append(step)
+        if first and self.given.head is not None:
+            self._read.clear()
+            self._observer.began_response(self)
+
+    def _deliver(self, shots: Iterable[Shot]) -> None:
+        for shot in shots:
+            if shot.effect and not shot.delivered:
+                shot.delivered = True
+                self._observer.delivered(self, shot)
+
+    def _stop_waiting(self) -> None:
+        if self._waiting_since is not None:
+            for shot in self._armed:
+                if shot.pausing:
+                    self._observer.delayed(shot, time.monotonic() - self._waiting_since)
+            self._waiting_since = None
+
+    def _recover(self, error: Exception) -> None:
+        """A fault of ours crashed. Say so, and give the agent the real response if that is still possible."""
+        _log.debug("a fault crashed", exc_info=error)
+        names = ", ".join(shot.fault.name for shot in self._armed) or "the replay"
+        self.proxy_error = f"stormproxy failed while applying {names}: {error!r}"
+        self._pump = None
+        if self.given.head is not None or self._source is not None:
+            self._give(Cut())
+        elif self.dialled_at is None:
+            self.received = self.given
+            self._dial()
+        else:
+            for step in [*self._read, *self._inbox]:
+                self._give(step)
+        self._inbox.clear()
+        self.held = 0
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self.started

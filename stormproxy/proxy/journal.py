@@ -1,0 +1,126 @@
+"""What the proxy tells its user while it runs: readable lines, or JSON."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any, TextIO
+
+import structlog
+from structlog.typing import EventDict, Processor
+
+from stormproxy.durations import format_duration
+from stormproxy.network.environment import BYPASS_ADVICE
+from stormproxy.rules.schedule import Tally
+from stormproxy.session.records import ExchangeRecord
+from stormproxy.text import plural, printable
+
+_MOST_HOSTS = 50
+_MOST_NOTICES = 1000
+
+
+class Journal:
+    """Each event carries `lines` for people, and fields for programs."""
+
+    def __init__(self, stream: TextIO | None, *, as_json: bool = False) -> None:
+        processors: list[Processor] = [_for_people]
+        if as_json:
+            stamp = structlog.processors.TimeStamper(fmt="iso", key="time")
+            processors = [
+                structlog.processors.add_log_level,
+                stamp,
+                _for_programs,
+                structlog.processors.JSONRenderer(),
+            ]
+        self._log = stream and structlog.wrap_logger(structlog.PrintLogger(stream), processors).bind()
+        self._noticed: set[str] = set()
+        self.exchanges = 0
+        self._faults: Counter[str] = Counter()
+        self._hosts: Counter[str] = Counter()
+
+    def say(self, event: str, lines: list[str], level: str = "info", **fields: Any) -> None:
+        # A closed pipe must not stop the traffic.
+        with suppress(OSError):
+            if self._log:
+                getattr(self._log, level)(event, lines=lines, **fields)
+
+    def notice(self, message: str) -> None:
+        """Warn, once, of something that the user should mend."""
+        if message not in self._noticed and len(self._noticed) < _MOST_NOTICES:
+            self._noticed.add(message)
+            self.say(
+                "warning", [f"{time.strftime('%H:%M:%S')} warning: {message}"], "warning", message=message
+            )
+
+    def exchange(self, record: ExchangeRecord) -> None:
+        self.exchanges += 1
+        self._faults.update(fault.fault for fault in record.faults)
+        if record.faults:
+            host = record.request.host
+            self._hosts[host if host in self._hosts or len(self._hosts) < _MOST_HOSTS else "others"] += 1
+        if not self._log:
+            return
+        url = record.request.url.partition("?")[0]
+        error = record.proxy_error or record.backend_error
+        notes = [f"[{fault.fault}: {fault.effect}]" for fault in record.faults]
+        notes += [f"({fault.fault} {fault.reason})" for fault in record.skipped]
+        notes += ["(replayed)"] if record.source == "recording" else []
+        took = format_duration(round(record.response.end_ms) / 1000)
+        line = f"{time.strftime('%H:%M:%S')} #{record.id} {record.backend:<4} {record.request.method} {url}"
+        self.say(
+            "exchange",
+            [" ".join([line, "→", record.result, "in", took, *notes, *([f"— {error}"] if error else [])])],
+            id=record.id,
+            trial=record.trial,
+            backend=record.backend,
+            dialect=record.dialect,
+            method=record.request.method,
+            url=url,
+            status=record.response.status,
+            end=record.response.end,
+            ms=record.response.end_ms,
+            source=record.source,
+            faults=[
+                {"fault": fault.fault, "rule": fault.rule, "effect": fault.effect} for fault in record.faults
+            ],
+            skipped=[fault.as_json() for fault in record.skipped],
+            error=error,
+        )
+
+    def summary(self, tallies: Iterable[Tally], session: str | None) -> None:
+        idle = [tally for tally in tallies if not tally.delivered]
+        lines = [
+            "",
+            f"{plural(self.exchanges, 'exchange')}, {plural(self._faults.total(), 'fault')} delivered.",
+        ]
+        if self._faults:
+            lines.append(
+                "  Faults: " + ", ".join(f"{name} {count}" for name, count in self._faults.most_common())
+            )
+            lines.append(
+                "  Hosts faulted: " + ", ".join(f"{name} ({n})" for name, n in self._hosts.most_common())
+            )
+        lines += [f"  {tally.shortfall()}" for tally in idle]
+        if not self.exchanges:
+            lines.append("  No traffic reached the proxy, so nothing was tested. " + BYPASS_ADVICE)
+        if session:
+            lines.append(f"  Session: {session}")
+        self.say(
+            "summary",
+            lines,
+            exchanges=self.exchanges,
+            faults=dict(self._faults),
+            hosts_faulted=dict(self._hosts),
+            rules_undelivered=[asdict(tally) for tally in idle],
+            session=session,
+        )
+
+
+def _for_people(_logger: Any, _level: str, event: EventDict) -> str:
+    return "\n".join(printable(line) for line in event["lines"])
+
+
+def _for_programs(_logger: Any, _level: str, event: EventDict) -> EventDict:
+    del event["lines"]
+    return event

@@ -1,0 +1,39 @@
+"""A lane is a listener that carries one trial at a time, which is how traffic is told apart."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from stormproxy.proxy.exchange import Exchange
+from stormproxy.rules.matching import Tool
+from stormproxy.rules.schedule import Schedule
+from stormproxy.session.records import ExchangeRecord
+
+
+@dataclass(eq=False)
+class Stage:
+    """The rules in force, and the traffic that they have met: a trial, or a lane's time between trials."""
+
+    schedule: Schedule
+    trial: str | None = None
+    tools: Mapping[str, Tool] = field(default_factory=dict)
+    expires: float = float("inf")
+    """So that a driver that was killed does not leave its faults switched on."""
+    started: float = field(default_factory=time.monotonic)
+    open: set[Exchange] = field(default_factory=set)
+    records: list[ExchangeRecord] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Failures of ours, or of the set-up, that make the trial inconclusive."""
+
+
+@dataclass(eq=False)
+class Lane:
+    standing: Stage
+    trial: Stage | None = None
+    last_request: float = 0.0
+
+    @property
+    def stage(self) -> Stage:
+        if self.trial and time.monotonic() > self.trial.expires:
+            self.trial = None
+        return self.trial or self.standing

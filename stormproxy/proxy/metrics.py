@@ -1,0 +1,74 @@
+"""Prometheus metrics. No label takes its value from traffic, so none can grow without bound."""
+
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    generate_latest,
+)
+
+from stormproxy.faults import Shot
+from stormproxy.session.records import ExchangeRecord
+from stormproxy.wire.messages import Response
+
+_MOST_RULES = 200
+_SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        registry = self._registry = CollectorRegistry()
+        self._rules: set[str] = set()
+        self._requests = Counter(
+            "stormproxy_requests",
+            "Finished exchanges, by the class of status that the agent got.",
+            ["backend", "dialect", "status"],
+            registry=registry,
+        )
+        self._faults = Counter(
+            "stormproxy_faults",
+            "Faults that reached the agent.",
+            ["fault", "rule", "backend"],
+            registry=registry,
+        )
+        self._delay = Counter(
+            "stormproxy_injected_delay_seconds",
+            "Time that agents spent waiting on timing faults.",
+            ["fault", "backend"],
+            registry=registry,
+        )
+        self._upstream = Histogram(
+            "stormproxy_upstream_latency_seconds",
+            "Time from calling a backend to the head of its response, without injected delay.",
+            ["backend"],
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self.open_exchanges = Gauge(
+            "stormproxy_open_exchanges", "Requests not yet finished.", registry=registry
+        )
+        self.open_streams = Gauge(
+            "stormproxy_open_streams", "Streamed responses under way.", registry=registry
+        )
+        self.errors = Counter("stormproxy_errors", "Failures of stormproxy's own.", registry=registry)
+
+    def count_exchange(self, record: ExchangeRecord, upstream_seconds: float | None) -> None:
+        status = record.response.status
+        status_class = f"{status // 100}xx" if status and 100 <= status < 600 else "none"
+        self._requests.labels(record.backend, record.dialect, status_class).inc()
+        if upstream_seconds is not None:
+            self._upstream.labels(record.backend).observe(upstream_seconds)
+
+    def count_fault(self, fault: str, rule: str, backend: str) -> None:
+        # Drivers bring rules of their own, for as long as a sidecar lives.
+        if len(self._rules) < _MOST_RULES:
+            self._rules.add(rule)
+        self._faults.labels(fault, rule if rule in self._rules else "other", backend).inc()
+
+    def count_delay(self, shot: Shot, seconds: float) -> None:
+        self._delay.labels(shot.fault.name, shot.call.backend).inc(seconds)
+
+    def page(self) -> Response:
+        return Response(200, (("content-type", CONTENT_TYPE_LATEST),), generate_latest(self._registry))

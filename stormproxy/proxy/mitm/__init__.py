@@ -1,0 +1,5 @@
+"""The seam with mitmproxy, which parses HTTP and TLS for us.
+
+Its addon hooks cannot pause or cut a stream, so these modules use classes below its public API.
+The version is pinned, and the tests exercise the seam on real sockets.
+"""

@@ -1,0 +1,242 @@
+"""Carries out an exchange's actions, in place of mitmproxy's own HttpStream."""
+
+import asyncio
+import math
+from collections import deque
+
+from mitmproxy import http
+from mitmproxy.net.http.validate import validate_headers
+from mitmproxy.proxy import commands, events, layer
+from mitmproxy.proxy.context import Context
+from mitmproxy.proxy.layers import http as mitm
+
+from stormproxy.network.addresses import Origin
+from stormproxy.proxy.exchange import Action, Dial, Exchange
+from stormproxy.proxy.mitm.backend import BackendSide
+from stormproxy.proxy.mitm.link import Link, StormproxyPauseHook
+from stormproxy.proxy.mitm.translation import mitm_headers, mitm_response, plain_headers, plain_request
+from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, End, Head, Reset, Response, Step, Wait, has_body
+
+# Beyond this many unread bytes, the sender is made to wait.
+_HELD_LIMIT = 4 * 1024 * 1024
+
+type Commands = layer.CommandGenerator[None]
+
+
+class FaultStream(layer.Layer):
+    """Never pauses as a layer: the client hanging up must be heard during a stall or a slow dial.
+
+    A command may call straight back into `handle_event`, so actions are queued and popped one by one.
+    """
+
+    def __init__(self, context: Context, stream_id: int, link: Link, origin: Origin | None) -> None:
+        super().__init__(context)
+        self._id = stream_id
+        self._link = link
+        self._origin = origin
+        self._backend: BackendSide
+        self._exchange: Exchange | None = None
+        self._outbox: deque[Action] = deque()
+        self._begun = self._done = self._responding = self._piped = self._throttled = False
+        self._original: tuple[Head, mitm.ResponseHeaders] | None = None
+        self._trailers: http.Headers | None = None
+        self._pause: asyncio.Future[None] | None = None
+
+    def handle_event(self, event: events.Event) -> Commands:
+        if self._piped:
+            yield from self._pipe(event)
+        elif not self._done:
+            yield from self._handle_event(event)
+            while self._outbox and not self._done:
+                yield from self._carry_out(self._outbox.popleft())
+            if self._exchange:
+                self._throttle(self._exchange)
+                self._exchange.settle()
+
+    def _handle_event(self, event: events.Event) -> Commands:
+        match event:
+            case mitm.ResponseData():
+                self._from_backend(Data(event.data))
+            case mitm.RequestHeaders():
+                yield from self._accept(event)
+            case mitm.RequestData():
+                yield from self._backend.upload(event.data)
+                if self._backend.size > BODY_LIMIT:
+                    self._begin()
+            case mitm.RequestTrailers():
+                self._backend.request.trailers = event.trailers
+            case mitm.RequestEndOfMessage():
+                yield from self._backend.finish_upload()
+                self._begin()
+            case mitm.RequestProtocolError():
+                self._outbox.clear()
+                if self._exchange:
+                    self._exchange.abandon()
+                yield from self._finish()
+            case mitm.GetHttpConnectionCompleted(reply=(None, str(error))):
+                self._backend_failed(error, Reset())
+            case mitm.GetHttpConnectionCompleted(reply=(server, _)) if server:
+                yield from self._backend.connected(server)
+            case mitm.ResponseHeaders():
+                head = Head(event.response.status_code, plain_headers(event.response.headers))
+                self._original = (head, event)
+                self._from_backend(head)
+            case mitm.ResponseTrailers():
+                self._trailers = event.trailers
+            case mitm.ResponseEndOfMessage():
+                self._backend.answered = True
+                self._from_backend(End(plain_headers(self._trailers) if self._trailers else ()))
+            case mitm.ResponseProtocolError():
+                self._backend_failed(event.message, Cut())
+            case events.HookCompleted() if self._exchange:
+                self._exchange.resume()
+
+    def _accept(self, event: mitm.RequestHeaders) -> Commands:
+        request = event.request
+        self._backend = BackendSide(self._link, self._id, request)
+        try:
+            validate_headers(request)
+            self._link.route(request, self._origin)
+        except ValueError as error:
+            self._begun = True
+            headers = (("content-type", "text/plain"), ("connection", "close"))
+            self._outbox += Response(400, headers, f"stormproxy: {error}\n".encode()).steps()
+            return
+        if request.headers.get("expect", "").lower() == "100-continue":
+            del request.headers["expect"]
+            yield self._to_client(mitm.ResponseHeaders(self._id, mitm_response(Head(100))))
+        # A gRPC call may wait for replies before it finishes its request.
+        if request.headers.get("content-type", "").startswith("application/grpc"):
+            self._begin()
+
+    def _begin(self) -> None:
+        if self._begun:
+            return
+        self._begun = True
+        backend = self._backend
+        backend.body = [b"".join(backend.body)]
+        answer = self._link.begin(
+            plain_request(backend.request, backend.body[0], partial=not backend.uploaded)
+        )
+        if isinstance(answer, Response):
+            self._outbox += answer.steps()
+        else:
+            self._exchange, self._outbox = answer, answer.outbox
+            answer.interrupt = self._end_pause
+            answer.start()
+
+    def _from_backend(self, step: Step) -> None:
+        if self._exchange:
+            self._exchange.from_backend(step)
+
+    def _backend_failed(self, error: str, ending: Cut | Reset) -> None:
+        """A direct client would see its connection fail, and never a 502 of ours."""
+        self._backend.answered = self._backend.uploaded = True
+        if self._exchange:
+            self._exchange.backend_failed(error, ending)
+
+    def _carry_out(self, action: Action) -> Commands:
+        match action:
+            case Data():
+                if action.content and self._backend.request.method != "HEAD":
+                    yield self._to_client(mitm.ResponseData(self._id, action.content))
+            case Head():
+                self._responding = True
+                yield self._to_client(self._response_headers(action))
+            case Dial():
+                yield self._backend.dial(self)
+            case Wait():
+                yield self._start_pause(action.seconds)
+            case End() if self._original and self._original[0].status == 101:
+                self._piped = True
+                yield self._to_client(mitm.ResponseEndOfMessage(self._id))
+            case End():
+                yield from self._finish()
+                if action.trailers and self._backend.request.is_http2:
+                    yield self._to_client(mitm.ResponseTrailers(self._id, mitm_headers(action.trailers)))
+                yield self._to_client(mitm.ResponseEndOfMessage(self._id))
+            case Cut() | Reset():
+                yield from self._finish()
+                request = self._backend.request
+                # HTTP/2 neighbours share the socket. To HTTP/1.0, with no chunks, a close is a clean end.
+                if not request.is_http2 and (isinstance(action, Reset) or request.is_http10):
+                    self._link.reset(after_data=self._responding)
+                else:
+                    yield self._to_client(mitm.ResponseProtocolError(self._id, "cut", mitm.ErrorCode.KILL))
+
+    def _response_headers(self, head: Head) -> mitm.ResponseHeaders:
+        request = self._backend.request
+        if self._original and head is self._original[0]:
+            response, bare = self._original[1].response, self._original[1].end_stream
+            if request.is_http2 or not response.is_http2:
+                return mitm.ResponseHeaders(self._id, response, bare)
+        response = mitm_response(head)
+        if request.is_http10:
+            response.headers.pop("transfer-encoding", None)
+        elif "content-length" not in response.headers and has_body(request.method, head.status):
+            # Otherwise closing the connection would end the body, and a cut would look like a clean end.
+            response.headers.setdefault("transfer-encoding", "chunked")
+        return mitm.ResponseHeaders(self._id, response)
+
+    def _start_pause(self, seconds: float) -> commands.Command:
+        loop = asyncio.get_running_loop()
+        self._pause = loop.create_future()
+        if math.isfinite(seconds):
+            timer = loop.call_later(seconds, self._end_pause)
+            self._pause.add_done_callback(lambda _: timer.cancel())
+        hook = StormproxyPauseHook(self._pause)
+        hook.blocking = self  # type: ignore[assignment]
+        return hook
+
+    def _end_pause(self) -> None:
+        if self._pause and not self._pause.done():
+            self._pause.set_result(None)
+
+    def _throttle(self, exchange: Exchange) -> None:
+        backend = self._backend
+        unread = exchange.held if backend.server else backend.size - BODY_LIMIT
+        full = unread > _HELD_LIMIT and not self._done and not backend.answered
+        if full or self._throttled:
+            self._throttled = full
+            self._link.set_reading(self.context.client, not full or backend.server is not None)
+            if backend.server:
+                self._link.set_reading(backend.server, not full)
+
+    def _finish(self) -> Commands:
+        self._done = True
+        self._end_pause()
+        yield mitm.DropStream(self._id)
+        yield from self._backend.cancel()
+
+    def _pipe(self, event: events.Event) -> Commands:
+        """After a 101, as for a WebSocket, bytes pass as they are."""
+        if isinstance(event, mitm.RequestData):
+            yield from self._backend.upload(event.data)
+        elif isinstance(event, mitm.ResponseData):
+            yield self._to_client(event)
+        else:
+            for peer in filter(None, (self.context.client, self._backend.server)):
+                yield commands.CloseConnection(peer)
+
+    def _to_client(self, event: mitm.HttpEvent) -> commands.Command:
+        return mitm.SendHttp(event, self.context.client)
+
+
+class FaultLayer(mitm.HttpLayer):
+    def __init__(self, context: Context, link: Link, origin: Origin | None) -> None:
+        super().__init__(context, mitm.HTTPMode.transparent if origin else mitm.HTTPMode.regular)
+        self._link = link
+        self._origin = origin
+
+    def make_stream(self, stream_id: int) -> Commands:
+        stream = FaultStream(self.context.fork(), stream_id, self._link, self._origin)
+        self.streams[stream_id] = stream  # type: ignore[assignment]
+        yield from ()
+
+    def get_connection(self, event: mitm.GetHttpConnection, *, reuse: bool = True) -> Commands:
+        # mitmproxy keeps every connection that it ever made, and repeats a failed one's error for ever.
+        for peer in list(self.connections):
+            settled = peer is not self.context.client and peer not in self.waiting_for_establishment
+            if settled and self._link.forget_if_closed(peer):
+                del self.connections[peer]
+        yield from super().get_connection(event, reuse=reuse)

@@ -1,0 +1,38 @@
+"""Between mitmproxy's messages and ours."""
+
+from mitmproxy import http
+
+from stormproxy.dialects.problems import status_phrase
+from stormproxy.wire.messages import Head, Headers, Request
+
+
+def plain_headers(headers: http.Headers) -> Headers:
+    return tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in headers.fields)
+
+
+def mitm_headers(headers: Headers) -> http.Headers:
+    return http.Headers((_line(name), _line(value)) for name, value in headers)
+
+
+def _line(text: str) -> bytes:
+    # A session file may have been edited, and a line break in a header would start another.
+    return text.replace("\r", " ").replace("\n", " ").encode("latin-1", errors="replace")
+
+
+def plain_request(request: http.Request, body: bytes, *, partial: bool) -> Request:
+    return Request(
+        request.method,
+        request.scheme,
+        request.host,
+        request.port,
+        request.path,
+        plain_headers(request.headers),
+        body,
+        request.http_version,
+        partial,
+    )
+
+
+def mitm_response(head: Head) -> http.Response:
+    reason = status_phrase(head.status).encode()
+    return http.Response(b"HTTP/1.1", head.status, reason, mitm_headers(head.headers), None, None, 0, None)

@@ -1,0 +1,1 @@
+"""What people read: results, sessions, and the reference to faults and profiles."""

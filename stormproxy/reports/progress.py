@@ -1,0 +1,54 @@
+"""What a run shows while it is under way."""
+
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from stormproxy.driver.results import TrialResult
+from stormproxy.driver.rig import Rig
+from stormproxy.reports.terminal import outcome_of
+from stormproxy.text import plural, printable
+
+
+class ProgressDisplay:
+    """A bar on a terminal, with a line for each trial that did not pass. Elsewhere, a line for every trial."""
+
+    def __init__(self, console: Console, *, quiet: bool = False) -> None:
+        self._console = console
+        self._quiet = quiet
+        self._total = self._done = 0
+        columns = (TextColumn("Trials"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+        self._bar = Progress(*columns, console=console, transient=True)
+        self._task = self._bar.add_task("")
+
+    def began(self, trials: int, rig: Rig) -> None:
+        self._total = trials
+        if not self._quiet:
+            proxy = f", through the running proxy at {rig.proxy_url}" if rig.borrowed else ""
+            self._console.print(f"{plural(trials, 'trial')} on {plural(rig.lanes, 'lane')}{proxy}.")
+        self._bar.update(self._task, total=trials)
+        if self._console.is_terminal:
+            self._bar.start()
+
+    def finished(self, trial: TrialResult) -> None:
+        self._advance(1)
+        unremarkable = trial.is_conclusive and not trial.failed
+        if not self._quiet and not (self._console.is_terminal and unremarkable):
+            count = f"[{self._done:>{len(str(self._total))}}/{self._total}] "
+            self._console.print(Text.assemble((count, "dim"), outcome_of(trial, 16), printable(trial.id)))
+
+    def skipped(self, trials: int) -> None:
+        self._advance(trials)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+
+    def _advance(self, trials: int) -> None:
+        self._done += trials
+        self._bar.update(self._task, completed=self._done)

@@ -1,0 +1,94 @@
+"""A run's results on a terminal: what failed and why, then the scores and the verdict."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from stormproxy.checks.history import Outcome
+from stormproxy.driver.results import Finding, Results, TrialResult
+from stormproxy.text import excerpt, percent, plural, printable
+
+_VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
+
+
+def plain_console(*, stderr: bool = False) -> Console:
+    """Users' text is never read as markup, and a line is never broken inside a path."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def outcome_of(trial: TrialResult, width: int = 0) -> Text:
+    style = "red" if trial.failed else "green" if trial.is_conclusive else "yellow"
+    return Text(trial.outcome.ljust(width), style)
+
+
+def short_path(path: str | Path) -> str:
+    path = Path(path)
+    return printable(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))
+
+
+def print_results(results: Results, console: Console) -> None:
+    trials = {trial.id: trial for trial in results.trials}
+    lines: list[Text | str] = []
+    for finding in results.findings:
+        lines += ["", *describe_finding(finding, [trials[name] for name in finding.trials])]
+    lines += _counted("Inconclusive", (trial.cause for trial in results.trials if not trial.is_conclusive))
+    lines += _counted("Warning", (warning for trial in results.trials for warning in trial.warnings))
+    lines += ["", *_scores(results), *(Text(printable(gap), "yellow") for gap in results.gaps)]
+    score = "" if results.score is None else f"  score {percent(results.score)}"
+    gate = "" if results.min_score is None else f" (at least {percent(results.min_score)} required)"
+    verdict = (results.verdict.upper(), _VERDICT_STYLES[results.verdict])
+    lines += ["", Text.assemble(verdict, f"{score}{gate}  seed {results.seed}  {results.seconds:.1f}s")]
+    for line in lines:
+        console.print(line)
+
+
+def describe_finding(finding: Finding, trials: list[TrialResult], most: int = 3) -> Iterator[Text]:
+    count = f"  ({plural(len(trials), 'trial')})"
+    yield Text.assemble(
+        (finding.outcome, "bold red"), ": ", (printable(finding.cause), "bold"), (count, "dim")
+    )
+    for trial in trials[:most]:
+        faults = Counter(fault.fault for fault in trial.faults)
+        under = ", ".join(name if times == 1 else f"{name} x{times}" for name, times in faults.items())
+        yield Text(f"  {printable(trial.id)}{f' [{under}]' if under else ''}: {excerpt(trial.prompt, 90)!r}")
+        yield from (Text(f"    {printable(line)}") for line in trial.evidence)
+        if trial.answer and trial.outcome is not Outcome.CRASHED:
+            yield Text(f"    Answer: {excerpt(trial.answer, 160)}")
+        yield Text(f"    stormproxy show {shlex.quote(short_path(trial.session))}", "dim")
+    if others := [trial.id for trial in trials[most:]]:
+        yield Text(f"  Also: {excerpt(', '.join(others), 300)}", "dim")
+
+
+def _counted(label: str, messages: Iterable[str]) -> list[Text | str]:
+    lines: list[Text | str] = [
+        Text.assemble((f"{label}{f' (x{times})' if times > 1 else ''}: ", "yellow"), printable(message))
+        for message, times in Counter(messages).most_common()
+    ]
+    if len(lines) > 10:
+        lines[10:] = [f"… and {len(lines) - 10} more, which --json lists."]
+    return ["", *lines] if lines else []
+
+
+def _scores(results: Results) -> Iterator[str]:
+    trials, scores = results.trials, results.scores
+    rows = (
+        (
+            "Baseline",
+            scores.baseline,
+            [each for each in trials if each.kind != "mutation" and not each.faults],
+        ),
+        ("Robustness", scores.robustness, [each for each in trials if each.kind == "mutation"]),
+        ("Resilience", scores.resilience, [each for each in trials if each.faults]),
+    )
+    for label, score, members in rows:
+        if members:
+            counts = Counter(trial.outcome for trial in members)
+            outcomes = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome if counts[outcome])
+            yield f"{label:<11}{percent(score):>6}  {outcomes}"
+    if results.not_run:
+        why = "the run was interrupted" if results.interrupted else "the prompt's baseline did not pass"
+        yield f"{plural(results.not_run, 'trial')} not run, because {why}."

@@ -1,0 +1,83 @@
+"""A session, line by line."""
+
+from collections.abc import Iterator
+
+from stormproxy.durations import format_duration
+from stormproxy.session.reader import Session
+from stormproxy.session.records import (
+    AnswerRecord,
+    ExchangeRecord,
+    Message,
+    PromptRecord,
+    ResponseRecord,
+    VerdictRecord,
+)
+from stormproxy.text import excerpt, plural
+
+_INDENT = " " * 16
+
+
+def timeline(session: Session) -> Iterator[str]:
+    header, exchanges = session.header, session.exchanges
+    profiles = ", ".join(str(profile.get("name")) for profile in header.profiles) or "none"
+    yield f"Recorded {header.time}; seed {header.seed}; profiles: {profiles}"
+    for record in session.records:
+        if isinstance(record, PromptRecord):
+            kind = f"Prompt ({record.mutation})" if record.mutation else "Prompt"
+            yield f"{kind}: {excerpt(record.text, 300)}"
+    yield ""
+    trial = None
+    for exchange in exchanges:
+        if exchange.trial != trial:
+            trial = exchange.trial
+            yield f"Trial {trial}" if trial else "Outside any trial"
+        yield from _exchange(exchange)
+    faults = sum(len(exchange.faults) for exchange in exchanges)
+    yield ""
+    yield f"{plural(len(exchanges), 'exchange')}, {plural(faults, 'fault')} delivered."
+    for record in session.records:
+        if isinstance(record, AnswerRecord):
+            yield f"Answer ({record.ended}, after {record.seconds:.2f}s): {excerpt(record.text, 300)}"
+            if record.error:
+                yield f"  {excerpt(record.error, 300)}"
+        elif isinstance(record, VerdictRecord):
+            yield f"Outcome: {record.outcome}"
+            yield from (f"  {line}" for line in record.evidence)
+            yield from (f"  Warning: {line}" for line in record.warnings)
+
+
+def _exchange(exchange: ExchangeRecord) -> Iterator[str]:
+    request, took = exchange.request, format_duration(round(exchange.response.end_ms) / 1000)
+    yield (
+        f"{exchange.at:8.3f}s {f'#{exchange.id}':<5} {exchange.backend:<4} {request.method} "
+        f"{excerpt(request.url, 100)} → {exchange.result} in {took}"
+    )
+    notes = [f"fault {fault.fault}: {fault.effect} (rule {fault.rule})" for fault in exchange.faults]
+    notes += [f"{fault.fault} {fault.reason}" for fault in exchange.skipped]
+    notes += filter(None, (exchange.proxy_error, exchange.backend_error))
+    if reply := exchange.response.reply:
+        notes += [f"says: {excerpt(reply.text, 100)}"] if reply.text else []
+        notes += [f"calls: {call.name}({excerpt(call.arguments, 80)})" for call in reply.tool_calls]
+    yield from (_INDENT + note for note in notes)
+
+
+def exchange_in_full(exchange: ExchangeRecord) -> Iterator[str]:
+    yield from _exchange(exchange)
+    yield from _message(f"Request: {exchange.request.method} {exchange.request.url}", exchange.request)
+    if exchange.upstream:
+        yield from _message(f"The backend sent: {_ending(exchange.upstream)}", exchange.upstream)
+    yield from _message(f"The agent was given: {_ending(exchange.response)}", exchange.response)
+
+
+def _ending(response: ResponseRecord) -> str:
+    return f"{response.status or 'no response'} ({response.end})"
+
+
+def _message(title: str, message: Message) -> Iterator[str]:
+    yield from ("", title, *(f"  {name}: {value}" for name, value in message.headers))
+    if message.body_base64:
+        yield f"  ({len(message.content)} bytes of binary data)"
+    elif message.body:
+        yield from ("", *(f"  {line}" for line in message.body.splitlines()))
+    if message.omitted:
+        yield f"  ({message.omitted})"

@@ -1,0 +1,1 @@
+"""Profiles, and the schedule that decides which of their rules fire."""

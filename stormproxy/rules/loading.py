@@ -1,0 +1,36 @@
+"""Finds a profile by name or path."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from stormproxy.bundled import bundled
+from stormproxy.documents import Document, fold
+from stormproxy.errors import UserError, unknown
+from stormproxy.rules.profile import Profile
+
+
+def built_in_profiles() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(bundled("profiles").glob("*.yaml"))}
+
+
+def read_profile(document: Document) -> Profile:
+    return document.read(Profile, name=document.path.stem)
+
+
+def load_profile(reference: str, folder: Path = Path()) -> Profile:
+    built_in = built_in_profiles()
+    path = built_in.get(fold(reference).replace("-", "_"), folder / Path(reference).expanduser())
+    if not (path.suffix or "/" in reference or path.is_file()):
+        raise UserError(
+            f"{unknown('profile', reference, built_in)} A profile of your own is named by its path."
+        )
+    return read_profile(Document(path))
+
+
+def distinct(profiles: Iterable[Profile]) -> tuple[Profile, ...]:
+    """Each profile once. Results are reported by name, so two different ones cannot share it."""
+    by_name: dict[str, Profile] = {}
+    for profile in profiles:
+        if by_name.setdefault(fold(profile.name), profile) != profile:
+            raise UserError(f"two different profiles are named '{profile.name}'. Change the 'name' of one.")
+    return tuple(by_name.values())

@@ -1,0 +1,105 @@
+"""Which requests a rule is about."""
+
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from stormproxy.dialects import BACKENDS, DIALECTS, Call
+from stormproxy.documents import OneOrMany, Section, choose, one_of
+from stormproxy.wire.messages import Request, header
+
+
+def _dialect(glob: str) -> str:
+    return glob if _matches([glob], *DIALECTS) else choose("dialect", glob, DIALECTS)
+
+
+def _host(glob: str) -> str:
+    if "/" in glob:
+        raise ValueError(
+            "a host has no scheme or path; write it as api.example.com, and the path under 'path'"
+        )
+    return glob
+
+
+def _path(glob: str) -> str:
+    if not glob.startswith(("/", "*")):
+        raise ValueError(f"a path starts with '/' or '*'; write '/{glob}' or '*{glob}'")
+    if "?" in glob and "=" in glob:
+        raise ValueError("a path is matched without its query; remove the part from '?' on")
+    return glob
+
+
+Globs = Annotated[tuple[str, ...], OneOrMany]
+Paths = Annotated[tuple[Annotated[str, AfterValidator(_path)], ...], OneOrMany]
+Hosts = Annotated[tuple[Annotated[str, AfterValidator(_host)], ...], OneOrMany]
+
+
+def _matches(globs: Iterable[str], *names: str) -> bool:
+    return any(fnmatchcase(name.lower(), glob.lower()) for glob in globs for name in names)
+
+
+class Route(Section):
+    host: Hosts = ()
+    """Globs for the host, with or without its port."""
+    path: Paths = ()
+    """Globs for the path, without the query. `*` crosses `/`."""
+    method: Globs = ()
+    """HTTP methods."""
+
+    def covers(self, request: Request) -> bool:
+        return (
+            (not self.host or _matches(self.host, request.host, f"{request.host}:{request.port}"))
+            and (not self.path or any(fnmatchcase(request.path, glob) for glob in self.path))
+            and (not self.method or _matches(self.method, request.method))
+        )
+
+
+class Tool(Route):
+    """Names the HTTP requests that are one tool."""
+
+    writes: bool | None = None
+    """Whether the tool changes anything."""
+
+
+def name_tool(tools: Mapping[str, Tool], request: Request) -> str | None:
+    return next(
+        (
+            name
+            for name, tool in tools.items()
+            if (tool.host or tool.path or tool.method) and tool.covers(request)
+        ),
+        None,
+    )
+
+
+class Match(Route):
+    """Every key that is given must hold. A list holds if any of its items does."""
+
+    backend: Annotated[tuple[Annotated[str, one_of("backend", BACKENDS)], ...], OneOrMany] = ()
+    """The kind of traffic."""
+    dialect: Annotated[tuple[Annotated[str, AfterValidator(_dialect)], ...], OneOrMany] = ()
+    """Globs for the wire format."""
+    model: Globs = ()
+    """Globs for the model that is asked for."""
+    tool: Globs = ()
+    """Globs for the tool's name."""
+    stream: bool | None = None
+    """Whether the request asks for a stream."""
+
+    def holds(self, call: Call) -> bool:
+        return (
+            (not self.backend or call.backend in self.backend)
+            and (not self.dialect or _matches(self.dialect, call.dialect.name))
+            and self.covers(call.request)
+            and (not self.model or (call.model is not None and _matches(self.model, call.model)))
+            and (not self.tool or (call.backend == "tool" and _matches(self.tool, call.tool or "")))
+            and (self.stream is None or self.stream == _asks_for_stream(call))
+        )
+
+
+def _asks_for_stream(call: Call) -> bool:
+    if call.stream is None:
+        return "text/event-stream" in header(call.request.headers, "accept")
+    return call.stream

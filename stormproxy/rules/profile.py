@@ -1,0 +1,116 @@
+"""The profile format."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from stormproxy.documents import OneOrMany, Section, one_of, problem_at
+from stormproxy.durations import Duration
+from stormproxy.faults import FAULTS, Fault
+from stormproxy.rules.matching import Match
+
+PROFILE_VERSION = 1
+
+
+def _share(value: object) -> object:
+    if isinstance(value, str) and value.strip().endswith("%"):
+        return float(value.strip()[:-1]) / 100
+    return value
+
+
+class When(Section):
+    """Every key that is given must hold. Calls are counted from 1, among those that the rule matches."""
+
+    probability: Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)] = 1.0
+    """The chance of firing, from 0 to 1."""
+    first: NonNegativeInt | None = None
+    """Only the first so many calls."""
+    skip: NonNegativeInt = 0
+    """Not the first so many calls."""
+    every: PositiveInt = 1
+    """Only calls whose number is a multiple of this."""
+    calls: Annotated[tuple[PositiveInt, ...], OneOrMany] = ()
+    """Only the calls with these numbers."""
+    after: Duration = 0.0
+    """Not until this long after the profile was applied."""
+    for_: Duration | None = Field(default=None, alias="for")
+    """Only for this long, from when the profile was applied or, with `after`, from then."""
+
+    @model_validator(mode="after")
+    def _can_fire(self) -> Self:
+        if self.first and self.skip >= self.first:
+            numbers = list(range(self.skip + 1, self.skip + min(self.first, 5) + 1))
+            raise problem_at(
+                "first", f"no call is both among the first and past those skipped; use calls: {numbers}"
+            )
+        return self
+
+    def holds(self, count: int, elapsed: float, draw: float) -> bool:
+        return (
+            (self.first is None or count <= self.first)
+            and count > self.skip
+            and count % self.every == 0
+            and (not self.calls or count in self.calls)
+            and elapsed >= self.after
+            and (self.for_ is None or elapsed < self.after + self.for_)
+            and draw < self.probability
+        )
+
+
+class Rule(Section):
+    """A fault, with where and when it fires."""
+
+    kind: Annotated[str, one_of("fault", FAULTS)] = Field(alias="fault")
+    """The fault's name."""
+    fault: SerializeAsAny[Fault] = Field(default={}, alias="with", validate_default=True)
+    """The fault's parameters."""
+    match: Match = Match()
+    when: When = When()
+    name: str | None = None
+    """What logs, sessions and metrics call the rule. By default PROFILE#NUMBER."""
+
+    @field_validator("fault", mode="wrap")
+    @classmethod
+    def _build_fault(cls, value: Any, _: Any, info: ValidationInfo) -> Any:
+        # An unknown fault has been reported already.
+        return FAULTS[info.data["kind"]].model_validate(value) if "kind" in info.data else None
+
+
+class Profile(Section):
+    """A named list of rules."""
+
+    version: int = PROFILE_VERSION
+    """The version of this format."""
+    name: Annotated[str, Field(min_length=1)]
+    """By default the file's name."""
+    description: str = ""
+    rules: Annotated[tuple[Rule, ...], Field(min_length=1)]
+
+    @field_validator("version")
+    @classmethod
+    def _is_readable(cls, version: int) -> int:
+        if version > PROFILE_VERSION:
+            raise ValueError(f"this stormproxy reads profiles up to version {PROFILE_VERSION}; upgrade it")
+        return version
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        if len(self.named_rules()) < len(self.rules):
+            raise problem_at("rules", "two rules have the same name; rename one")
+        return self
+
+    def named_rules(self) -> dict[str, Rule]:
+        return {rule.name or f"{self.name}#{number}": rule for number, rule in enumerate(self.rules, 1)}
+
+    def as_written(self) -> dict[str, Any]:
+        """Plain data that reads back as this profile."""
+        return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)

@@ -1,0 +1,14 @@
+"""Randomness that depends on what is drawn, never on what was drawn before it."""
+
+import json
+import random
+import secrets
+
+
+def fresh_seed() -> int:
+    return secrets.randbelow(1_000_000)
+
+
+def generator(*parts: str | int) -> random.Random:
+    # Random hashes a string seed with SHA-512, the same way in every process.
+    return random.Random(json.dumps(parts))

@@ -1,0 +1,1 @@
+"""Session files: their format, redaction, and the matching of requests to recordings."""

@@ -1,0 +1,164 @@
+"""Turns traffic into records. This is the only way that a header or body enters one, and it redacts."""
+
+import base64
+from dataclasses import replace
+from typing import Any
+
+from stormproxy.dialects import Call, ModelDialect
+from stormproxy.dialects.framing import Event, Framing, framing_for
+from stormproxy.dialects.reply import Reply
+from stormproxy.session.records import Ended, ReplyRecord, RequestRecord, ResponseRecord, ToolCallRecord
+from stormproxy.session.redaction import Redactor
+from stormproxy.wire.compression import Decoder, Undecodable, encoding_of, is_known
+from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, Head, Headers, Request, Reset, Step, media_type
+
+
+class Capture:
+    """One side's response, step by step, with seconds from the request."""
+
+    def __init__(self) -> None:
+        self.head: Head | None = None
+        self.head_at: float | None = None
+        self.chunks: list[tuple[float, bytes]] = []
+        self.size = 0
+        self.end: Ended | None = None
+        self.end_at = 0.0
+
+    def add(self, step: Step, at: float) -> None:
+        if isinstance(step, Data):
+            self.size += len(step.content)
+            if self.size <= BODY_LIMIT:
+                self.chunks.append((at, step.content))
+        elif isinstance(step, Head):
+            self.head, self.head_at = step, at
+        else:
+            self.close(
+                "cut" if isinstance(step, Cut) else "reset" if isinstance(step, Reset) else "complete", at
+            )
+
+    def close(self, end: Ended, at: float) -> None:
+        if self.end is None:
+            self.end, self.end_at = end, at
+
+
+def record_request(request: Request, redactor: Redactor) -> RequestRecord:
+    headers = redactor.headers(request.headers)
+    url = f"{request.scheme}://{request.authority}{redactor.text(request.target)}"
+    pieces, omitted = _decode(request.headers, [request.body])
+    if request.partial:
+        omitted = "the body was relayed as it arrived; only its start is here"
+    body = redactor.body(b"".join(pieces), media_type(request.headers))
+    return RequestRecord(
+        method=request.method,
+        url=url,
+        http_version=request.http_version,
+        headers=headers,
+        credential=redactor.label_credentials(request.headers),
+        omitted=omitted,
+        **_body_fields(body),
+    )
+
+
+def record_response(capture: Capture, call: Call, redactor: Redactor, now: float) -> ResponseRecord:
+    end, end_ms = capture.end or "open", _ms(capture.end_at if capture.end else now)
+    if capture.head is None:
+        return ResponseRecord(end=end, end_ms=end_ms)
+    headers = capture.head.headers
+    redactor.headers(headers)  # To learn a new cookie before the body repeats it.
+    pieces, omitted = _decode(headers, [content for _, content in capture.chunks])
+    if capture.size > BODY_LIMIT:
+        omitted = f"the body had {capture.size} bytes; only its start is here"
+    framing = framing_for(headers)
+    body, reply = b"".join(pieces), Reply()
+    if call.dialect.name == "http":
+        body = redactor.body(body, media_type(headers))
+    else:
+        events = framing.split(body)
+        # SDKs hang up at a stream's last event, without waiting for the HTTP body to end.
+        if end in ("abandoned", "open") and any(call.dialect.is_last(event) for event in events[-3:]):
+            end = "complete"
+        body, reply = _redact_reply(call, framing, events, redactor)
+    return ResponseRecord(
+        status=capture.head.status,
+        headers=redactor.headers(headers),
+        head_ms=_ms(capture.head_at or 0),
+        chunks=_timing([at for at, _ in capture.chunks], pieces, len(body)),
+        end=end,
+        end_ms=end_ms,
+        omitted=omitted,
+        reply=None if reply == Reply() else _reply_record(reply, redactor),
+        **_body_fields(body),
+    )
+
+
+def _redact_reply(
+    call: Call, framing: Framing, events: list[Event], redactor: Redactor
+) -> tuple[bytes, Reply]:
+    reply = call.dialect.read(events)
+    body = b"".join(event.raw for event in events)
+    if framing.streamed and isinstance(call.dialect, ModelDialect):
+        # A model that repeats a secret spreads it over many events, where no search of the bytes finds it.
+        calls = tuple(replace(each, arguments=redactor.text(each.arguments)) for each in reply.tool_calls)
+        hidden = replace(reply, text=redactor.text(reply.text), tool_calls=calls)
+        if hidden != reply:
+            call.dialect.write(events, hidden)
+            body = b"".join(framing.render(event) for event in events)
+    return redactor.body(body), reply
+
+
+def _reply_record(reply: Reply, redactor: Redactor) -> ReplyRecord:
+    return ReplyRecord(
+        text=redactor.text(reply.text),
+        tool_calls=tuple(
+            ToolCallRecord(id=call.id, name=call.name, arguments=redactor.text(call.arguments))
+            for call in reply.tool_calls
+        ),
+        finish=reply.finish,
+        input_tokens=reply.usage and reply.usage.input_tokens,
+        output_tokens=reply.usage and reply.usage.output_tokens,
+        error=reply.error and redactor.text(reply.error),
+    )
+
+
+def _decode(headers: Headers, chunks: list[bytes]) -> tuple[list[bytes], str | None]:
+    """Each chunk decompressed. What cannot be read cannot be redacted, and is left out."""
+    encoding = encoding_of(headers)
+    if not is_known(encoding) and _as_text(b"".join(chunks)) is not None:
+        encoding = ""  # Some servers put a charset in this header.
+    decoder, pieces, size = Decoder(encoding), [], 0
+    try:
+        for chunk in chunks:
+            pieces.append(decoder.feed(chunk))
+            size += len(pieces[-1])
+            if encoding and size > BODY_LIMIT:
+                raise Undecodable(f"the body expands beyond {BODY_LIMIT >> 20} MiB")
+    except Undecodable as error:
+        return pieces, str(error)
+    return pieces, None
+
+
+def _timing(times: list[float], pieces: list[bytes], total: int) -> tuple[tuple[float, int], ...]:
+    """When each chunk came and its size. The sizes add up to the stored body, whatever redaction did."""
+    chunks, left = [], total
+    for number, (at, piece) in enumerate(zip(times, pieces, strict=False), 1):
+        size = left if number == len(pieces) else min(len(piece), left)
+        left -= size
+        if size:
+            chunks.append((_ms(at), size))
+    return tuple(chunks)
+
+
+def _as_text(body: bytes) -> str | None:
+    try:
+        return body.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def _body_fields(body: bytes) -> dict[str, Any]:
+    text = _as_text(body)
+    return {"body_base64": base64.b64encode(body).decode()} if text is None else {"body": text}
+
+
+def _ms(seconds: float) -> float:
+    return round(seconds * 1000, 1)

@@ -1,0 +1,209 @@
+"""The lines of a session file. docs/sessions.md describes them; fields are added, never changed."""
+
+import base64
+from datetime import UTC, datetime
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, field_validator
+
+from stormproxy import __version__
+from stormproxy.wire.messages import Headers
+
+FORMAT_VERSION = 1
+
+type Ended = Literal["complete", "cut", "reset", "abandoned", "open"]
+type AnswerEnded = Literal["answered", "declined", "crashed", "hung", "not_run"]
+
+
+def timestamp(moment: float | None = None) -> str:
+    when = datetime.now(UTC) if moment is None else datetime.fromtimestamp(moment, UTC)
+    return when.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
+
+class Message(Part):
+    headers: Headers = ()
+    body: str | None = None
+    body_base64: str | None = None
+    omitted: str | None = None
+    """Why the body is missing or incomplete."""
+
+    @field_validator("body_base64")
+    @classmethod
+    def _is_base64(cls, text: str | None) -> str | None:
+        base64.b64decode(text or "", validate=True)
+        return text
+
+    @property
+    def content(self) -> bytes:
+        if self.body_base64 is not None:
+            return base64.b64decode(self.body_base64)
+        return (self.body or "").encode(errors="backslashreplace")
+
+
+class RequestRecord(Message):
+    method: str
+    url: str
+    http_version: str = "HTTP/1.1"
+    credential: str | None = None
+    """Equal for two requests of one session whose secret headers were equal. It reveals nothing of them."""
+
+    @field_validator("url")
+    @classmethod
+    def _is_url(cls, url: str) -> str:
+        urlsplit(url)
+        return url
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc
+
+    @property
+    def path(self) -> str:
+        return urlsplit(self.url).path
+
+
+class ToolCallRecord(Part):
+    id: str
+    name: str
+    arguments: str
+
+
+class ReplyRecord(Part):
+    text: str = ""
+    tool_calls: tuple[ToolCallRecord, ...] = ()
+    finish: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    error: str | None = None
+
+
+class ResponseRecord(Message):
+    """Times are milliseconds from the request."""
+
+    status: int | None = None
+    head_ms: NonNegativeFloat | None = None
+    chunks: tuple[tuple[NonNegativeFloat, NonNegativeInt], ...] = ()
+    end: Ended
+    end_ms: NonNegativeFloat
+    reply: ReplyRecord | None = None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.status is not None and self.status < 400 and self.end == "complete"
+
+
+class FaultRecord(Part):
+    fault: str
+    rule: str
+    effect: str
+    params: dict[str, Any] = {}
+
+    @property
+    def spoils(self) -> bool:
+        """False for a fault that changes only when the bytes come."""
+        return self.fault not in ("latency", "slow_stream", "bandwidth", "stall", "hang")
+
+
+class SkippedFault(Part):
+    fault: str
+    rule: str
+    reason: str
+
+
+class ExchangeRecord(Part):
+    type: Literal["exchange"] = "exchange"
+    id: int
+    trial: str | None = None
+    time: str
+    at: float
+    """Seconds from the start of the trial or, outside one, of the session."""
+    backend: str
+    dialect: str
+    model: str | None = None
+    tool: str | None = None
+    source: Literal["backend", "fault", "recording", "proxy"]
+    faults: tuple[FaultRecord, ...] = ()
+    skipped: tuple[SkippedFault, ...] = ()
+    backend_error: str | None = None
+    proxy_error: str | None = None
+    request: RequestRecord
+    response: ResponseRecord
+    """What the agent was given."""
+    upstream: ResponseRecord | None = None
+    """What the backend sent, where a fault stood between them."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.request.method} {self.request.path}"
+
+    @property
+    def spoiled(self) -> bool:
+        """A fault kept the agent from the backend's whole reply."""
+        return any(fault.spoils or not self.response.succeeded for fault in self.faults)
+
+    @property
+    def ended_at(self) -> float:
+        return self.at + self.response.end_ms / 1000
+
+    @property
+    def result(self) -> str:
+        """What the agent got, in a few words."""
+        status, end = self.response.status, self.response.end
+        if end == "complete":
+            return str(status)
+        ending = {"abandoned": "the agent gave up", "open": "still open"}.get(end, end)
+        return f"{status or 'no response'}, {ending}"
+
+
+class SessionHeader(Part):
+    type: Literal["session"] = "session"
+    format: Literal["stormproxy"] = "stormproxy"
+    version: int = FORMAT_VERSION
+    stormproxy: str = __version__
+    time: str
+    seed: int
+    profiles: tuple[dict[str, Any], ...] = ()
+
+
+class PromptRecord(Part):
+    type: Literal["prompt"] = "prompt"
+    trial: str
+    text: str
+    golden: str
+    mutation: str | None = None
+
+
+class AnswerRecord(Part):
+    type: Literal["answer"] = "answer"
+    trial: str
+    text: str
+    ended: AnswerEnded
+    error: str | None = None
+    seconds: float
+
+
+class VerdictRecord(Part):
+    type: Literal["verdict"] = "verdict"
+    trial: str
+    outcome: str
+    evidence: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+type Record = SessionHeader | ExchangeRecord | PromptRecord | AnswerRecord | VerdictRecord
+
+RECORD_TYPES: dict[str, type[Record]] = {
+    "session": SessionHeader,
+    "exchange": ExchangeRecord,
+    "prompt": PromptRecord,
+    "answer": AnswerRecord,
+    "verdict": VerdictRecord,
+}

@@ -1,0 +1,1 @@
+"""The suite format: the agent, its golden prompts, and what must hold."""

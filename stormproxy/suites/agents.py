@@ -1,0 +1,135 @@
+"""How a suite describes its agent."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, ValidationInfo, model_validator
+
+from stormproxy.documents import Section, by_type, folder_of, one_of, problem_at
+from stormproxy.durations import Duration
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
+
+
+def _expand(text: str) -> str:
+    """An unset variable is left as it stands, and reported when the agent is about to be run."""
+    return _VARIABLE.sub(lambda found: os.environ.get(found[1] or found[2], found[0]), text)
+
+
+def _scalar(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def _words(value: object) -> object:
+    if isinstance(value, str):
+        return shlex.split(value)
+    # YAML reads a bare {port} as a mapping.
+    return (
+        ["{port}" if word == {"port": None} else _scalar(word) for word in value]
+        if isinstance(value, list)
+        else value
+    )
+
+
+def _milliseconds(value: object) -> object:
+    return f"{value}ms" if re.fullmatch(r"[\d.]+", str(value).strip()) else value
+
+
+def _url(text: str) -> str:
+    if "$" not in text:
+        try:
+            url = urlsplit(text.replace("{port}", "1"))
+            valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
+        except ValueError:
+            valid = False
+        if not valid:
+            raise ValueError("should be a URL, such as http://127.0.0.1:8000/invoke")
+    return text
+
+
+def _folder(path: Path, info: ValidationInfo) -> Path:
+    folder = folder_of(info) / path.expanduser()
+    if not folder.is_dir():
+        raise ValueError(f"there is no folder {folder}; paths are relative to the suite")
+    return folder
+
+
+Expanded = Annotated[str, BeforeValidator(_scalar), AfterValidator(_expand)]
+Url = Annotated[Expanded, AfterValidator(str.strip), AfterValidator(_url)]
+Command = Annotated[tuple[str, ...], BeforeValidator(_words), Field(min_length=1)]
+METHODS = ("get", "post", "put", "patch", "delete")
+
+
+class AgentSpec(Section):
+    type: str
+    timeout: Annotated[Duration, BeforeValidator(_milliseconds), Field(gt=0)] = 30.0
+    """How long an answer may take. A bare number is milliseconds."""
+    env: dict[str, Expanded] = Field(default_factory=dict)
+    """Variables for an agent that stormproxy starts. `${NAME}` is taken from the environment."""
+    cwd: Annotated[Path, AfterValidator(_folder)] = Field(default=Path(), validate_default=True)
+    """Where it runs. By default, beside the suite."""
+
+    @property
+    def is_ours_to_start(self) -> bool:
+        return True
+
+    @property
+    def can_have_copies(self) -> bool:
+        return self.is_ours_to_start
+
+    def unset_variables(self) -> list[str]:
+        fields = self.model_dump(include={"env", "headers", "query_params", "endpoint"})
+        return list(dict.fromkeys(re.findall(r"\$\{(\w+)\}", str(fields))))
+
+
+class CommandSpec(AgentSpec):
+    """A program that reads the prompt on standard input and writes the answer to standard output."""
+
+    command: Command
+    """The program and its arguments. No shell is involved."""
+
+
+class HttpSpec(AgentSpec):
+    """A server that takes the prompt in a request."""
+
+    endpoint: Url
+    """Its URL. With `start`, `{port}` stands for a free port."""
+    start: Command | None = None
+    """The command that starts it. Without one, it must be running already."""
+    start_timeout: Duration = 60.0
+    """How long it may take to open its port."""
+    method: Annotated[str, one_of("method", METHODS)] = "post"
+    headers: dict[str, Expanded] = Field(default_factory=dict)
+    query_params: dict[str, Expanded] = Field(default_factory=dict)
+    request_template: str | dict[str, Any] | None = None
+    """The body, with `{prompt}` where the prompt goes. By default `{"input": "{prompt}"}`."""
+    response_path: str | None = None
+    """Where the answer is in a JSON response, such as `$.choices[0].message.content`."""
+
+    @model_validator(mode="after")
+    def _port_is_told(self) -> "HttpSpec":
+        told = any("{port}" in word for word in (*(self.start or ()), *self.env.values()))
+        if "{port}" in self.endpoint and not (self.start and told):
+            raise problem_at(
+                "endpoint", "{port} needs a 'start' command that is given {port} too, or an 'env'"
+            )
+        if told and "{port}" not in self.endpoint:
+            raise problem_at("endpoint", "the agent is started on {port}, so write {port} in this URL too")
+        return self
+
+    @property
+    def is_ours_to_start(self) -> bool:
+        return self.start is not None
+
+    @property
+    def can_have_copies(self) -> bool:
+        return "{port}" in self.endpoint
+
+
+AGENTS: dict[str, type[AgentSpec]] = {"http": HttpSpec, "command": CommandSpec}
+
+AnyAgent = Annotated[SerializeAsAny[AgentSpec], by_type("agent type", AGENTS, default="http")]

@@ -1,0 +1,1 @@
+"""HTTP messages as plain data, with no sockets and no provider's JSON."""

@@ -1,0 +1,58 @@
+"""JSON from the wire, which may have any shape. Nothing here raises on a surprise."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+type Object = dict[str, Any]
+
+
+def parse(text: bytes | str) -> Any:
+    """The value, or None if the text is not JSON."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def serialise(value: Any, indent: int | None = None) -> bytes:
+    # A stream may split an emoji between deltas; the lone half goes back out as the escape it came in.
+    text = json.dumps(value, ensure_ascii=False, indent=indent, separators=None if indent else (",", ":"))
+    return text.encode(errors="backslashreplace")
+
+
+def dig(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def object_at(value: Any, *keys: str) -> Object:
+    found = dig(value, *keys)
+    return found if isinstance(found, dict) else {}
+
+
+def objects_at(value: Any, *keys: str) -> list[Object]:
+    found = dig(value, *keys)
+    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+
+
+def text_at(value: Any, *keys: str) -> str:
+    found = dig(value, *keys)
+    return found if isinstance(found, str) else ""
+
+
+def count_at(value: Any, *keys: str) -> int | None:
+    found = dig(value, *keys)
+    return found if type(found) is int and found >= 0 else None
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    """Every string at any depth, keys aside."""
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            yield item
+        elif isinstance(item, dict | list):
+            pending += reversed(item.values() if isinstance(item, dict) else item)
