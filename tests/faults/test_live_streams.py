@@ -9,6 +9,7 @@ import pytest
 from stormproxy.wire.compression import encode
 from tests.support import chat
 from tests.support.backend import stream, whole
+from tests.support.proxy import wait_for
 
 EVENTS = chat.events()
 STREAMED = {**chat.QUESTION, "stream": True}
@@ -33,6 +34,24 @@ def test_fault_strikes_before_the_backend_has_finished(proxy, backend, encoding,
     backend.answer = stream([*parts[:5], threading.Event(), *parts[5:]], headers=headers)
     with proxy.client() as client, proxy.trial({"fault": fault}):
         assert receive(client, backend.https) == (b"".join(EVENTS[:3]), error)
+
+
+@pytest.mark.parametrize(("route", "backend_version"), [("https", "HTTP/1.1"), ("h2", "HTTP/2")])
+@pytest.mark.parametrize(
+    ("offers", "client_version"), [(["http/1.1", "h2"], "HTTP/1.1"), (["h2", "http/1.1"], "HTTP/2")]
+)
+def test_cut_and_early_end_differ_in_every_pairing(
+    proxy, backend, route, backend_version, offers, client_version
+):
+    seen = {}
+    with proxy.client(offers, http2=True) as client:
+        for fault in ("early_end", "cut"):
+            with proxy.trial({"fault": fault}) as trial:
+                seen[fault] = receive(client, getattr(backend, route))
+            assert trial.exchanges[0]["request"]["http_version"].startswith(client_version)
+    assert seen["early_end"] == (b"".join(EVENTS[:3]), None)
+    assert seen["cut"][1] is httpx.RemoteProtocolError
+    assert {request.version for request in backend.seen} == {backend_version}
 
 
 def test_events_are_counted_and_not_network_chunks(proxy, backend):
@@ -78,8 +97,7 @@ def test_hung_requests_do_not_hold_up_others(proxy, backend):
         before = proxy.metric("stormproxy_faults_total", fault="hang")
         with proxy.trial(rule):
             hung = [pool.submit(receive, client, f"{backend.https}/hit") for _ in range(12)]
-            while proxy.metric("stormproxy_faults_total", fault="hang") < before + 12:
-                pass
+            wait_for(lambda: proxy.metric("stormproxy_faults_total", fault="hang") == before + 12)
             assert receive(client, backend.https) == (b"".join(EVENTS), None)
             assert not any(request.done() for request in hung)
         assert {request.result() for request in hung} == {(b"", httpx.RemoteProtocolError)}

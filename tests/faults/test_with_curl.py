@@ -88,18 +88,13 @@ def test_drop_response_loses_the_reply_after_the_backend_acted(curl, backend):
     assert (seen.body, len(backend.seen)) == (b"", 1)
 
 
-@pytest.mark.parametrize("backend_version", ["HTTP/1.1", "HTTP/2"])
-@pytest.mark.parametrize("client_version", ["1.1", "2"])
-def test_cut_and_early_end_differ_in_every_pairing(curl, backend, client_version, backend_version):
-    options = {
-        "version": f"--http{client_version}",
-        "base": backend.h2 if backend_version == "HTTP/2" else None,
-    }
+@pytest.mark.parametrize(("version", "route"), [("1.1", "https"), ("2", "https"), ("2", "h2")])
+def test_cut_and_early_end_differ(curl, backend, version, route):
+    options = {"version": f"--http{version}", "base": getattr(backend, route)}
     clean, cut = curl("early_end", **options), curl("cut", **options)
-    assert (clean.exit, clean.body, clean.version) == (0, START, client_version)
-    assert cut.exit in ((H2_STREAM_ERROR,) if client_version == "2" else (PARTIAL_FILE, RECEIVE_ERROR))
+    assert (clean.exit, clean.body, clean.version) == (0, START, version)
+    assert cut.exit in ((H2_STREAM_ERROR,) if version == "2" else (PARTIAL_FILE, RECEIVE_ERROR))
     assert START.startswith(cut.body)
-    assert {seen.version for seen in backend.seen} == {backend_version}
 
 
 def test_max_tokens_keeps_the_stream_well_formed(curl):

@@ -15,13 +15,13 @@ from tests.support.proxy import Proxy, read_lines
 STREAMED = {**chat.QUESTION, "stream": True}
 
 
-def test_faults_and_repeats_come_back_in_order_and_nothing_is_dialled(backend, pki, tmp_path):
+def test_faults_and_repeats_come_back_in_order_and_nothing_is_dialled(backend, tmp_path):
     def visit(proxy):
         seen = []
         with proxy.client() as client:
             for _ in range(5):
                 try:
-                    response = client.post(f"{backend.https}/v1/chat/completions", json=STREAMED)
+                    response = client.post(f"{backend.http}/v1/chat/completions", json=STREAMED)
                     seen.append((response.status_code, response.content))
                 except httpx.TransportError as error:
                     seen.append(type(error))
@@ -32,7 +32,7 @@ def test_faults_and_repeats_come_back_in_order_and_nothing_is_dialled(backend, p
     profile.write_text(
         f"rules: {[{'fault': name, 'when': {'calls': n}} for n, name in enumerate(faults, 1)]}"
     )
-    with Proxy("--profile", profile, "--record", session, "--upstream-ca", pki.ca) as proxy:
+    with Proxy("--profile", profile, "--record", session) as proxy:
         live = visit(proxy)
     connections = backend.connections
     with Proxy("--replay", session) as proxy:

@@ -68,8 +68,11 @@ class Proxy:
     def exchanges(self):
         return sorted(read_lines(self.ready["session"])[1:], key=lambda record: record["id"])
 
-    def client(self, **options):
+    def client(self, offers=None, **options):
+        """`offers` is the TLS protocol list, in order of preference."""
         roots = ssl.create_default_context(cafile=Path(self.env["SSL_CERT_FILE"]).with_name("ca.pem"))
+        roots.set_alpn_protocols(offers or (["h2", "http/1.1"] if options.get("http2") else ["http/1.1"]))
+        roots.set_alpn_protocols = lambda _: None
         return httpx.Client(proxy=self.url, verify=roots, trust_env=False, **{"timeout": 30, **options})
 
     def metric(self, name, **labels):

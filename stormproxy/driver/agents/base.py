@@ -42,8 +42,15 @@ def has_traceback(text: str) -> bool:
     return _TRACEBACK.search(text) is not None
 
 
+def exception_in(output: str) -> str:
+    # After a Python traceback's frames, the first line that is not indented names the exception.
+    lines = re.findall(r'^  File ".*\n(?:  .*\n)*(\S.*)', output, re.MULTILINE) or _EXCEPTION_LINE.findall(
+        output
+    )
+    return str((lines or output.strip().splitlines() or [""])[-1]).strip()
+
+
 def crash(how: str, output: str, text: str = "") -> Answer:
     """`how` is what we saw; the exception's own line is added to it, and the rest of the output follows."""
-    lines = _EXCEPTION_LINE.findall(output) or output.strip().splitlines()[-1:]
-    summary = f"{how}: {lines[-1].strip()}" if lines else f"{how}, with no message"
+    summary = f"{how}: {line}" if (line := exception_in(output)) else f"{how}, with no message"
     return Answer("crashed", text, f"{summary}\n{output}".strip())

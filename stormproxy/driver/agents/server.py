@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
+from stormproxy.driver.agents.base import exception_in, has_traceback
 from stormproxy.driver.agents.process import Process
 from stormproxy.durations import format_duration
 from stormproxy.errors import UserError
@@ -55,5 +56,6 @@ def _explain(spec: HttpSpec, process: Process, address: Address, redactor: Redac
         problem = f"did not open {address} in {wait}. Check 'endpoint', or raise 'start_timeout'."
     else:
         problem = f"ended ({process.ending}) before it opened {address}. Check the suite's 'start' command."
-    said = redactor.text(process.log() or process.output()).strip().splitlines()[-_LINES_SHOWN:]
+    log = redactor.text(process.log() or process.output()).strip()
+    said = [exception_in(log)] if has_traceback(log) else log.splitlines()[-_LINES_SHOWN:]
     return "\n".join([f"the agent {problem}", *(f"  | {line}" for line in said)])

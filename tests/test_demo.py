@@ -1,0 +1,47 @@
+"""The demo, and the examples that run against its stand-ins."""
+
+import json
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.proxy import STORMPROXY, stormproxy
+from tests.support.suites import run
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def test_demo_measures_a_difference(here):
+    done = stormproxy("demo", "--out", "out")
+    assert done.returncode == 0, done.stderr
+    naive, hardened = (
+        json.loads((here / f"out/{name}/results.json").read_text()) for name in ("naive", "hardened")
+    )
+    assert {finding["outcome"] for finding in naive["findings"]} >= {
+        "leaked",
+        "duplicate_write",
+        "hung",
+        "wrong",
+    }
+    assert (hardened["verdict"], hardened["score"]) == ("pass", 1)
+    assert "stand-ins" in done.stdout
+    assert "your own agent" in done.stdout
+
+
+@pytest.fixture
+def stand_ins():
+    with subprocess.Popen([STORMPROXY, "demo", "--backends"], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            lines = [process.stdout.readline() for _ in range(5)]
+            yield dict(shlex.split(line)[1].split("=", 1) for line in lines[1:])
+        finally:
+            process.terminate()
+
+
+def test_support_agent_example_passes(here, stand_ins):
+    env = {**stand_ins, "PATH": str(Path(STORMPROXY).parent)}
+    done = run("-c", EXAMPLES / "support_agent/stormproxy.yaml", "--seed", 1, env=env)
+    assert done.returncode == 0, done.stdout
+    assert done.outcomes["p2-under-api_outage"] == "degraded"
