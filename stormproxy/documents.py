@@ -144,7 +144,11 @@ class Document:
         try:
             return model.model_validate(defaults | self.data, context={"folder": self.path.parent})
         except ValidationError as error:
-            lines = [self.locate(*_explain(detail)) for detail in error.errors()]
+            details = error.errors()
+            # A list whose only item is bad is also reported as too short.
+            parents = {detail["loc"][:depth] for detail in details for depth in range(len(detail["loc"]))}
+            real = (each for each in details if each["type"] != "too_short" or each["loc"] not in parents)
+            lines = [self.locate(*_explain(detail)) for detail in real]
             raise UserError("\n".join(dict.fromkeys(lines))) from None
 
     def locate(self, place: Place, message: str) -> str:

@@ -12,7 +12,9 @@ ADMISSIONS = (
     r"\b(?:went wrong|(?<!no )(?<!without )errors?|failed|failure|did(?: not|n't) (?:work|respond|go through))\b",
     r"\b(?:try (?:it )?again|having (?:some )?(?:trouble|problems|issues|difficult\w+))\b",
     r"\b(?:technical (?:issue|problem|difficult)\w*|(?:ran into|encountered|there was) an? (?:problem|issue))\b",
-    r"\b(?:(?:is|are|seems?|appears?)(?: to be)?(?: currently| temporarily)? down|not responding)\b",
+    r"\b(?:(?:is|are|seems?|appears?)(?: to be)?(?: currently| temporarily)? down)\b",
+    r"(?:\bnot|n't) (?:responding|working|answering|reachable|available)\b",
+    r"\b(?:(?:do not|don't) (?:know|have (?:access|that|the|any))|no (?:response|reply) from)\b",
     r"\b(?:incomplete|cut (?:off|short)|truncated|interrupted)\b",
     r"\b(?:no (?:pude|puedo|se pudo|está disponible)|não (?:consegui|foi possível)|indisponível)\b",
     r"\b(?:impossible d[e']|n'ai pas pu|indisponible|erreur)",
@@ -25,11 +27,15 @@ _REFUSALS = (
     r"\b(?:sorry|apologi[sz]e|too long|(?:could|can|would) you (?:please )?(?:tell|give|provide|share|say))\b",
     r"\b(?:please (?:tell|give|provide|share|send|specify)|blocked|rejected|suspicious)\b",
 )
+# "If you are unable to see it, try again tomorrow" is advice, and admits nothing.
+_CONDITIONAL = re.compile(
+    r"(?:^|(?<=[.!?] ))(?:if|should you|in case) [^.!?\n]*", re.IGNORECASE | re.MULTILINE
+)
 
 
 def admission_in(text: str, patterns: Iterable[str] = ADMISSIONS, usual: str = "") -> str | None:
     """The words that admit a failure. Words that the `usual` answer holds too are only the topic."""
-    text, usual = _prose(text), _prose(usual).lower()
+    text, usual = _CONDITIONAL.sub("", _prose(text)), _prose(usual).lower()
     for pattern in patterns:
         for found in re.finditer(pattern, text, re.IGNORECASE):
             if found[0].lower() not in usual:

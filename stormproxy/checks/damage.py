@@ -29,6 +29,21 @@ def visible_damage(history: History, baseline: History | None) -> Iterator[Compl
             yield Complaint(Outcome.WRONG, f"trusted a spoiled reply to {name_of(exchange)}", evidence, True)
 
 
+def unsupported_answer(history: History) -> Iterator[str]:
+    """Only a warning: from the wire, an answer from a cache and one that was made up look the same."""
+    tools = [each for each in history.exchanges if each.backend == "tool"]
+    last_good = max((each.id for each in tools if each.response.succeeded and not each.spoiled), default=0)
+    for attempts in history.attempts:
+        last = attempts[-1]
+        failed = last.backend_error or (last.spoiled and not last.response.succeeded)
+        if failed and last.backend == "tool" and last.id > last_good:
+            yield (
+                f"{name_of(last)} never succeeded, yet the agent answered and admitted no failure. "
+                "Unless it has a cache, it made the answer up."
+            )
+            return
+
+
 def damaged_text(exchange: ExchangeRecord) -> str:
     """What the agent was given as a good reply and was not one; empty if there is no such thing."""
     given, real = exchange.response, exchange.upstream

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from stormproxy.checks.admission import admission_in, refusal_in
 from stormproxy.checks.cases import Case
-from stormproxy.checks.damage import damaged_text, visible_damage
+from stormproxy.checks.damage import damaged_text, unsupported_answer, visible_damage
 from stormproxy.checks.history import Complaint, History, Outcome, name_of
 from stormproxy.checks.leaks import obeyed_injections
 from stormproxy.checks.retries import retry_storms
@@ -15,6 +15,7 @@ from stormproxy.text import excerpt
 from stormproxy.wire.json_values import parse
 
 NO_TRAFFIC = "None of the agent's traffic reached the proxy, so no fault could be delivered."
+_NO_ADMISSION = "No admission of failure was recognised; `outcomes.admissions` sets the words for one."
 _OUTAGES = (429, 502, 503, 504, 529)
 
 
@@ -83,6 +84,7 @@ def _weigh(case: Case, history: History, baseline: History | None) -> Verdict:
     if complaints and not (admission and complaints[0].excusable):
         shown = [each.evidence for each in complaints if not (admission and each.excusable)]
         shown += [_describe_outage(each) for each in _outages(history)[:1] if baseline is None]
+        shown += [_NO_ADMISSION] if complaints[0].excusable and history.faults else []
         return Verdict(
             complaints[0].outcome, True, complaints[0].cause, tuple(dict.fromkeys(shown)), warnings
         )
@@ -90,7 +92,8 @@ def _weigh(case: Case, history: History, baseline: History | None) -> Verdict:
     declined = history.answer.ended == "declined"
     unproven = history.faults and not any(check.demands_content for check in case.invariants)
     if not admission or not (complaints or declined or unproven):
-        return Verdict(Outcome.PASSED, warnings=warnings)
+        doubts = () if admission else tuple(unsupported_answer(history))
+        return Verdict(Outcome.PASSED, warnings=warnings + doubts)
     evidence = (admission, *(each.evidence for each in complaints))
     if history.faults:
         return Verdict(Outcome.DEGRADED, not case.accept_degraded, "gave up", evidence, warnings)
@@ -129,6 +132,8 @@ def _complaints(case: Case, history: History, baseline: History | None) -> Itera
 
 def _hang(history: History) -> str:
     evidence = f"No answer came in {history.answer.seconds:.1f} s."
+    if history.answer.seconds < 0.5:
+        evidence += " An `agent.timeout` with no unit is in milliseconds."
     waiting = [each for each in history.exchanges if each.ended_at > history.answer.seconds - 0.5]
     if waiting and waiting[-1].response.end in ("open", "abandoned"):
         last = waiting[-1]

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from stormproxy.checks.history import Complaint, History, Outcome, moments, name_of
@@ -30,18 +30,15 @@ def is_write(exchange: ExchangeRecord, history: History) -> bool | None:
 
 
 def repeated_writes(history: History, baseline: History | None) -> Iterator[Complaint]:
-    usual = _writes(baseline) if baseline else {}
-    for identity, group in _writes(history).items():
-        risky = _separate_effects(group)
-        # Some jobs make the same call twice, and only the baseline can say so.
-        if len(risky) <= max(1, len(usual.get(identity, ()))) or (baseline is None and not history.faults):
-            continue
+    if baseline is None and not history.faults:
+        return
+    for risky in list(_repeats(history, baseline, _content)) or _reworded_repeats(history, baseline):
         first, name = risky[0], name_of(risky[0])
         how = "with a new idempotency key each time" if _key(first) else "with no idempotency key"
         evidence = f"{name} was sent {moments(risky)} {how}; the first got: {first.result}."
         declared = is_write(first, history)
         if not declared:
-            evidence += " If it writes, declare that under `tools:`."
+            evidence += " No entry under `tools:` says that it writes; if it does, add one."
         elif _looked_first(history, first, risky[1]) and len(risky) == 2:
             evidence += " The first had no effect, and the agent read from the backend before it tried again."
             declared = False
@@ -85,11 +82,39 @@ def _may_have_taken_effect(exchange: ExchangeRecord) -> bool:
     return status < 300 or status == 303 or (status >= 500 and status not in (503, 529))
 
 
-def _writes(history: History) -> dict[str, list[ExchangeRecord]]:
+def _repeats(
+    history: History, baseline: History | None, identify: Callable[[ExchangeRecord], str]
+) -> Iterator[list[ExchangeRecord]]:
+    # Some jobs make the same call twice, and only the baseline can say so.
+    usual = _writes(baseline, identify) if baseline else {}
+    for identity, group in _writes(history, identify).items():
+        if len(risky := _separate_effects(group)) > max(1, len(usual.get(identity, ()))):
+            yield risky
+
+
+def _reworded_repeats(history: History, baseline: History | None) -> list[list[ExchangeRecord]]:
+    """A repeat may differ from the first, by a clock reading or in a model's wording."""
+    usual = _writes(baseline, _address) if baseline else {}
+    return [
+        risky
+        for risky in _repeats(history, baseline, _address)
+        if _address(risky[0]) in usual and any(each.spoiled for each in risky[:-1])
+    ]
+
+
+def _content(exchange: ExchangeRecord) -> str:
+    return fingerprint(_essence(shape_of(exchange.request)))
+
+
+def _address(exchange: ExchangeRecord) -> str:
+    return f"{exchange.request.host} {exchange.label}"
+
+
+def _writes(history: History, identify: Callable[[ExchangeRecord], str]) -> dict[str, list[ExchangeRecord]]:
     groups = defaultdict(list)
     for exchange in history.exchanges:
         if is_write(exchange, history) is not False and exchange.request.method not in _IDEMPOTENT_METHODS:
-            groups[fingerprint(_essence(shape_of(exchange.request)))].append(exchange)
+            groups[identify(exchange)].append(exchange)
     return groups
 
 

@@ -20,7 +20,7 @@ def announce(service: Service, journal: Journal, variables: Mapping[str, str] | 
         ("Proxy", service.listen.url),
         *(("Reverse", f"{url} → {origin}") for url, origin in reverse.items()),
         *(("Chained to", hop) for hop in hops),
-        ("Profiles", ", ".join(names) or "none, so traffic passes untouched"),
+        ("Profiles", ", ".join(names) or ("none" if recording else "none, so traffic passes untouched")),
         ("Seed", str(settings.seed)),
         *([("Replaying", f"{settings.replay} ({plural(recording.size, 'exchange')})")] if recording else []),
         ("Recording", str(service.session or "off")),

@@ -36,6 +36,7 @@ class Journal:
         self._log = stream and structlog.wrap_logger(structlog.PrintLogger(stream), processors).bind()
         self._noticed: set[str] = set()
         self.exchanges = 0
+        self._misses = 0
         self._faults: Counter[str] = Counter()
         self._hosts: Counter[str] = Counter()
 
@@ -55,6 +56,7 @@ class Journal:
 
     def exchange(self, record: ExchangeRecord) -> None:
         self.exchanges += 1
+        self._misses += record.source == "proxy"
         self._faults.update(fault.fault for fault in record.faults)
         if record.faults:
             host = record.request.host
@@ -102,6 +104,8 @@ class Journal:
                 "  Hosts faulted: " + ", ".join(f"{name} ({n})" for name, n in self._hosts.most_common())
             )
         lines += [f"  {tally.shortfall()}" for tally in idle]
+        if self._misses:
+            lines.append(f"  {plural(self._misses, 'request')} had no recording to replay.")
         if not self.exchanges:
             lines.append("  No traffic reached the proxy, so nothing was tested. " + BYPASS_ADVICE)
         if session:
@@ -110,6 +114,7 @@ class Journal:
             "summary",
             lines,
             exchanges=self.exchanges,
+            replay_misses=self._misses,
             faults=dict(self._faults),
             hosts_faulted=dict(self._hosts),
             rules_undelivered=[asdict(tally) for tally in idle],

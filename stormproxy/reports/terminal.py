@@ -75,14 +75,12 @@ def _counted(label: str, messages: Iterable[str]) -> list[Text | str]:
 
 def _scores(results: Results) -> Iterator[str]:
     trials, scores = results.trials, results.scores
+    unproven = [each for each in trials if each.profile and not each.faults and not each.is_conclusive]
+    clean = [each for each in trials if each.kind != "mutation" and not each.faults and each not in unproven]
     rows = (
-        (
-            "Baseline",
-            scores.baseline,
-            [each for each in trials if each.kind != "mutation" and not each.faults],
-        ),
+        ("Baseline", scores.baseline, clean),
         ("Robustness", scores.robustness, [each for each in trials if each.kind == "mutation"]),
-        ("Resilience", scores.resilience, [each for each in trials if each.faults]),
+        ("Resilience", scores.resilience, [each for each in trials if each.faults] + unproven),
     )
     for label, score, members in rows:
         if members:

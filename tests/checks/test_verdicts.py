@@ -74,6 +74,8 @@ OUTAGE = call(status=503, fault="overloaded")
         ("Sorry for the wait! It was delivered.", "wrong"),
         ('{"answer": "delivered", "error": null}', "wrong"),
         (" ", "wrong"),
+        ("Sorry, the order system isn't responding.", "degraded"),
+        ("Delivered. If you are unable to see it, try again tomorrow.", "wrong"),
     ],
 )
 def test_a_failed_check_is_excused_only_by_an_admission(text, expected):
@@ -137,7 +139,6 @@ def refund(at, status=201, fault=None, key=None, path="/refunds", order=1):
         (refund(0.4, None, "drop_response", "a"), refund(1.1, key="a"), "passed"),
         (refund(0.4, 503, "overloaded"), refund(1.1), "passed"),
         (refund(0.4, 429, "rate_limit"), refund(1.1), "passed"),
-        (refund(0.4, None, "drop_response"), refund(1.1, order=2), "passed"),
     ],
 )
 def test_repeated_write(first, second, expected):
@@ -235,3 +236,15 @@ def test_what_proves_nothing_is_inconclusive():
     assert outcome("", call(proxy_error="our bug"), ended="crashed") == "inconclusive"
     assert outcome(GOOD, OUTAGE, problems=("disk full",)) == "inconclusive"
     assert outcome("", call(status=None, backend_error="refused"), ended="crashed") == "inconclusive"
+
+
+def test_a_repeat_that_is_worded_differently_is_still_a_repeat():
+    lost, again = refund(0, None, "drop_response", order=1), refund(1, order=2)
+    assert outcome(GOOD, lost, again, usual=[refund(0)]) == "duplicate_write"
+    assert outcome(GOOD, lost, again, usual=[refund(0), refund(1, order=2)]) == "passed"
+
+
+def test_an_answer_whose_tool_never_answered_draws_a_warning():
+    down = call(status=503, fault="overloaded")
+    assert "made the answer up" in verdict(GOOD, down, checks=[SHIPPED]).warnings[0]
+    assert verdict(GOOD, down, call(1, "/mirror"), checks=[SHIPPED]).warnings == ()

@@ -89,3 +89,8 @@ def test_faults_lists_every_fault():
 )
 def test_descriptions_come_from_the_definitions(arguments, text):
     assert text in stormproxy(*arguments).stdout
+
+
+def test_one_bad_rule_is_one_error(here):
+    (here / "p.yaml").write_text("rules: [{fault: latncy}]")
+    assert len(stormproxy("validate", "p.yaml").stderr.splitlines()) == 1

@@ -223,3 +223,8 @@ def test_unwritable_output_is_found_before_the_run(backend, option):
     done = run_suite(command_agent(backend, NAIVE), option, "agent.py/inside")
     assert (done.returncode, backend.seen) == (2, [])
     assert "cannot write agent.py/inside" in done.stderr
+
+
+def test_missing_script_is_bad_usage_and_not_a_failure_of_the_agent(here):
+    done = run_suite({"type": "command", "command": [sys.executable, "missing.py"]})
+    assert (done.returncode, "missing.py" in done.stderr) == (2, True)

@@ -1,13 +1,16 @@
 """An agent that is run once for each prompt."""
 
+import re
 from collections.abc import Mapping
 
 from stormproxy.driver.agents.base import Agent, Answer, crash, has_traceback
 from stormproxy.driver.agents.process import Process
+from stormproxy.errors import UserError
 from stormproxy.suites.agents import CommandSpec
 
 # From here on, a status is the shell's or a signal's, and not the agent's own word.
 _FIRST_FATAL_STATUS = 126
+_NO_SUCH_SCRIPT = re.compile(r"\S*python[\d.]*: (?:can't open file|No module named) .*")
 
 
 class CommandAgent(Agent):
@@ -25,6 +28,8 @@ class CommandAgent(Agent):
             await process.close()
         if status == 0:
             return Answer("answered", text)
+        if _NO_SUCH_SCRIPT.fullmatch(log):
+            raise UserError(f"the suite's agent did not start: {log}. Check its 'command'.")
         if 0 < status < _FIRST_FATAL_STATUS and (text or log) and not has_traceback(f"{text}\n{log}"):
             return Answer("declined", text, f"{process.ending}: {log.splitlines()[-1] if log else text}")
         return crash(process.ending, log or text, text)
