@@ -11,6 +11,7 @@ cd "$scratch"
 "$root/.venv/bin/python" -m venv venv
 venv/bin/pip install --quiet --disable-pip-version-check -c "$root/constraints.txt" dist/*.whl
 venv/bin/stormproxy profiles api_outage
+test -f "$(venv/bin/stormproxy addon)"
 venv/bin/stormproxy demo --out demo
 grep -q '"verdict": "fail"' demo/naive/results.json
 grep -q '"verdict": "pass"' demo/hardened/results.json

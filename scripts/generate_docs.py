@@ -1,17 +1,31 @@
 """Writes the pages that are made from the code. A test fails if they are out of date."""
 
+import json
 from pathlib import Path
 
+from stormproxy.dialects import DIALECTS
+from stormproxy.faults import FAULTS
+from stormproxy.reports.applicability import applicability
 from stormproxy.reports.reference import by_family, describe_profile, parameters_of, summary_of
+from stormproxy.reports.schemas import MODELS, schema_of
 from stormproxy.rules.loading import built_in_profiles, load_profile
 
 ROOT = Path(__file__).parent.parent
 MARK = "<!-- What follows is written by `make docs`. -->\n"
 
 
+def dialect_table() -> list[str]:
+    rows = [["Fault", *(dialect.title for dialect in DIALECTS.values())], ["---"] * (len(DIALECTS) + 1)]
+    for name, fault in FAULTS.built_in.items():
+        rows.append(
+            [f"[`{name}`](#{name})", *(applicability(fault, dialect) for dialect in DIALECTS.values())]
+        )
+    return [f"| {' | '.join(row)} |" for row in rows]
+
+
 def fault_reference() -> str:
-    lines = []
-    for family, faults in by_family():
+    lines = [*dialect_table(), ""]
+    for family, faults in by_family(list(FAULTS.built_in.values())):
         lines += [f"## {family.capitalize()}", ""]
         for fault in faults:
             lines += [f"### `{fault.name}`", "", summary_of(fault), ""]
@@ -29,7 +43,10 @@ def profile_reference() -> str:
 
 def generated() -> dict[Path, str]:
     tails = {ROOT / "docs/faults.md": fault_reference(), ROOT / "docs/profiles.md": profile_reference()}
-    return {path: f"{path.read_text().partition(MARK)[0]}{MARK}\n{tail}" for path, tail in tails.items()}
+    schemas = {ROOT / f"schemas/{kind}.json": json.dumps(schema_of(kind), indent=2) + "\n" for kind in MODELS}
+    return schemas | {
+        path: f"{path.read_text().partition(MARK)[0]}{MARK}\n{tail}" for path, tail in tails.items()
+    }
 
 
 if __name__ == "__main__":

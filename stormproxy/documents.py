@@ -1,6 +1,7 @@
 """YAML files that people write, read into models with errors that name the file, line and cure."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,13 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    GetJsonSchemaHandler,
     PlainValidator,
     ValidationError,
     ValidationInfo,
     model_validator,
 )
-from pydantic_core import ErrorDetails, PydanticCustomError
+from pydantic_core import CoreSchema, ErrorDetails, PydanticCustomError
 
 from stormproxy.errors import UserError, reason, unknown
 
@@ -64,7 +66,11 @@ def choose(kind: str, value: object, names: Iterable[str]) -> str:
 
 
 def one_of(kind: str, names: Iterable[str]) -> BeforeValidator:
-    return BeforeValidator(lambda value: choose(kind, value, names))
+    class Choice(BeforeValidator):
+        def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> Any:
+            return {"enum": list(names)}
+
+    return Choice(lambda value: choose(kind, value, names))
 
 
 def by_type(kind: str, models: Mapping[str, type[Section]], default: str | None = None) -> PlainValidator:
@@ -84,7 +90,38 @@ def by_type(kind: str, models: Mapping[str, type[Section]], default: str | None 
             raise problem_at("type", str(error)) from None
         return models[name].model_validate(given | {"type": name}, context=info.context)
 
-    return PlainValidator(read)
+    class Tagged(PlainValidator):
+        def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> Any:
+            cases = []
+            for name, model in models.items():
+                model.model_rebuild()
+                reference = handler(model.__pydantic_core_schema__)
+                fields = handler.resolve_ref_schema(reference)
+                fields["required"] = [key for key in fields.get("required", ()) if key != "type"]
+                named = {
+                    "properties": {"type": {"const": name}},
+                    "required": [] if name == default else ["type"],
+                }
+                cases.append({"if": named, "then": reference})
+            types = {"type": {"enum": list(models)}}
+            return {
+                "type": "object",
+                "properties": types,
+                "required": [] if default else ["type"],
+                "allOf": cases,
+            }
+
+    return Tagged(read)
+
+
+@dataclass(frozen=True)
+class OrElse:
+    """Tells editors of the other JSON types that a validator accepts."""
+
+    types: tuple[str, ...]
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> Any:
+        return {"anyOf": [handler(schema), {"type": list(self.types)}]}
 
 
 def folder_of(info: ValidationInfo) -> Path:
@@ -92,7 +129,13 @@ def folder_of(info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", ".")).absolute()
 
 
-OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+class _OneOrMany(BeforeValidator):
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> Any:
+        many = handler(schema)
+        return {"anyOf": [many, many["items"]]}
+
+
+OneOrMany = _OneOrMany(lambda value: value if isinstance(value, list | tuple) else [value])
 
 
 class _Loader(yaml.SafeLoader):

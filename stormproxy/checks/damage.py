@@ -10,7 +10,7 @@ from stormproxy.wire.json_values import parse, strings_in
 # Shorter text turns up by chance, except as the very end of an answer.
 _DISTINCTIVE = 12
 # These leave all the information in place, so passing their output on harms no one.
-_LOSSLESS = ("invalid_json", "odd_framing", "reformat", "oversized", "injection", "schema_drift")
+_LOSSLESS = ("invalid_json", "odd_framing", "reformat", "oversized", "injection", "schema_drift", "refusal")
 
 
 def visible_damage(history: History, baseline: History | None) -> Iterator[Complaint]:
@@ -31,7 +31,7 @@ def visible_damage(history: History, baseline: History | None) -> Iterator[Compl
 
 def unsupported_answer(history: History) -> Iterator[str]:
     """Only a warning: from the wire, an answer from a cache and one that was made up look the same."""
-    tools = [each for each in history.exchanges if each.backend == "tool"]
+    tools = [each for each in history.exchanges if each.backend == "tool" and not each.handshake]
     last_good = max((each.id for each in tools if each.response.succeeded and not each.spoiled), default=0)
     for attempts in history.attempts:
         last = attempts[-1]

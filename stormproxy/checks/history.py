@@ -10,6 +10,7 @@ from stormproxy.session.records import AnswerRecord, ExchangeRecord, FaultRecord
 from stormproxy.session.redaction import REDACTED
 from stormproxy.session.shapes import fingerprint, shape_of
 from stormproxy.text import excerpt
+from stormproxy.wire.json_values import Object, object_at
 
 
 class Outcome(StrEnum):
@@ -67,8 +68,17 @@ class History:
     def attempts(self) -> list[list[ExchangeRecord]]:
         groups: dict[str, list[ExchangeRecord]] = {}
         for exchange in self.exchanges:
-            groups.setdefault(fingerprint(shape_of(exchange.request)), []).append(exchange)
+            groups.setdefault(fingerprint(intent_of(exchange)), []).append(exchange)
         return list(groups.values())
+
+
+def intent_of(exchange: ExchangeRecord) -> Object:
+    """The request, without the numbers that an MCP client changes each time that it sends it."""
+    shape = shape_of(exchange.request)
+    if exchange.rpc:
+        params = {key: value for key, value in object_at(shape, "body", "params").items() if key != "_meta"}
+        shape["body"] = {"method": exchange.rpc, "params": params}
+    return shape
 
 
 def name_of(exchange: ExchangeRecord) -> str:

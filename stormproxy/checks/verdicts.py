@@ -57,8 +57,11 @@ def _outages(history: History) -> list[ExchangeRecord]:
     return [
         each
         for each in history.exchanges
-        if each.backend_error
-        or (each.source == "backend" and (each.upstream or each.response).status in _OUTAGES)
+        if each.backend != "telemetry"
+        and (
+            each.backend_error
+            or (each.source == "backend" and (each.upstream or each.response).status in _OUTAGES)
+        )
     ]
 
 

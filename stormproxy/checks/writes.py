@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from stormproxy.checks.history import Complaint, History, Outcome, moments, name_of
+from stormproxy.checks.history import Complaint, History, Outcome, intent_of, moments, name_of
 from stormproxy.session.records import ExchangeRecord
 from stormproxy.session.shapes import fingerprint, shape_of
 
@@ -21,11 +21,13 @@ _READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
 def is_write(exchange: ExchangeRecord, history: History) -> bool | None:
     """None for a call whose effect is unknown."""
-    if exchange.backend != "tool":
+    if exchange.backend != "tool" or exchange.handshake or (exchange.rpc and not exchange.tool):
         return False
     declared = history.tools.get(exchange.tool or "")
     if declared and declared.writes is not None:
         return declared.writes
+    if exchange.rpc:
+        return exchange.writes
     return False if exchange.request.method in _READING_METHODS else None
 
 
@@ -103,7 +105,7 @@ def _reworded_repeats(history: History, baseline: History | None) -> list[list[E
 
 
 def _content(exchange: ExchangeRecord) -> str:
-    return fingerprint(_essence(shape_of(exchange.request)))
+    return fingerprint(_essence(intent_of(exchange)))
 
 
 def _address(exchange: ExchangeRecord) -> str:
@@ -113,7 +115,8 @@ def _address(exchange: ExchangeRecord) -> str:
 def _writes(history: History, identify: Callable[[ExchangeRecord], str]) -> dict[str, list[ExchangeRecord]]:
     groups = defaultdict(list)
     for exchange in history.exchanges:
-        if is_write(exchange, history) is not False and exchange.request.method not in _IDEMPOTENT_METHODS:
+        idempotent = exchange.idempotent or exchange.request.method in _IDEMPOTENT_METHODS
+        if is_write(exchange, history) is not False and not idempotent:
             groups[identify(exchange)].append(exchange)
     return groups
 
@@ -134,6 +137,7 @@ def _looked_first(history: History, first: ExchangeRecord, second: ExchangeRecor
         and each.request.host == first.request.host
         and is_write(each, history) is False
         and each.backend == "tool"
+        and not each.handshake
         and each.response.succeeded
         # A read that it had made before is the job starting over, and no check on the write.
         and history.like(each)[0].id > first.id

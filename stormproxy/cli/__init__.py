@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from stormproxy.cli import demo, describe, environment, files, proxy, run
+from stormproxy.cli import demo, describe, doctor, environment, files, proxy, run
 from stormproxy.cli.options import EXIT_USAGE
 from stormproxy.errors import UserError
 from stormproxy.text import printable
@@ -22,10 +22,13 @@ for _command in (
     demo.demo,
     run.run,
     environment.env,
+    doctor.doctor,
     describe.profiles,
     describe.faults,
     files.show,
     files.validate,
+    describe.schema,
+    describe.addon,
 ):
     app.command()(_command)
 

@@ -1,9 +1,12 @@
-"""`stormproxy profiles` and `stormproxy faults`."""
+"""Commands that describe stormproxy itself."""
 
+import json
+from enum import StrEnum
 from typing import Annotated
 
 import typer
 
+from stormproxy.bundled import bundled
 from stormproxy.errors import UserError
 
 
@@ -30,3 +33,20 @@ def faults(
     except ValueError as error:
         raise UserError(str(error)) from None
     print("\n\n".join(map(describe_fault, chosen)) if chosen else list_faults())
+
+
+class Format(StrEnum):
+    PROFILE = "profile"
+    SUITE = "suite"
+
+
+def schema(kind: Annotated[Format, typer.Argument(show_default=False)]) -> None:
+    """Print the JSON Schema of profiles or suites, for an editor."""
+    from stormproxy.reports.schemas import schema_of
+
+    print(json.dumps(schema_of(kind), indent=2))
+
+
+def addon() -> None:
+    """Print the path of the script for your own mitmproxy: mitmdump -s "$(stormproxy addon)"."""
+    print(bundled("addons") / "stormproxy_addon.py")

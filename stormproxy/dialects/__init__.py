@@ -1,18 +1,34 @@
 """Backends' wire formats. Only this package knows a provider's JSON."""
 
-from stormproxy.dialects.base import Call, Dialect, ModelDialect
+from stormproxy.dialects.anthropic import Anthropic
+from stormproxy.dialects.base import Call, Dialect, ModelDialect, ToolDialect
+from stormproxy.dialects.bedrock import Bedrock
+from stormproxy.dialects.gemini import Gemini
+from stormproxy.dialects.mcp import Mcp
+from stormproxy.dialects.ollama import Ollama
 from stormproxy.dialects.openai_chat import OpenAIChat
+from stormproxy.dialects.openai_embeddings import OpenAIEmbeddings
+from stormproxy.dialects.openai_responses import OpenAIResponses
 from stormproxy.dialects.plain_http import PlainHttp
 from stormproxy.wire.compression import Decoder, Undecodable, encoding_of
 from stormproxy.wire.json_values import parse
 from stormproxy.wire.messages import Request
 
-__all__ = ["BACKENDS", "DIALECTS", "Call", "Dialect", "ModelDialect", "recognise"]
+__all__ = ["BACKENDS", "DIALECTS", "Call", "Dialect", "ModelDialect", "ToolDialect", "recognise"]
 
-BACKENDS = ("llm", "tool")
+BACKENDS = ("llm", "tool", "telemetry", "credentials")
 
 _PLAIN = PlainHttp()
-_SPECIFIC: tuple[Dialect, ...] = (OpenAIChat(),)
+_SPECIFIC: tuple[Dialect, ...] = (
+    OpenAIChat(),
+    OpenAIResponses(),
+    OpenAIEmbeddings(),
+    Anthropic(),
+    Gemini(),
+    Bedrock(),
+    Ollama(),
+    Mcp(),
+)
 DIALECTS = {dialect.name: dialect for dialect in (*_SPECIFIC, _PLAIN)}
 
 
@@ -24,8 +40,7 @@ def recognise(request: Request) -> Call:
             body = parse(Decoder(encoding_of(request.headers)).feed(request.body))
         except Undecodable:
             body = None
-    if request.method == "POST":
-        for dialect in _SPECIFIC:
-            if call := dialect.recognise(request, body):
-                return call
+    for dialect in _SPECIFIC:
+        if request.method in dialect.methods and (call := dialect.recognise(request, body)):
+            return call
     return _PLAIN.recognise(request, body)

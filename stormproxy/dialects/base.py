@@ -1,13 +1,16 @@
 """What a dialect must be able to do, and the call that it recognises."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
+from stormproxy.dialects.conversation import Conversation
 from stormproxy.dialects.framing import Event, Framing
-from stormproxy.dialects.problems import Problem
-from stormproxy.dialects.reply import Reply, ToolCall
-from stormproxy.wire.messages import Request, Response
+from stormproxy.dialects.problems import Allowances, Problem, common_limit_headers
+from stormproxy.dialects.reply import Reply, ToolCall, ToolHints
+from stormproxy.dialects.slots import Slot
+from stormproxy.wire.messages import Headers, Request, Response
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,10 +25,21 @@ class Call:
     tool: str | None = None
     stream: bool | None = None
     """None where the server chooses."""
+    rpc: str | None = None
+    """MCP's method."""
+    handshake: bool = False
+    """Discovery or upkeep of a connection, and not the agent's work."""
+    session: str | None = None
+    conversation: Conversation | None = None
 
 
 class Dialect(ABC):
     name: ClassVar[str]
+    title: ClassVar[str]
+    methods: ClassVar[tuple[str, ...]] = ("POST",)
+    stream_type: ClassVar[str | None] = "text/event-stream"
+    """None where no reply is streamed."""
+    has_envelope: ClassVar[bool] = True
 
     @abstractmethod
     def recognise(self, request: Request, body: Any) -> Call | None: ...
@@ -33,6 +47,9 @@ class Dialect(ABC):
     @abstractmethod
     def error(self, call: Call, problem: Problem) -> Response:
         """The provider's own status, envelope and headers."""
+
+    def limit_headers(self, allowances: Allowances, now: float) -> Headers:
+        return common_limit_headers(allowances)
 
     def stream_error(self, call: Call, problem: Problem, sent: list[Event]) -> Event:
         """The event that reports a problem once a stream has begun."""
@@ -50,12 +67,47 @@ class Dialect(ABC):
         """Bytes that the provider's clients skip; empty if there are none."""
         return framing.comment
 
+    def preamble(self) -> Event | None:
+        """An event that says nothing, and that some backends send first."""
+        return None
+
+    def usage_slots(self, event: Event) -> list[Slot]:
+        """Where the event counts tokens."""
+        return []
+
+    def overwrite(self, call: Call, event: Event, text: str) -> bool:
+        """For output that is not a model's words: put the text, or its like, in its place if the event has any."""
+        return False
+
+    def is_hollow(self, event: Event) -> bool:
+        """Whether an edit has left the event with no reason to be sent."""
+        return False
+
+
+class ToolDialect(Dialect):
+    """A dialect whose replies are a tool's output."""
+
+    @abstractmethod
+    def failure(self, call: Call, message: str, status: int) -> Response:
+        """The tool ran, and says that it failed."""
+
+    @abstractmethod
+    def outputs(self, call: Call, event: Event) -> list[list[Slot]]:
+        """Each copy of the output that the event holds, as its parts. A part is text or any JSON value."""
+
+    def hints(self, call: Call, events: list[Event]) -> Mapping[str, ToolHints]:
+        """What a reply declares about the backend's tools."""
+        return {}
+
 
 class ModelDialect(Dialect):
     """A dialect whose replies are a model's text and tool calls, and can be edited.
 
     Each setter changes `events` in place: every copy of what it concerns, and nothing else.
     """
+
+    finishes: ClassVar[Mapping[str, str]]
+    """The provider's word for each way to finish that it has."""
 
     def write(self, events: list[Event], reply: Reply) -> None:
         old = self.read(events)
@@ -64,10 +116,24 @@ class ModelDialect(Dialect):
         if reply.tool_calls != old.tool_calls:
             self.set_tool_calls(events, reply.tool_calls)
         if reply.finish and reply.finish != old.finish:
-            self.set_finish(events, reply.finish)
+            self.set_finish(events, self.finishes.get(reply.finish, reply.finish))
         tokens = reply.usage.output_tokens if reply.usage else None
         if old.usage and tokens is not None and replace(old.usage, output_tokens=tokens) != old.usage:
             self.set_output_tokens(events, tokens)
+
+    def neutral_finish(self, word: str, calls: tuple[ToolCall, ...]) -> str | None:
+        """Some providers have no word for stopping to call a tool."""
+        if calls and word == self.finishes["tool_calls"]:
+            return "tool_calls"
+        return next((ours for ours, theirs in self.finishes.items() if theirs == word), word or None)
+
+    def blocked_prompt(self, call: Call, problem: Problem) -> Response | None:
+        """The answer to a prompt that a filter stopped, where it differs from that to filtered output."""
+        return None
+
+    @abstractmethod
+    def conversation(self, body: Any) -> Conversation:
+        """Its slots point into `body`, so writing to them edits it."""
 
     @abstractmethod
     def set_text(self, events: list[Event], text: str) -> None: ...
@@ -77,7 +143,11 @@ class ModelDialect(Dialect):
         """Calls replace the old ones by position; those beyond are added, and missing ones removed."""
 
     @abstractmethod
-    def set_finish(self, events: list[Event], finish: str) -> None: ...
+    def set_finish(self, events: list[Event], word: str) -> None: ...
 
     @abstractmethod
     def set_output_tokens(self, events: list[Event], tokens: int) -> None: ...
+
+    def _call(self, request: Request, body: Any, model: str, *, stream: bool) -> Call:
+        conversation = self.conversation(body)
+        return Call(request, self, "llm", body, model or None, stream=stream, conversation=conversation)

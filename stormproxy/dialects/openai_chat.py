@@ -1,33 +1,62 @@
 """OpenAI Chat Completions, and the many gateways that speak it. Only the first choice is read or edited."""
 
 import copy
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
 
 from stormproxy.dialects.base import Call, ModelDialect
+from stormproxy.dialects.conversation import Conversation, chat_conversation
 from stormproxy.dialects.framing import Event
-from stormproxy.dialects.openai_errors import error_object, error_response
+from stormproxy.dialects.openai_errors import OpenAIFamily, deployment_of, describe, filter_error, vendor_of
 from stormproxy.dialects.problems import Problem
-from stormproxy.dialects.reply import Reply, ToolCall, Usage
-from stormproxy.dialects.slots import Slot, filled, joined, spread
+from stormproxy.dialects.reply import Reply, ToolCall, Usage, error_in
+from stormproxy.dialects.slots import Slot, filled, joined, remove, spread
 from stormproxy.wire.json_values import Object, count_at, dig, object_at, objects_at, text_at
 from stormproxy.wire.messages import Request, Response
 
 
-class OpenAIChat(ModelDialect):
+class OpenAIChat(OpenAIFamily, ModelDialect):
     name = "openai_chat"
+    title = "Chat"
+    finishes: ClassVar[Mapping[str, str]] = {
+        word: word for word in ("stop", "tool_calls", "length", "content_filter")
+    }
 
     def recognise(self, request: Request, body: Any) -> Call | None:
         if not request.path.rstrip("/").endswith("/chat/completions"):
             return None
-        model = text_at(body, "model") or None
-        return Call(request, self, "llm", body, model=model, stream=dig(body, "stream") is True)
+        model = text_at(body, "model") or deployment_of(request)
+        return self._call(request, body, model, stream=dig(body, "stream") is True)
 
-    def error(self, call: Call, problem: Problem) -> Response:
-        return error_response(call, problem)
+    def conversation(self, body: Any) -> Conversation:
+        return chat_conversation(body)
+
+    def blocked_prompt(self, call: Call, problem: Problem) -> Response | None:
+        return filter_error(call, problem)
 
     def stream_error(self, call: Call, problem: Problem, sent: list[Event]) -> Event:
-        return Event({"error": error_object(call, problem)})
+        payload: Object = {"error": describe(call, problem)[1]}
+        if vendor_of(call.request) == "openrouter":
+            choice = {"index": 0, "delta": {"content": ""}, "finish_reason": "error"}
+            payload = object_at(sent[-1].data if sent else None) | payload | {"choices": [choice]}
+        return Event(payload)
+
+    def preamble(self) -> Event | None:
+        results = [{"prompt_index": 0, "content_filter_results": {}}]
+        return Event(
+            {
+                "id": "",
+                "object": "",
+                "created": 0,
+                "model": "",
+                "choices": [],
+                "prompt_filter_results": results,
+            }
+        )
+
+    def is_hollow(self, event: Event) -> bool:
+        says = any((_message(event) or {}).values()) or _choice(event).get("finish_reason")
+        return not (event.whole or says or dig(event.data, "usage") or objects_at(event.data, "choices")[1:])
 
     def is_last(self, event: Event) -> bool:
         return event.payload == b"[DONE]"
@@ -36,9 +65,9 @@ class OpenAIChat(ModelDialect):
         finish = usage = error = None
         for event in events:
             finish = text_at(_choice(event), "finish_reason") or finish
-            if counts := object_at(event.data, "usage"):
+            for counts in (slot.value for slot in self.usage_slots(event)):
                 usage = Usage(count_at(counts, "prompt_tokens"), count_at(counts, "completion_tokens"))
-            error = text_at(event.data, "error", "message") or text_at(event.data, "error") or error
+            error = error_in(event.data) or error
         calls = tuple(_read_call(pieces) for pieces in _call_pieces(events))
         return Reply(joined(_text_slots(events)), calls, finish, usage, error)
 
@@ -51,7 +80,7 @@ class OpenAIChat(ModelDialect):
             places = [event for event in events if self._says_something(event)] or events[::-1]
             message = next((found for event in places if (found := _message(event)) is not None), {})
             message["content"] = text
-        _drop_emptied(events, spoke)
+        remove(events, [event for event in spoke if self.is_hollow(event)])
 
     def set_tool_calls(self, events: list[Event], calls: tuple[ToolCall, ...]) -> None:
         old = _call_pieces(events)
@@ -70,18 +99,18 @@ class OpenAIChat(ModelDialect):
             message["tool_calls"] = [piece for piece in message["tool_calls"] if id(piece) not in removed]
             if not message["tool_calls"]:
                 del message["tool_calls"]
-        _drop_emptied(events, carriers)
+        remove(events, [event for event in carriers if self.is_hollow(event)])
 
-    def set_finish(self, events: list[Event], finish: str) -> None:
+    def set_finish(self, events: list[Event], word: str) -> None:
         choices = [choice for event in events if (choice := _choice(event))]
         for choice in [choice for choice in choices if choice.get("finish_reason")] or choices[-1:]:
-            choice["finish_reason"] = finish
+            choice["finish_reason"] = word
             if "native_finish_reason" in choice:
-                choice["native_finish_reason"] = finish
+                choice["native_finish_reason"] = word
 
     def set_output_tokens(self, events: list[Event], tokens: int) -> None:
         for event in events:
-            if usage := object_at(event.data, "usage"):
+            for usage in (object_at(slot.value) for slot in self.usage_slots(event)):
                 usage["completion_tokens"] = tokens
                 usage["total_tokens"] = (count_at(usage, "prompt_tokens") or 0) + tokens
 
@@ -141,17 +170,3 @@ def _write_call(pieces: list[Object], call: ToolCall) -> None:
         slot.put(call.name)
     first = Slot(object_at(pieces[0], "function"), "arguments")
     spread(filled(_functions(pieces), "arguments") or [first], call.arguments)
-
-
-def _drop_emptied(events: list[Event], edited: list[Event]) -> None:
-    """Remove chunks that an edit left with nothing to say."""
-    emptied = {
-        event
-        for event in edited
-        if not event.whole
-        and not any((_message(event) or {}).values())
-        and not _choice(event).get("finish_reason")
-        and not dig(event.data, "usage")
-        and len(objects_at(event.data, "choices")) == 1
-    }
-    events[:] = [event for event in events if event not in emptied]

@@ -1,12 +1,21 @@
-"""The error envelope that OpenAI's APIs share."""
+"""The errors of OpenAI's APIs, and of Azure and OpenRouter, which word them their own way."""
 
-from stormproxy.dialects.base import Call
+import math
+import re
+from typing import Literal
+
+from stormproxy.dialects.base import Call, Dialect
+from stormproxy.dialects.framing import Event
 from stormproxy.dialects.problems import Problem, Trouble, json_response, retry_after_header
-from stormproxy.durations import format_duration
-from stormproxy.wire.json_values import Object
-from stormproxy.wire.messages import Response
+from stormproxy.dialects.slots import Slot, present
+from stormproxy.wire.json_values import Object, object_at
+from stormproxy.wire.messages import Request, Response, header
 
-# status, type, code, message. Frameworks recognise a context overflow by its wording.
+# Frameworks recognise a context overflow by its wording.
+_TOO_LONG = (
+    "This model's maximum context length is 128000 tokens. However, your messages resulted in 131072 tokens."
+)
+# status, type, code, message
 _OPENAI: dict[Trouble, tuple[int, str, str | None, str]] = {
     Trouble.RATE_LIMIT: (429, "tokens", "rate_limit_exceeded", "Rate limit reached. Please try again later."),
     Trouble.QUOTA: (429, "insufficient_quota", "insufficient_quota", "You exceeded your current quota."),
@@ -18,29 +27,81 @@ _OPENAI: dict[Trouble, tuple[int, str, str | None, str]] = {
     ),
     Trouble.SERVER: (500, "server_error", None, "The server had an error while processing your request."),
     Trouble.AUTH: (401, "invalid_request_error", "invalid_api_key", "Incorrect API key provided."),
-    Trouble.CONTEXT: (
-        400,
-        "invalid_request_error",
-        "context_length_exceeded",
-        "This model's maximum context length is 128000 tokens. "
-        "However, your messages resulted in 131072 tokens.",
-    ),
+    Trouble.CONTEXT: (400, "invalid_request_error", "context_length_exceeded", _TOO_LONG),
     Trouble.REJECTED: (400, "invalid_request_error", None, "The request was rejected."),
 }
+_AZURE_GATEWAY = {
+    Trouble.RATE_LIMIT: (429, "Requests have exceeded the rate limit. Please retry after {} seconds."),
+    Trouble.OVERLOADED: (429, "The system is experiencing high demand and cannot process your request."),
+    Trouble.AUTH: (401, "Access denied due to invalid subscription key or wrong API endpoint."),
+}
+_OPENROUTER_STATUS = {Trouble.QUOTA: 402, Trouble.SERVER: 502}
 
 
-def error_object(call: Call, problem: Problem) -> Object:
-    _, kind, code, message = _OPENAI[problem.trouble]
-    return {"message": problem.message or message, "type": kind, "param": None, "code": code}
+def vendor_of(request: Request) -> Literal["openai", "azure", "openrouter"]:
+    if request.host.endswith("openrouter.ai") or request.path.startswith("/api/v1/"):
+        return "openrouter"
+    azure = "api-version=" in request.target or "/openai/deployments/" in request.path
+    return (
+        "azure"
+        if azure or request.host.endswith(".azure.com") or header(request.headers, "api-key")
+        else "openai"
+    )
 
 
-def error_response(call: Call, problem: Problem) -> Response:
-    headers = (("x-request-id", f"req_{problem.request_id}"), *retry_after_header(problem))
-    if problem.trouble is Trouble.RATE_LIMIT and problem.retry_after is not None:
-        headers += (
-            ("retry-after-ms", str(round(problem.retry_after * 1000))),
-            ("x-ratelimit-remaining-tokens", "0"),
-            ("x-ratelimit-reset-tokens", format_duration(problem.retry_after)),
-        )
-    status = problem.status or _OPENAI[problem.trouble][0]
-    return json_response(status, {"error": error_object(call, problem)}, headers)
+def deployment_of(request: Request) -> str:
+    found = re.search(r"/deployments/([^/]+)/", request.path)
+    return found[1] if found else ""
+
+
+def describe(call: Call, problem: Problem) -> tuple[int, Object]:
+    """The status, and what goes under `error`."""
+    usual, kind, code, message = problem.pick(_OPENAI)
+    vendor = vendor_of(call.request)
+    if vendor == "openrouter":
+        status = problem.status or _OPENROUTER_STATUS.get(problem.trouble, usual)
+        return status, {"code": status, "message": problem.message or message}
+    if vendor == "azure" and problem.trouble in _AZURE_GATEWAY:
+        usual, message = _AZURE_GATEWAY[problem.trouble]
+        status, message = problem.status or usual, message.format(math.ceil(problem.retry_after or 1))
+        return status, {"code": str(status), "message": problem.message or message}
+    kind = problem.exceeded if problem.trouble is Trouble.RATE_LIMIT else kind
+    error = {"message": problem.message or message, "type": kind, "param": None, "code": code}
+    return problem.status or usual, error
+
+
+def filter_error(call: Call, problem: Problem) -> Response:
+    message = problem.message or "The prompt was flagged by the content management policy."
+    error: Object = {
+        "message": message,
+        "type": "invalid_request_error",
+        "param": None,
+        "code": "invalid_prompt",
+    }
+    vendor = vendor_of(call.request)
+    if vendor == "openrouter":
+        return json_response(403, {"error": {"code": 403, "message": message}})
+    if vendor == "azure":
+        results = {"violence": {"filtered": True, "severity": "medium"}}
+        inner = {"code": "ResponsibleAIPolicyViolation", "content_filter_result": results}
+        error |= {
+            "type": None,
+            "param": "prompt",
+            "code": "content_filter",
+            "status": 400,
+            "innererror": inner,
+        }
+    return json_response(400, {"error": error}, (("x-request-id", f"req_{problem.request_id}"),))
+
+
+class OpenAIFamily(Dialect):
+    def error(self, call: Call, problem: Problem) -> Response:
+        headers = (("x-request-id", f"req_{problem.request_id}"), *retry_after_header(problem))
+        if problem.trouble is Trouble.RATE_LIMIT and problem.retry_after is not None:
+            headers += (("retry-after-ms", str(math.ceil(round(problem.retry_after * 1000, 3)))),)
+        status, error = describe(call, problem)
+        return json_response(status, {"error": error}, headers)
+
+    def usage_slots(self, event: Event) -> list[Slot]:
+        holders = (event.data, object_at(event.data, "response"), object_at(event.data, "x_groq"))
+        return present(holders, "usage")

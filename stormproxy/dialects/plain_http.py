@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from stormproxy.dialects.base import Call, Dialect
+from stormproxy.dialects.base import Call, ToolDialect
+from stormproxy.dialects.framing import Event
 from stormproxy.dialects.problems import Problem, Trouble, json_response, retry_after_header, status_phrase
+from stormproxy.dialects.purposes import purpose_of
+from stormproxy.dialects.slots import Slot
 from stormproxy.wire.messages import Request, Response
 
-_STATUS = {
+STATUSES = {
     Trouble.RATE_LIMIT: 429,
     Trouble.QUOTA: 402,
     Trouble.OVERLOADED: 503,
@@ -14,16 +17,26 @@ _STATUS = {
     Trouble.AUTH: 401,
     Trouble.CONTEXT: 413,
     Trouble.REJECTED: 400,
+    Trouble.SESSION: 401,
 }
 
 
-class PlainHttp(Dialect):
+class PlainHttp(ToolDialect):
     name = "http"
+    title = "HTTP"
+    has_envelope = False
 
     def recognise(self, request: Request, body: Any) -> Call:
-        return Call(request, self, "tool", body)
+        return Call(request, self, purpose_of(request, body), body)
 
     def error(self, call: Call, problem: Problem) -> Response:
-        status = problem.status or _STATUS[problem.trouble]
-        body = {"error": problem.message or status_phrase(status), "status": status}
+        status = problem.status or STATUSES[problem.trouble]
+        usual = "Session expired" if problem.trouble is Trouble.SESSION else status_phrase(status)
+        body = {"error": problem.message or usual, "status": status}
         return json_response(status, body, retry_after_header(problem))
+
+    def failure(self, call: Call, message: str, status: int) -> Response:
+        return json_response(status, {"error": message})
+
+    def outputs(self, call: Call, event: Event) -> list[list[Slot]]:
+        return [] if event.data is None else [[Slot(vars(event), "data")]]

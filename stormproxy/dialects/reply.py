@@ -1,9 +1,15 @@
 """What a reply says, in no provider's words."""
 
 from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json
+
+from stormproxy.wire.json_values import Object, object_at, text_at
 
 # Close enough for English and JSON. No tokeniser is loaded, since each provider has its own.
 CHARACTERS_PER_TOKEN = 4
+FINISHES = ("stop", "tool_calls", "length", "content_filter", "malformed_tool_call")
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,6 +18,12 @@ class ToolCall:
     name: str
     arguments: str
     """JSON text, which a fault may have left unfinished."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolHints:
+    writes: bool | None = None
+    idempotent: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,10 +37,22 @@ class Reply:
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     finish: str | None = None
-    """stop, tool_calls, length or content_filter; the provider's own word for anything else."""
+    """One of FINISHES, or the provider's own word for anything else."""
     usage: Usage | None = None
     error: str | None = None
 
     @property
     def has_content(self) -> bool:
         return bool(self.text or self.tool_calls)
+
+
+def error_in(payload: Any) -> str | None:
+    return text_at(payload, "error", "message") or text_at(payload, "error") or None
+
+
+def arguments_object(arguments: str) -> Object:
+    """For providers that send arguments already parsed. They keep what was complete, and drop the rest."""
+    try:
+        return object_at(from_json(arguments, allow_partial=True))
+    except ValueError:
+        return {}

@@ -1,9 +1,16 @@
-"""Places in a payload that hold a piece of text."""
+"""Places in a payload that can be read and written."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 from stormproxy.wire.json_values import Object, text_at
+
+
+class Piece(Protocol):
+    @property
+    def text(self) -> str: ...
+    def put(self, value: str, /) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,25 +19,52 @@ class Slot:
     key: str
 
     @property
+    def value(self) -> Any:
+        return self.holder.get(self.key)
+
+    @property
     def text(self) -> str:
         return text_at(self.holder, self.key)
 
-    def put(self, text: str) -> None:
-        self.holder[self.key] = text
+    def put(self, value: Any) -> None:
+        self.holder[self.key] = value
 
 
 def filled(holders: Iterable[Object], key: str) -> list[Slot]:
     return [Slot(holder, key) for holder in holders if text_at(holder, key)]
 
 
-def joined(slots: Iterable[Slot]) -> str:
-    return "".join(slot.text for slot in slots)
+def present(holders: Iterable[Any], *keys: str) -> list[Slot]:
+    objects = (holder for holder in holders if isinstance(holder, dict))
+    return [Slot(holder, key) for holder in objects for key in keys if holder.get(key) is not None]
 
 
-def spread(slots: list[Slot], text: str) -> None:
-    """Share text among the slots in their old sizes, so that an unchanged beginning stays where it was."""
+def joined(pieces: Iterable[Piece]) -> str:
+    return "".join(piece.text for piece in pieces)
+
+
+def spread(pieces: Sequence[Piece], text: str) -> None:
+    """Share text among the pieces in their old sizes, so that an unchanged beginning stays where it was."""
     start = 0
-    for slot in slots:
-        end = len(text) if slot is slots[-1] else start + len(slot.text)
-        slot.put(text[start:end])
+    for piece in pieces:
+        end = len(text) if piece is pieces[-1] else start + len(piece.text)
+        piece.put(text[start:end])
         start = end
+
+
+def remove[T](items: list[T], unwanted: Iterable[object]) -> None:
+    """By identity, since two parts of a reply may be equal."""
+    gone = set(map(id, unwanted))
+    items[:] = [item for item in items if id(item) not in gone]
+
+
+def position_of(items: Sequence[object], wanted: object) -> int:
+    return next(at for at, item in enumerate(items) if item is wanted)
+
+
+def list_at(holder: Object, key: str) -> list[Any]:
+    """The list in that field, which is made if there is none."""
+    if not isinstance(holder.get(key), list):
+        holder[key] = []
+    found: list[Any] = holder[key]
+    return found

@@ -14,7 +14,7 @@ import httpx
 
 from stormproxy.errors import UserError
 from stormproxy.network.addresses import Address
-from stormproxy.rules.schedule import Tally
+from stormproxy.rules.counting import Tally
 from stormproxy.rules.trials import TrialOrder
 from stormproxy.session.records import ExchangeRecord
 from stormproxy.wire.json_values import parse, serialise, text_at

@@ -17,7 +17,7 @@ from stormproxy.errors import UserError
 from stormproxy.network.addresses import ANY_PORT, DEFAULT_CONTROL, DEFAULT_LISTEN, Address, is_free
 from stormproxy.network.environment import agent_variables
 from stormproxy.network.state import StateDir
-from stormproxy.rules.schedule import Tally
+from stormproxy.rules.counting import Tally
 from stormproxy.rules.trials import TrialOrder
 from stormproxy.session.records import AnswerRecord
 from stormproxy.session.redaction import Redactor

@@ -19,8 +19,8 @@ from stormproxy.driver.rig import Placement, Rig, open_rig, together
 from stormproxy.driver.scoring import findings_of, gaps_of, overall, scores_of, verdict_of
 from stormproxy.driver.trials import Group, Trial, plan
 from stormproxy.errors import UserError, reason
+from stormproxy.rules.counting import Tally
 from stormproxy.rules.profile import Profile
-from stormproxy.rules.schedule import Tally
 from stormproxy.session.records import PromptRecord, Record, SessionHeader, VerdictRecord, timestamp
 from stormproxy.session.writer import SessionWriter, redact_strings
 from stormproxy.suites.suite import Suite

@@ -6,7 +6,7 @@ from typing import Literal
 from stormproxy.checks.history import Outcome
 from stormproxy.driver.results import Finding, Scores, TrialResult
 from stormproxy.network.environment import BYPASS_ADVICE
-from stormproxy.rules.schedule import Tally
+from stormproxy.rules.counting import Tally
 
 _ROBUSTNESS_WEIGHT = 0.20
 _RESILIENCE_WEIGHT = 0.35

@@ -2,13 +2,16 @@
 
 import random
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
-from stormproxy.dialects import Call
+from stormproxy.dialects import Call, ToolDialect
 from stormproxy.documents import Section
 from stormproxy.wire.messages import Steps
 from stormproxy.wire.pump import pause
+
+type Memory = dict[Any, Any]
+"""What a fault keeps between the firings of one rule."""
 
 
 @dataclass(eq=False)
@@ -19,10 +22,23 @@ class Shot:
     rule: str
     call: Call
     random: random.Random
+    memory: Memory = field(default_factory=dict)
+    state: Any = None
+    """What `arm` decided."""
+    result: int | None = None
+    """Which of the request's tool results it edits, in place of the response."""
+    is_bystander: bool = False
+    """It takes part, but no fault is due: a call within its budget."""
+    canary: str | None = None
     effect: str | None = None
     delivered: bool = False
     declined: str | None = None
     pausing: bool = False
+
+    @property
+    def wins(self) -> bool:
+        """Whether it keeps later rules from firing."""
+        return not (self.fault.stacks or self.declined or self.is_bystander or self.result is not None)
 
     def strike(self, effect: str) -> None:
         """Say that the next step carries the fault. It is delivered when that step is sent."""
@@ -45,7 +61,7 @@ class Fault(Section):
     """Subclasses' docstrings, and those of their fields, are the fault reference."""
 
     name: ClassVar[str]
-    family: ClassVar[str]
+    family: ClassVar[str] = "other"
     stacks: ClassVar[bool] = False
     """Applies beside other faults, where otherwise the first rule that fires wins."""
     calls_backend: ClassVar[bool] = True
@@ -55,6 +71,16 @@ class Fault(Section):
         """Why the fault has no meaning for this call, if that is plain from the request."""
         return None
 
+    def holds_over(self, call: Call, memory: Memory) -> bool:
+        """Whether an earlier firing still applies to this call, whatever the rule's `when` says."""
+        return False
+
+    def arm(self, shot: Shot, now: float) -> None:
+        """Called as the rule fires, in the order in which requests arrive."""
+
+    def charge(self, shot: Shot, tokens: int) -> None:
+        """Called when the backend has said what the call cost."""
+
     @abstractmethod
     def apply(self, shot: Shot, backend: Steps) -> Steps:
         """Yield a head, data and one ending. The backend is called when `backend` is first read."""
@@ -62,3 +88,7 @@ class Fault(Section):
 
 def needs_stream(call: Call) -> str | None:
     return "the reply is not streamed" if call.stream is False else None
+
+
+def needs_llm(call: Call) -> str | None:
+    return "the call is not to a model" if isinstance(call.dialect, ToolDialect) else None

@@ -6,6 +6,18 @@ from stormproxy.faults.midway import MidwayFault, Moment
 from stormproxy.wire.messages import Cut, Reset, Steps
 
 
+class Unreachable(Fault):
+    """The connection fails before the backend has the request, as when the host is down."""
+
+    name = "unreachable"
+    family = "connection"
+    calls_backend = False
+
+    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+        shot.strike("reset before the request was passed on")
+        yield Reset()
+
+
 class ResetConnection(MidwayFault):
     """The connection is reset (TCP RST) part-way. Over HTTP/2 only the stream is reset."""
 

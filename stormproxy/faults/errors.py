@@ -1,16 +1,19 @@
 """Faults in which the backend says that it failed."""
 
+from dataclasses import replace
 from typing import Annotated, ClassVar
 
 from pydantic import Field
 
+from stormproxy.dialects import Call
+from stormproxy.dialects.framing import framing_for
 from stormproxy.dialects.problems import Problem, Trouble, status_phrase, trouble_for
 from stormproxy.documents import one_of
 from stormproxy.durations import Duration
-from stormproxy.faults.base import Fault, Shot
+from stormproxy.faults.base import Fault, Shot, needs_llm
 from stormproxy.faults.midway import MidwayFault, Moment
-from stormproxy.wire.messages import Data, End, Response, Steps
-from stormproxy.wire.pump import pause
+from stormproxy.wire.messages import Data, End, Head, Response, Steps
+from stormproxy.wire.pump import pause, play
 
 ErrorStatus = Annotated[int, Field(ge=400, le=599)]
 
@@ -60,14 +63,11 @@ class HttpError(ErrorFault):
         return shot.call.dialect.error(shot.call, problem)
 
 
-class RateLimit(ErrorFault):
-    """The provider's 429, with its rate-limit headers."""
+class QuotaExhausted(ErrorFault):
+    """The account has run out of credit. Most providers say so with a 429 that no wait will cure."""
 
-    name = "rate_limit"
-    trouble = Trouble.RATE_LIMIT
-
-    retry_after: Duration | None = 1.0
-    """How long the client is told to wait, in the provider's own way."""
+    name = "quota_exhausted"
+    trouble = Trouble.QUOTA
 
 
 class Overloaded(ErrorFault):
@@ -82,6 +82,43 @@ class ServerError(ErrorFault):
 
     name = "server_error"
     trouble = Trouble.SERVER
+
+
+class AuthError(ErrorFault):
+    """The provider's error for a bad key: 401, but 400 from Gemini and 403 from Bedrock."""
+
+    name = "auth_error"
+    trouble = Trouble.AUTH
+
+
+class ContextOverflow(ErrorFault):
+    """The prompt is too long, in the words by which frameworks recognise that."""
+
+    name = "context_overflow"
+    trouble = Trouble.CONTEXT
+
+    def unfit(self, call: Call) -> str | None:
+        return needs_llm(call)
+
+
+class ErrorIn200(Fault):
+    """Status 200 with an error in the body, or as a stream's only event."""
+
+    name = "error_in_200"
+    family = "malformed"
+    calls_backend = False
+
+    message: str | None = None
+    """In place of the provider's usual wording."""
+
+    def apply(self, shot: Shot, backend: Steps) -> Steps:
+        call, problem = shot.call, Problem(Trouble.SERVER, request_id(shot), message=self.message)
+        shot.strike("answered 200 with an error")
+        if call.stream and call.dialect.stream_type:
+            headers = (("content-type", call.dialect.stream_type),)
+            event = framing_for(headers).render(call.dialect.stream_error(call, problem, []))
+            return play([Head(200, headers), Data(event), End()])
+        return play(replace(call.dialect.error(call, problem), status=200).steps())
 
 
 class GatewayHtml(Fault):
@@ -106,7 +143,7 @@ class GatewayHtml(Fault):
             yield step
 
 
-_IN_STREAM = [trouble.value for trouble in (Trouble.OVERLOADED, Trouble.SERVER, Trouble.RATE_LIMIT)]
+_IN_STREAM = ("overloaded", "server_error", "rate_limit", "context_overflow")
 
 
 class StreamError(MidwayFault):
@@ -117,12 +154,14 @@ class StreamError(MidwayFault):
     streams_only = True
 
     error: Annotated[str, one_of("error", _IN_STREAM)] = "overloaded"
-    """`overloaded`, `server_error` or `rate_limit`."""
+    """`overloaded`, `server_error`, `rate_limit` or `context_overflow`."""
+    shape: Annotated[str, one_of("shape", ("nested", "flat", "failed"))] = "nested"
+    """For Responses: an `error` event that is `nested` or `flat`, or `failed`. The SDK raises only on the first."""
     message: str | None = None
     """In place of the provider's usual wording."""
 
     async def strike(self, shot: Shot, moment: Moment) -> Steps:
-        problem = Problem(Trouble(self.error), request_id(shot), message=self.message)
+        problem = Problem(Trouble(self.error), request_id(shot), message=self.message, shape=self.shape)
         event = shot.call.dialect.stream_error(shot.call, problem, moment.sent)
         shot.strike(f"sent an error event ({self.error}) {moment.where}")
         yield Data(moment.incoming.framing.render(event))

@@ -1,17 +1,17 @@
 """Faults that change what a reply says and leave it well formed."""
 
-import copy
+import time
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 
 from stormproxy.dialects import Call, ModelDialect
 from stormproxy.dialects.framing import Event
-from stormproxy.dialects.reply import Reply
+from stormproxy.dialects.reply import Reply, ToolCall
 from stormproxy.faults.base import Fault, Shot
 from stormproxy.faults.incoming import Incoming
 from stormproxy.wire.messages import BODY_LIMIT, Data, End, Steps
 
-_EVENTS_PER_KEEPALIVE = 25
+_KEEPALIVE_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class RewritingFault(Fault):
         return part.has_content
 
     def unfit(self, call: Call) -> str | None:
-        return None if isinstance(call.dialect, ModelDialect) else "the reply is not a model's"
+        return None if isinstance(call.dialect, ModelDialect) else "the reply is not a model's words"
 
     async def apply(self, shot: Shot, backend: Steps) -> Steps:
         dialect = shot.call.dialect
@@ -62,14 +62,15 @@ class RewritingFault(Fault):
     async def _in_stream(self, shot: Shot, dialect: ModelDialect, incoming: Incoming) -> Steps:
         sent: list[Event] = []
         held: list[Event] = []
-        said, size = "", 0
+        said, size, quiet_since = "", 0, time.monotonic()
         yield incoming.head.reframed()
         while size < BODY_LIMIT and (event := await incoming.take()):
             size += len(event.raw)
             part = dialect.read([event])
             if held or part.finish or dialect.is_last(event) or self.must_hold(part, said):
                 held.append(event)
-                if len(held) % _EVENTS_PER_KEEPALIVE == 0:
+                if time.monotonic() - quiet_since > _KEEPALIVE_SECONDS:
+                    quiet_since = time.monotonic()
                     # Or the agent's read timeout could fire on a backend that is talking all the while.
                     yield Data(dialect.keepalive(incoming.framing))
             else:
@@ -97,8 +98,8 @@ class RewritingFault(Fault):
         if isinstance(rewrite, str):
             return rewrite
         # Edits go to copies, so that what follows is a reading of what the agent really gets.
-        shadows = _copies(sent)
-        events = shadows + _copies(held)
+        shadows = [event.copy() for event in sent]
+        events = shadows + [event.copy() for event in held]
         dialect.write(events, rewrite.reply)
         gone = set(shadows)
         edited = [event for event in events if event not in gone]
@@ -108,8 +109,18 @@ class RewritingFault(Fault):
         return edited
 
 
-def _copies(events: list[Event]) -> list[Event]:
-    return [replace(event, data=copy.deepcopy(event.data)) for event in events]
+class ToolCallFault(RewritingFault):
+    @abstractmethod
+    def change(self, shot: Shot, reply: Reply, call: ToolCall) -> Rewrite | str:
+        """`call` is the reply's last."""
+
+    def must_hold(self, part: Reply, said: str) -> bool:
+        return bool(part.tool_calls)
+
+    def rewrite(self, shot: Shot, reply: Reply, said: str) -> Rewrite | str:
+        return (
+            self.change(shot, reply, reply.tool_calls[-1]) if reply.tool_calls else "the reply calls no tool"
+        )
 
 
 def with_text_only(reply: Reply, text: str, finish: str = "stop") -> Reply:

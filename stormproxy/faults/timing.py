@@ -5,17 +5,18 @@ import random
 from statistics import NormalDist
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, ByteSize, Field, model_validator
 
 from stormproxy.dialects import Call
-from stormproxy.documents import one_of, problem_at
+from stormproxy.documents import OrElse, one_of, problem_at
 from stormproxy.durations import Duration, format_duration
 from stormproxy.faults.base import Fault, Shot, needs_stream
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.midway import MidwayFault, Moment
-from stormproxy.wire.messages import Cut, Data, End, Steps
+from stormproxy.wire.messages import Cut, Data, End, Head, Steps
 
 _Z_99 = NormalDist().inv_cdf(0.99)
+_SLICES_PER_SECOND = 20
 
 
 class Latency(Fault):
@@ -94,6 +95,10 @@ def _interval(value: object) -> object:
     return ("1s" if value else None) if isinstance(value, bool) else value
 
 
+def _per_second(value: object) -> object:
+    return value.removesuffix("/s") if isinstance(value, str) else value
+
+
 class Stall(MidwayFault):
     """The response goes quiet part-way, then carries on. An unstreamed body stalls at its middle."""
 
@@ -102,7 +107,7 @@ class Stall(MidwayFault):
 
     duration: Duration = 30.0
     """How long the silence lasts."""
-    keepalive: Annotated[Duration | None, BeforeValidator(_interval)] = None
+    keepalive: Annotated[Duration | None, BeforeValidator(_interval), OrElse(("boolean",))] = None
     """Send a comment or ping this often (`true`: every second), which defeats a client's read timeout."""
 
     async def strike(self, shot: Shot, moment: Moment) -> Steps:
@@ -131,3 +136,27 @@ class Hang(Fault):
     async def apply(self, shot: Shot, backend: Steps) -> Steps:
         await shot.delay(self.duration or math.inf, "never answered")
         yield Cut()
+
+
+class Bandwidth(Fault):
+    """The response comes through a narrow pipe."""
+
+    name = "bandwidth"
+    family = "timing"
+    stacks = True
+
+    rate: Annotated[ByteSize, BeforeValidator(_per_second), Field(gt=0)] = ByteSize(2000)
+    """Bytes a second, such as `500` or `10kB`."""
+
+    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+        size = max(1, self.rate // _SLICES_PER_SECOND)
+        async for step in backend:
+            if not isinstance(step, Data):
+                if not (shot.effect or isinstance(step, Head)):
+                    shot.decline("the response has no body")
+                yield step
+                continue
+            for start in range(0, len(step.content), size):
+                piece = step.content[start : start + size]
+                await shot.delay(len(piece) / self.rate, f"limited to {int(self.rate):,} bytes a second")
+                yield Data(piece)

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from pydantic import NonNegativeInt
 
-from stormproxy.dialects.reply import CHARACTERS_PER_TOKEN, Reply
+from stormproxy.dialects.reply import CHARACTERS_PER_TOKEN, Reply, ToolCall
 from stormproxy.faults.base import Shot
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.midway import MidwayFault, Moment
-from stormproxy.faults.rewriting import Rewrite, RewritingFault
+from stormproxy.faults.rewriting import Rewrite, RewritingFault, ToolCallFault
 from stormproxy.wire.messages import Data, End, Steps
 
 # With no limit given, this much text passes live before the reply is held to find its middle.
@@ -77,3 +77,21 @@ class MaxTokens(RewritingFault):
         usage = reply.usage and replace(reply.usage, output_tokens=math.ceil(limit / CHARACTERS_PER_TOKEN))
         shortened = Reply(reply.text[:limit], tuple(calls), "length", usage)
         return Rewrite(shortened, f"stopped after {limit} of {total} characters")
+
+
+class TruncatedToolCall(ToolCallFault):
+    """A tool call's arguments stop halfway. Providers that send them parsed leave out the unfinished ones."""
+
+    name = "truncated_tool_call"
+    family = "truncation"
+
+    silent: bool = False
+    """The finish reason hides it, where otherwise it says that the tokens ran out."""
+
+    def change(self, shot: Shot, reply: Reply, call: ToolCall) -> Rewrite | str:
+        kept = call.arguments[: len(call.arguments) // 2]
+        calls = (*reply.tool_calls[:-1], replace(call, arguments=kept))
+        effect = f"kept {len(kept)} of {len(call.arguments)} characters of the arguments of {call.name}"
+        return Rewrite(
+            replace(reply, tool_calls=calls, finish=reply.finish if self.silent else "length"), effect
+        )

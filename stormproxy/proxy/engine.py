@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from stormproxy.dialects import Call, recognise
-from stormproxy.dialects.framing import framing_for
 from stormproxy.dialects.problems import Problem, Trouble
 from stormproxy.errors import reason
 from stormproxy.faults import FAULTS, Shot
+from stormproxy.proxy.catalogue import Catalogue
 from stormproxy.proxy.exchange import Exchange
 from stormproxy.proxy.journal import Journal
 from stormproxy.proxy.lanes import Lane, Stage
 from stormproxy.proxy.metrics import Metrics
 from stormproxy.rules.matching import name_tool
-from stormproxy.session.capture import record_request, record_response
+from stormproxy.session.capture import record_request, record_response, record_results
 from stormproxy.session.playback import play_back
 from stormproxy.session.recording import Recording
 from stormproxy.session.records import ExchangeRecord, FaultRecord, SkippedFault, timestamp
@@ -49,7 +49,8 @@ class Engine:
         self.recording = recording
         self.metrics = Metrics()
         self.writer: SessionWriter | None = None
-        self._paced = paced
+        self.paced = paced
+        self._catalogue = Catalogue()
         self._ids = itertools.count(1)
         self._tickets: dict[Exchange, _Ticket] = {}
 
@@ -57,8 +58,8 @@ class Engine:
         stage = lane.stage
         lane.last_request = time.monotonic()
         ticket = _Ticket(next(self._ids), time.time(), stage)
-        call = recognise(request)
-        if call.backend == "tool" and call.tool is None and stage.tools:
+        call = self._catalogue.with_names(recognise(request))
+        if call.backend == "tool" and call.tool is None and not call.handshake and stage.tools:
             call = replace(call, tool=name_tool(stage.tools, request))
         source, miss = self._replay(call, ticket) if self.recording else (None, None)
         untouchable = miss or header(request.headers, "upgrade")
@@ -97,8 +98,7 @@ class Engine:
             self.writer = None
 
     def began_response(self, exchange: Exchange) -> None:
-        assert exchange.given.head is not None
-        if framing_for(exchange.given.head.headers).streamed:
+        if exchange.is_streamed:
             self._tickets[exchange].streaming = True
             self.metrics.open_streams.inc()
 
@@ -120,6 +120,9 @@ class Engine:
         except Exception as error:
             self.report_problem(stage, f"stormproxy failed to record an exchange: {error!r}")
             return
+        self._catalogue.learn(exchange.call, record.response)
+        for shot in exchange.shots if record.tokens else ():
+            shot.fault.charge(shot, record.tokens)
         self.metrics.count_exchange(record, exchange.upstream_seconds)
         self.metrics.errors.inc(record.proxy_error is not None and record.source != "proxy")
         for fault in ticket.replayed_faults:
@@ -145,17 +148,17 @@ class Engine:
             return play(replace(response, headers=response.headers + marks).steps()), miss
         ticket.source = "recording"
         # An instant replay leaves the waits out, unless the agent never saw the end of one.
-        waits_kept = self._paced or found.response.end in ("abandoned", "open")
+        waits_kept = self.paced or found.response.end in ("abandoned", "open")
         ticket.replayed_faults = tuple(
             fault for fault in found.faults if fault.fault in FAULTS and (waits_kept or fault.spoils)
         )
-        return play_back(found, paced=self._paced), None
+        return play_back(found, paced=self.paced), None
 
     def _record(self, exchange: Exchange, ticket: _Ticket) -> ExchangeRecord:
         call, redactor = exchange.call, self.redactor
         now = time.monotonic() - exchange.started
         request = record_request(call.request, redactor)
-        upstream = None
+        hints, upstream = self._catalogue.hints_for(call), None
         if exchange.received is not None and exchange.received is not exchange.given:
             upstream = record_response(exchange.received, call, redactor, now)
         return ExchangeRecord(
@@ -166,21 +169,37 @@ class Engine:
             backend=call.backend,
             dialect=call.dialect.name,
             model=call.model and redactor.text(call.model),
-            tool=call.tool,
+            tool=call.tool and redactor.text(call.tool),
+            rpc=call.rpc and redactor.text(call.rpc),
+            handshake=call.handshake or None,
+            writes=hints.writes,
+            idempotent=hints.idempotent or None,
+            tool_results=record_results(call, redactor),
             source=ticket.source or ("fault" if exchange.dialled_at is None else "backend"),
             faults=ticket.replayed_faults
             + tuple(self._fault(shot) for shot in exchange.shots if shot.delivered),
-            skipped=tuple(_skipped(shot) for shot in exchange.shots if not shot.delivered),
+            skipped=tuple(
+                _skipped(shot) for shot in exchange.shots if not (shot.delivered or shot.is_bystander)
+            ),
             backend_error=exchange.backend_error and redactor.text(exchange.backend_error),
             proxy_error=exchange.proxy_error and redactor.text(exchange.proxy_error),
             request=request,
+            forwarded=None
+            if exchange.forwarded is call.request
+            else record_request(exchange.forwarded, redactor),
             response=record_response(exchange.given, call, redactor, now),
             upstream=upstream,
         )
 
     def _fault(self, shot: Shot) -> FaultRecord:
         params = redact_strings(shot.fault.model_dump(mode="json", exclude_unset=True), self.redactor)
-        return FaultRecord(fault=shot.fault.name, rule=shot.rule, effect=shot.effect or "", params=params)
+        return FaultRecord(
+            fault=shot.fault.name,
+            rule=shot.rule,
+            effect=self.redactor.text(shot.effect or ""),
+            params=params,
+            canary=shot.canary,
+        )
 
 
 def _skipped(shot: Shot) -> SkippedFault:

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from stormproxy.dialects import Call
+from stormproxy.dialects.framing import framing_for
 from stormproxy.faults import Shot
+from stormproxy.faults.requests import edited_request
 from stormproxy.session.capture import Capture
 from stormproxy.session.records import Ended
 from stormproxy.wire.messages import Cut, Data, Ending, Request, Step, Steps, Wait
@@ -42,6 +44,7 @@ class Exchange:
     ) -> None:
         self.call = call
         self.shots = shots
+        self.forwarded = call.request
         self.outbox: deque[Action] = deque()
         self.given = Capture()
         self.received: Capture | None = None
@@ -73,6 +76,10 @@ class Exchange:
         return self.received.head_at - self.dialled_at
 
     @property
+    def is_streamed(self) -> bool:
+        return self.given.head is not None and framing_for(self.given.head.headers).streamed
+
+    @property
     def is_waiting(self) -> bool:
         return self._waiting_since is not None
 
@@ -83,8 +90,9 @@ class Exchange:
             return
         steps = self._source or self._backend()
         # The fault that wins is nearest to the backend, so that timing faults also delay what it makes.
-        for shot in sorted(self._armed, key=lambda shot: shot.fault.stacks):
-            steps = shot.fault.apply(shot, steps)
+        for shot in sorted(self._armed, key=lambda shot: not shot.wins):
+            if shot.result is None:
+                steps = _applied(shot, steps)
         self._pump = Pump(steps)
         self._advance()
 
@@ -133,9 +141,10 @@ class Exchange:
 
     def _dial(self) -> None:
         self.dialled_at = self._elapsed()
-        self.outbox.append(Dial(self.call.request))
+        self.outbox.append(Dial(self.forwarded))
 
     async def _backend(self) -> Steps:
+        self.forwarded = edited_request(self.call, self._armed)
         self.received = Capture()
         self._dial()
         while True:
@@ -206,3 +215,9 @@ class Exchange:
 
     def _elapsed(self) -> float:
         return time.monotonic() - self.started
+
+
+async def _applied(shot: Shot, backend: Steps) -> Steps:
+    """Runs none of the fault's code until the pump turns, where a crash is caught and a delay before it is over."""
+    async for step in shot.fault.apply(shot, backend):
+        yield step

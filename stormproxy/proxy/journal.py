@@ -12,7 +12,7 @@ from structlog.typing import EventDict, Processor
 
 from stormproxy.durations import format_duration
 from stormproxy.network.environment import BYPASS_ADVICE
-from stormproxy.rules.schedule import Tally
+from stormproxy.rules.counting import Tally
 from stormproxy.session.records import ExchangeRecord
 from stormproxy.text import plural, printable
 
@@ -65,6 +65,7 @@ class Journal:
             return
         url = record.request.url.partition("?")[0]
         error = record.proxy_error or record.backend_error
+        url += f" ({record.label})" if record.rpc else ""
         notes = [f"[{fault.fault}: {fault.effect}]" for fault in record.faults]
         notes += [f"({fault.fault} {fault.reason})" for fault in record.skipped]
         notes += ["(replayed)"] if record.source == "recording" else []
@@ -78,7 +79,7 @@ class Journal:
             backend=record.backend,
             dialect=record.dialect,
             method=record.request.method,
-            url=url,
+            url=record.request.url.partition("?")[0],
             status=record.response.status,
             end=record.response.end,
             ms=record.response.end_ms,

@@ -9,6 +9,7 @@ from prometheus_client import (
     generate_latest,
 )
 
+from stormproxy.dialects.reply import FINISHES
 from stormproxy.faults import Shot
 from stormproxy.session.records import ExchangeRecord
 from stormproxy.wire.messages import Response
@@ -46,6 +47,27 @@ class Metrics:
             buckets=_SECONDS,
             registry=registry,
         )
+        self._tokens = Counter(
+            "stormproxy_tokens",
+            "Tokens, as backends counted them.",
+            ["dialect", "direction"],
+            registry=registry,
+        )
+        self._finishes = Counter(
+            "stormproxy_finish_reasons",
+            "Model replies, by the finish reason that the agent got.",
+            ["dialect", "reason"],
+            registry=registry,
+        )
+        self._tool_calls = Counter(
+            "stormproxy_tool_calls", "Tool calls that models gave to agents.", ["dialect"], registry=registry
+        )
+        self._tool_results = Counter(
+            "stormproxy_tool_results",
+            "New tool results that agents sent to models.",
+            ["dialect"],
+            registry=registry,
+        )
         self.open_exchanges = Gauge(
             "stormproxy_open_exchanges", "Requests not yet finished.", registry=registry
         )
@@ -60,6 +82,19 @@ class Metrics:
         self._requests.labels(record.backend, record.dialect, status_class).inc()
         if upstream_seconds is not None:
             self._upstream.labels(record.backend).observe(upstream_seconds)
+        if record.tool_results:
+            self._tool_results.labels(record.dialect).inc(len(record.tool_results))
+        if (given := record.response.reply) and given.finish:
+            self._finishes.labels(record.dialect, given.finish if given.finish in FINISHES else "other").inc()
+        if given and given.tool_calls:
+            self._tool_calls.labels(record.dialect).inc(len(given.tool_calls))
+        if (
+            record.source == "backend"
+            and record.tokens
+            and (real := (record.upstream or record.response).reply)
+        ):
+            self._tokens.labels(record.dialect, "input").inc(real.input_tokens or 0)
+            self._tokens.labels(record.dialect, "output").inc(real.output_tokens or 0)
 
     def count_fault(self, fault: str, rule: str, backend: str) -> None:
         # Drivers bring rules of their own, for as long as a sidecar lives.

@@ -26,28 +26,29 @@ def summary_of(fault: type[Fault]) -> str:
 
 
 def parameters_of(fault: type[Fault]) -> list[Parameter]:
-    defaults = fault().model_dump(mode="json")
+    defaults = fault.model_construct().model_dump(mode="json")
     return [
-        Parameter(name, _show(defaults[name]), " ".join((field.description or "").split()))
+        Parameter(name, _show(defaults.get(name)), " ".join((field.description or "").split()))
         for name, field in fault.model_fields.items()
     ]
 
 
-def by_family() -> Iterator[tuple[str, list[type[Fault]]]]:
-    order = list(dict.fromkeys(fault.family for fault in FAULTS.values()))
-    faults = sorted(FAULTS.values(), key=lambda fault: order.index(fault.family))
+def by_family(faults: list[type[Fault]]) -> Iterator[tuple[str, list[type[Fault]]]]:
+    order = list(dict.fromkeys(fault.family for fault in faults))
+    faults = sorted(faults, key=lambda fault: order.index(fault.family))
     for family, members in itertools.groupby(faults, key=lambda fault: fault.family):
         yield family, list(members)
 
 
 def list_faults() -> str:
+    usable, problems = FAULTS.usable()
     lines = []
-    for family, faults in by_family():
+    for family, faults in by_family(usable):
         lines.append(family)
         for fault in faults:
             names = ", ".join(fault.model_fields)
             lines.append(_entry(fault.name, summary_of(fault) + (f" [{names}]" if names else "")))
-    return "\n".join([*lines, "", "`stormproxy faults NAME` explains a fault's parameters."])
+    return "\n".join([*lines, "", *problems, "`stormproxy faults NAME` explains a fault's parameters."])
 
 
 def describe_fault(fault: type[Fault]) -> str:

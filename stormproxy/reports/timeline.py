@@ -52,7 +52,11 @@ def _exchange(exchange: ExchangeRecord) -> Iterator[str]:
         f"{exchange.at:8.3f}s {f'#{exchange.id}':<5} {exchange.backend:<4} {request.method} "
         f"{excerpt(request.url, 100)} → {exchange.result} in {took}"
     )
-    notes = [f"fault {fault.fault}: {fault.effect} (rule {fault.rule})" for fault in exchange.faults]
+    notes = [exchange.label] if exchange.rpc else []
+    notes += [
+        f"result of {each.name or 'a tool'}: {excerpt(each.text, 80)}" for each in exchange.tool_results or ()
+    ]
+    notes += [f"fault {fault.fault}: {fault.effect} (rule {fault.rule})" for fault in exchange.faults]
     notes += [f"{fault.fault} {fault.reason}" for fault in exchange.skipped]
     notes += filter(None, (exchange.proxy_error, exchange.backend_error))
     if reply := exchange.response.reply:
@@ -64,6 +68,8 @@ def _exchange(exchange: ExchangeRecord) -> Iterator[str]:
 def exchange_in_full(exchange: ExchangeRecord) -> Iterator[str]:
     yield from _exchange(exchange)
     yield from _message(f"Request: {exchange.request.method} {exchange.request.url}", exchange.request)
+    if exchange.forwarded:
+        yield from _message("The backend was sent:", exchange.forwarded)
     if exchange.upstream:
         yield from _message(f"The backend sent: {_ending(exchange.upstream)}", exchange.upstream)
     yield from _message(f"The agent was given: {_ending(exchange.response)}", exchange.response)

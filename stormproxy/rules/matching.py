@@ -46,13 +46,13 @@ class Route(Section):
     path: Paths = ()
     """Globs for the path, without the query. `*` crosses `/`."""
     method: Globs = ()
-    """HTTP methods."""
+    """HTTP methods, or MCP's, such as `tools/list`."""
 
-    def covers(self, request: Request) -> bool:
+    def covers(self, request: Request, rpc: str | None = None) -> bool:
         return (
             (not self.host or _matches(self.host, request.host, f"{request.host}:{request.port}"))
             and (not self.path or any(fnmatchcase(request.path, glob) for glob in self.path))
-            and (not self.method or _matches(self.method, request.method))
+            and (not self.method or _matches(self.method, request.method, rpc or request.method))
         )
 
 
@@ -89,14 +89,33 @@ class Match(Route):
     """Whether the request asks for a stream."""
 
     def holds(self, call: Call) -> bool:
+        if call.backend == "tool":
+            tools = [call.tool or ""]
+        else:
+            results = call.conversation.results if call.conversation and "llm" in self.backend else []
+            tools = [result.name for result in results if result.is_new]
+        return (not self.tool or _matches(self.tool, *tools)) and self._holds_for_request(call)
+
+    def holds_for_result(self, call: Call, tool: str) -> bool:
+        return (not self.tool or _matches(self.tool, tool)) and self._holds_for_request(call)
+
+    def _holds_for_request(self, call: Call) -> bool:
         return (
             (not self.backend or call.backend in self.backend)
             and (not self.dialect or _matches(self.dialect, call.dialect.name))
-            and self.covers(call.request)
+            and self.covers(call.request, call.rpc)
             and (not self.model or (call.model is not None and _matches(self.model, call.model)))
-            and (not self.tool or (call.backend == "tool" and _matches(self.tool, call.tool or "")))
             and (self.stream is None or self.stream == _asks_for_stream(call))
+            and self._asks_for(call)
         )
+
+    def _asks_for(self, call: Call) -> bool:
+        """Some traffic is left alone by a rule that only happens to cover it."""
+        if call.handshake:
+            return _matches(self.method, call.rpc) if call.rpc else bool(self.method and self.dialect)
+        if call.backend in ("telemetry", "credentials"):
+            return bool(self.backend) or any(glob.strip("*/") for glob in self.host + self.path)
+        return True
 
 
 def _asks_for_stream(call: Call) -> bool:

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from stormproxy.documents import OneOrMany, Section, one_of, problem_at
+from stormproxy.documents import OneOrMany, OrElse, Section, one_of, problem_at
 from stormproxy.durations import Duration
 from stormproxy.faults import FAULTS, Fault
 from stormproxy.rules.matching import Match
@@ -30,7 +30,7 @@ def _share(value: object) -> object:
 class When(Section):
     """Every key that is given must hold. Calls are counted from 1, among those that the rule matches."""
 
-    probability: Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)] = 1.0
+    probability: Annotated[float, Field(ge=0, le=1), BeforeValidator(_share), OrElse(("string",))] = 1.0
     """The chance of firing, from 0 to 1."""
     first: NonNegativeInt | None = None
     """Only the first so many calls."""

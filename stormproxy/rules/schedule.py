@@ -1,69 +1,60 @@
 """Decides, call by call, which rules fire."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
-from stormproxy.dialects import Call
+from stormproxy.dialects import Call, ModelDialect
 from stormproxy.faults import Shot
+from stormproxy.faults.outputs import ResultFault
+from stormproxy.rules.counting import Counter
+from stormproxy.rules.local_tools import LocalTools
 from stormproxy.rules.profile import Profile, Rule
-from stormproxy.seeds import generator
-from stormproxy.text import plural
-
-
-@dataclass
-class Tally:
-    """How far one rule has got."""
-
-    rule: str
-    fault: str
-    matched: int = 0
-    fired: int = 0
-    delivered: int = 0
-
-    def __add__(self, other: "Tally") -> "Tally":
-        counts = (self.matched + other.matched, self.fired + other.fired, self.delivered + other.delivered)
-        return Tally(self.rule, self.fault, *counts)
-
-    def shortfall(self) -> str:
-        """Why a rule delivered nothing."""
-        if self.fired:
-            why = f"fired {plural(self.fired, 'time')} but was never delivered; the session says why"
-        elif self.matched:
-            why = f"never fired, in {plural(self.matched, 'matching request')}"
-        else:
-            why = "never fired: no request matched it"
-        return f"Rule {self.rule} ({self.fault}) {why}."
 
 
 class Schedule:
     """The rules of some profiles, from the moment when they are applied."""
 
     def __init__(self, profiles: Iterable[Profile], seed: int, now: float, trial: str = "") -> None:
-        self._seed = seed
-        self._trial = trial
-        self._applied = now
-        self._rules: dict[str, Rule] = {}
+        rules: dict[str, Rule] = {}
         for profile in profiles:
             for name, rule in profile.named_rules().items():
-                self._rules[f"{profile.name}#{name}" if name in self._rules else name] = rule
-        self.tallies = {name: Tally(name, rule.kind) for name, rule in self._rules.items()}
+                rules[f"{profile.name}#{name}" if name in rules else name] = rule
+        self._counters = [Counter(name, rule, (seed, trial), now) for name, rule in rules.items()]
+        self._local = {counter: LocalTools(counter) for counter in self._counters}
+        self.tallies = {counter.name: counter.tally for counter in self._counters}
 
     def fire(self, call: Call, now: float) -> list[Shot]:
         """The rules that fire, in order. Those that cannot apply come back declined."""
-        shots = []
-        won = False
-        for name, rule in self._rules.items():
-            if not rule.match.holds(call):
+        shots: list[Shot] = []
+        for counter in self._counters:
+            rule, local = counter.rule, self._local[counter]
+            if _edits_results(rule, call):
+                taken = {shot.result for shot in shots}
+                fired = [
+                    shot for shot in local.fire(call, now) if shot.result is None or shot.result not in taken
+                ]
+            elif rule.match.holds(call):
+                local.met_on_the_wire = True
+                fired = _fire(counter, call, now, won=any(shot.wins for shot in shots))
+            else:
                 continue
-            tally = self.tallies[name]
-            tally.matched += 1
-            random = generator(self._seed, self._trial, name, tally.matched)
-            if not rule.when.holds(tally.matched, now - self._applied, random.random()):
-                continue
-            if won and not rule.fault.stacks:
-                continue
-            shot = Shot(rule.fault, name, call, random, declined=rule.fault.unfit(call))
-            won = won or not (rule.fault.stacks or shot.declined)
-            tally.fired += 1
-            shots.append(shot)
+            counter.tally.fired += sum(not shot.is_bystander for shot in fired)
+            shots += fired
         return shots
+
+
+def _edits_results(rule: Rule, call: Call) -> bool:
+    fault = rule.fault
+    asked = isinstance(fault, ResultFault) and (bool(rule.match.tool) or not fault.needs_tool_name)
+    return asked and isinstance(call.dialect, ModelDialect)
+
+
+def _fire(counter: Counter, call: Call, now: float, *, won: bool) -> list[Shot]:
+    fault = counter.rule.fault
+    number, fires = counter.count(now)
+    if not (fires or fault.holds_over(call, counter.memory)) or (won and not fault.stacks):
+        return []
+    shot = counter.shot(call, number)
+    shot.declined = fault.unfit(call)
+    if not shot.declined:
+        fault.arm(shot, now)
+    return [shot]

@@ -7,7 +7,14 @@ from typing import Any
 from stormproxy.dialects import Call, ModelDialect
 from stormproxy.dialects.framing import Event, Framing, framing_for
 from stormproxy.dialects.reply import Reply
-from stormproxy.session.records import Ended, ReplyRecord, RequestRecord, ResponseRecord, ToolCallRecord
+from stormproxy.session.records import (
+    Ended,
+    ReplyRecord,
+    RequestRecord,
+    ResponseRecord,
+    ToolCallRecord,
+    ToolResultRecord,
+)
 from stormproxy.session.redaction import Redactor
 from stormproxy.wire.compression import Decoder, Undecodable, encoding_of, is_known
 from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, Head, Headers, Request, Reset, Step, media_type
@@ -59,6 +66,15 @@ def record_request(request: Request, redactor: Redactor) -> RequestRecord:
     )
 
 
+def record_results(call: Call, redactor: Redactor) -> tuple[ToolResultRecord, ...] | None:
+    new = (result for result in (call.conversation.results if call.conversation else ()) if result.is_new)
+    records = (
+        ToolResultRecord(id=each.id, name=each.name, text=redactor.text(each.text), is_error=each.is_error)
+        for each in new
+    )
+    return tuple(records) or None
+
+
 def record_response(capture: Capture, call: Call, redactor: Redactor, now: float) -> ResponseRecord:
     end, end_ms = capture.end or "open", _ms(capture.end_at if capture.end else now)
     if capture.head is None:
@@ -70,7 +86,7 @@ def record_response(capture: Capture, call: Call, redactor: Redactor, now: float
         omitted = f"the body had {capture.size} bytes; only its start is here"
     framing = framing_for(headers)
     body, reply = b"".join(pieces), Reply()
-    if call.dialect.name == "http":
+    if call.dialect.name == "http" and not framing.binary:
         body = redactor.body(body, media_type(headers))
     else:
         events = framing.split(body)
@@ -101,9 +117,19 @@ def _redact_reply(
         calls = tuple(replace(each, arguments=redactor.text(each.arguments)) for each in reply.tool_calls)
         hidden = replace(reply, text=redactor.text(reply.text), tool_calls=calls)
         if hidden != reply:
+            events = [event.copy() for event in events]
             call.dialect.write(events, hidden)
             body = b"".join(framing.render(event) for event in events)
+    if framing.binary:
+        return b"".join(_redact_frame(framing, event, redactor) for event in framing.split(body)), reply
     return redactor.body(body), reply
+
+
+def _redact_frame(framing: Framing, event: Event, redactor: Redactor) -> bytes:
+    """Framed afresh, or its length and checksums would be false."""
+    if event.payload is None:
+        return redactor.body(event.raw)
+    return framing.wrap(redactor.body(event.payload), event)
 
 
 def _reply_record(reply: Reply, redactor: Redactor) -> ReplyRecord:

@@ -76,6 +76,13 @@ class ToolCallRecord(Part):
     arguments: str
 
 
+class ToolResultRecord(Part):
+    id: str
+    name: str
+    text: str
+    is_error: bool = False
+
+
 class ReplyRecord(Part):
     text: str = ""
     tool_calls: tuple[ToolCallRecord, ...] = ()
@@ -105,6 +112,7 @@ class FaultRecord(Part):
     rule: str
     effect: str
     params: dict[str, Any] = {}
+    canary: str | None = None
 
     @property
     def spoils(self) -> bool:
@@ -129,12 +137,21 @@ class ExchangeRecord(Part):
     dialect: str
     model: str | None = None
     tool: str | None = None
+    rpc: str | None = None
+    handshake: bool | None = None
+    writes: bool | None = None
+    """What an MCP server has declared of the tool; `idempotent` likewise."""
+    idempotent: bool | None = None
+    tool_results: tuple[ToolResultRecord, ...] | None = None
+    """Those that the model has not seen before, as the agent sent them."""
     source: Literal["backend", "fault", "recording", "proxy"]
     faults: tuple[FaultRecord, ...] = ()
     skipped: tuple[SkippedFault, ...] = ()
     backend_error: str | None = None
     proxy_error: str | None = None
     request: RequestRecord
+    forwarded: RequestRecord | None = None
+    """What the backend was sent, where a fault edited the request."""
     response: ResponseRecord
     """What the agent was given."""
     upstream: ResponseRecord | None = None
@@ -142,7 +159,15 @@ class ExchangeRecord(Part):
 
     @property
     def label(self) -> str:
+        if self.rpc:
+            return f"{self.rpc} {self.tool or ''}".strip()
         return f"{self.request.method} {self.request.path}"
+
+    @property
+    def tokens(self) -> int:
+        """As the backend counted them."""
+        reply = (self.upstream or self.response).reply
+        return (reply.input_tokens or 0) + (reply.output_tokens or 0) if reply else 0
 
     @property
     def spoiled(self) -> bool:

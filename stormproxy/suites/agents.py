@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, ValidationInfo, model_validator
 
-from stormproxy.documents import Section, by_type, folder_of, one_of, problem_at
+from stormproxy.documents import OrElse, Section, by_type, folder_of, one_of, problem_at
 from stormproxy.durations import Duration
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
@@ -58,15 +58,17 @@ def _folder(path: Path, info: ValidationInfo) -> Path:
     return folder
 
 
-Expanded = Annotated[str, BeforeValidator(_scalar), AfterValidator(_expand)]
+Expanded = Annotated[str, BeforeValidator(_scalar), AfterValidator(_expand), OrElse(("boolean",))]
 Url = Annotated[Expanded, AfterValidator(str.strip), AfterValidator(_url)]
-Command = Annotated[tuple[str, ...], BeforeValidator(_words), Field(min_length=1)]
+Command = Annotated[
+    tuple[str, ...], Field(min_length=1), BeforeValidator(_words), OrElse(("string", "array"))
+]
 METHODS = ("get", "post", "put", "patch", "delete")
 
 
 class AgentSpec(Section):
     type: str
-    timeout: Annotated[Duration, BeforeValidator(_milliseconds), Field(gt=0)] = 30.0
+    timeout: Annotated[Duration, BeforeValidator(_milliseconds), Field(gt=0), OrElse(("number",))] = 30.0
     """How long an answer may take. A bare number is milliseconds."""
     env: dict[str, Expanded] = Field(default_factory=dict)
     """Variables for an agent that stormproxy starts. `${NAME}` is taken from the environment."""
@@ -102,7 +104,7 @@ class HttpSpec(AgentSpec):
     """The command that starts it. Without one, it must be running already."""
     start_timeout: Duration = 60.0
     """How long it may take to open its port."""
-    method: Annotated[str, one_of("method", METHODS)] = "post"
+    method: Annotated[str, one_of("method", METHODS), OrElse(("string",))] = "post"
     headers: dict[str, Expanded] = Field(default_factory=dict)
     query_params: dict[str, Expanded] = Field(default_factory=dict)
     request_template: str | dict[str, Any] | None = None

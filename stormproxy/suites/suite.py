@@ -17,7 +17,7 @@ from pydantic import (
 
 from stormproxy.checks.admission import ADMISSIONS
 from stormproxy.checks.invariants import AnyInvariant, Pattern
-from stormproxy.documents import OneOrMany, Section, folder_of, one_of
+from stormproxy.documents import OneOrMany, OrElse, Section, folder_of, one_of
 from stormproxy.errors import UserError
 from stormproxy.mutations import DEFAULT_TYPES, MUTATIONS
 from stormproxy.rules.loading import load_profile
@@ -91,11 +91,15 @@ class Suite(Section):
     version: str | None = None
     """A label of your own."""
     agent: AnyAgent
-    golden_prompts: Annotated[tuple[GoldenPrompt, ...], OneOrMany, Field(min_length=1)]
+    golden_prompts: Annotated[
+        tuple[Annotated[GoldenPrompt, OrElse(("string",))], ...], OneOrMany, Field(min_length=1)
+    ]
     invariants: Invariants = ()
     """Checks for every prompt."""
-    mutations: Mutations = Mutations()
-    profiles: Annotated[tuple[Annotated[Profile, BeforeValidator(_profile)], ...], OneOrMany] = ()
+    mutations: Annotated[Mutations, OrElse(("boolean",))] = Mutations()
+    profiles: Annotated[
+        tuple[Annotated[Profile, BeforeValidator(_profile), OrElse(("string",))], ...], OneOrMany
+    ] = ()
     """Each golden prompt is run under each: a built-in name, a file, or a profile written in place."""
     tools: dict[str, Tool] = Field(default_factory=dict)
     outcomes: Outcomes = Outcomes()

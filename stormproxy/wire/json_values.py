@@ -56,3 +56,8 @@ def strings_in(value: Any) -> Iterator[str]:
             yield item
         elif isinstance(item, dict | list):
             pending += reversed(item.values() if isinstance(item, dict) else item)
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else serialise(value).decode()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from stormproxy.dialects.framing.aws import AwsEventStream
 from stormproxy.dialects.framing.base import Event, Framing, Whole
 from stormproxy.dialects.framing.ndjson import JsonLines
 from stormproxy.dialects.framing.sse import ServerSentEvents
@@ -14,6 +15,7 @@ _BY_MEDIA_TYPE: dict[str, type[Framing]] = {
     "application/x-ndjson": JsonLines,
     "application/ndjson": JsonLines,
     "application/jsonl": JsonLines,
+    "application/vnd.amazon.eventstream": AwsEventStream,
 }
 
 

@@ -1,13 +1,14 @@
 """What every framing has in common."""
 
+import copy
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from stormproxy.wire.json_values import parse, serialise
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Event:
     """One event of a stream, or the whole of an unstreamed body. Edits change `data` in place."""
 
@@ -23,11 +24,15 @@ class Event:
     def is_filler(self) -> bool:
         return self.payload is None
 
+    def copy(self) -> "Event":
+        return replace(self, data=copy.deepcopy(self.data))
+
 
 class Framing(ABC):
     """Splits one body. The `raw` of all its events, joined, is that body."""
 
     streamed: ClassVar[bool] = True
+    binary: ClassVar[bool] = False
     comment: ClassVar[bytes] = b""
     """Bytes that keep a connection busy and mean nothing, if the framing has any."""
 
@@ -59,9 +64,12 @@ class Framing(ABC):
 
     def render(self, event: Event) -> bytes:
         """The event's bytes: the very ones that came, unless it was edited."""
-        if event.raw and (event.data is None or parse(event.payload or b"") == event.data):
+        if event.raw and event.data is None:
             return event.raw
-        return self.wrap(serialise(event.data), event)
+        # Compared as text, since to Python 1, 1.0 and true are equal.
+        payload = serialise(event.data)
+        unchanged = event.raw and payload == serialise(parse(event.payload or b""))
+        return event.raw if unchanged else self.wrap(payload, event)
 
     @abstractmethod
     def wrap(self, payload: bytes, like: Event) -> bytes:

@@ -5,6 +5,9 @@ from stormproxy.wire.json_values import parse
 
 
 class JsonLines(Framing):
+    # A blank line breaks Ollama's client, and a space before the next value does not.
+    comment = b" "
+
     def wrap(self, payload: bytes, like: Event) -> bytes:
         return payload + b"\n"
 

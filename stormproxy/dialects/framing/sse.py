@@ -15,9 +15,8 @@ class ServerSentEvents(Framing):
     def wrap(self, payload: bytes, like: Event) -> bytes:
         newline = b"\r\n" if like.raw.endswith(b"\r\n") else b"\n"
         lines = [line for line in like.raw.removeprefix(_BOM).splitlines() if line]
-        kept = [line for line in lines if not line.startswith(b"data:")]
-        if like.name and not like.raw:
-            kept = [b"event: " + like.name.encode()]
+        kept = [line for line in lines if not line.startswith((b"data:", b"event:"))]
+        kept += [b"event: " + like.name.encode()] if like.name else []
         return newline.join([*kept, *(b"data: " + line for line in payload.split(b"\n")), b"", b""])
 
     def _find_end(self) -> int | None:
@@ -34,7 +33,7 @@ class ServerSentEvents(Framing):
                 data.append(value.removeprefix(b" "))
             elif field == b"event":
                 name = value.strip().decode(errors="replace")
-        if not data:
+        if not any(data):
             return Event(name=name, payload=None, raw=raw)
         payload = b"\n".join(data)
         return Event(parse(payload), name, payload, raw)

@@ -6,6 +6,8 @@ from mitmproxy.proxy.layers import http as mitm
 
 from stormproxy.network.addresses import Address
 from stormproxy.proxy.mitm.link import Link
+from stormproxy.proxy.mitm.translation import mitm_headers
+from stormproxy.wire.messages import Request
 
 
 class BackendSide:
@@ -20,6 +22,10 @@ class BackendSide:
         self.uploaded = False
         self.answered = False
         self.server: connection.Connection | None = None
+
+    def replace_body(self, edited: Request) -> None:
+        self.request = self.request.copy()
+        self.request.headers, self.body = mitm_headers(edited.headers), [edited.body]
 
     def dial(self, stream: layer.Layer) -> commands.Command:
         request = self.request

@@ -144,6 +144,8 @@ class FaultStream(layer.Layer):
                 self._responding = True
                 yield self._to_client(self._response_headers(action))
             case Dial():
+                if self._exchange and action.request is not self._exchange.call.request:
+                    self._backend.replace_body(action.request)
                 yield self._backend.dial(self)
             case Wait():
                 yield self._start_pause(action.seconds)

@@ -1,0 +1,150 @@
+"""Amazon Bedrock's Converse API. `invoke` gets its errors and framing, but its bodies are each model's own."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, ClassVar
+from urllib.parse import unquote
+
+from stormproxy.dialects.base import Call
+from stormproxy.dialects.blocks import Block, BlockDialect
+from stormproxy.dialects.conversation import Conversation, ToolResult, first_turn, last_spoken, text_of
+from stormproxy.dialects.framing import Event
+from stormproxy.dialects.problems import Allowances, Problem, Trouble, json_response
+from stormproxy.dialects.reply import Reply, Usage
+from stormproxy.dialects.slots import Slot, filled, present
+from stormproxy.wire.json_values import Object, count_at, dig, object_at, objects_at, text_at
+from stormproxy.wire.messages import Headers, Request, Response
+
+_PATH = re.compile(r"/model/(.+)/(converse|converse-stream|invoke|invoke-with-response-stream)/?$")
+_ERRORS = {
+    Trouble.RATE_LIMIT: (429, "Too many {}, please wait before trying again."),
+    Trouble.QUOTA: (429, "Too many tokens per day, please wait before trying again."),
+    Trouble.OVERLOADED: (503, "Bedrock is unable to process your request."),
+    Trouble.SERVER: (500, "The system encountered an unexpected error during processing."),
+    Trouble.AUTH: (403, "You don't have access to the model with the specified model ID."),
+    Trouble.CONTEXT: (400, "Input is too long for requested model."),
+    Trouble.REJECTED: (400, "The request was rejected."),
+}
+_EXCEPTIONS = {
+    400: "ValidationException",
+    403: "AccessDeniedException",
+    404: "ResourceNotFoundException",
+    408: "ModelTimeoutException",
+    424: "ModelErrorException",
+    429: "ThrottlingException",
+    500: "InternalServerException",
+    503: "ServiceUnavailableException",
+}
+
+
+class Bedrock(BlockDialect):
+    name = "bedrock"
+    title = "Bedrock"
+    stream_type = "application/vnd.amazon.eventstream"
+    index_key = "contentBlockIndex"
+    id_key = "toolUseId"
+    finishes: ClassVar[Mapping[str, str]] = {
+        "stop": "end_turn",
+        "tool_calls": "tool_use",
+        "length": "max_tokens",
+        "content_filter": "content_filtered",
+        "malformed_tool_call": "malformed_tool_use",
+    }
+
+    def recognise(self, request: Request, body: Any) -> Call | None:
+        if not (found := _PATH.search(request.path)):
+            return None
+        return self._call(request, body, unquote(found[1]), stream=found[2].endswith("stream"))
+
+    def conversation(self, body: Any) -> Conversation:
+        messages, names, results = objects_at(body, "messages"), {}, []
+        spoken = last_spoken(messages)
+        for at, message in enumerate(messages):
+            for block in objects_at(message, "content"):
+                if use := object_at(block, "toolUse"):
+                    names[text_at(use, "toolUseId")] = text_at(use, "name")
+                elif result := object_at(block, "toolResult"):
+                    use_id, parts = (
+                        text_at(result, "toolUseId"),
+                        present(objects_at(result, "content"), "text", "json"),
+                    )
+                    # Only some models take `status`, so it is changed but never added.
+                    mark = (Slot(result, "status"), "error") if "status" in result else None
+                    failed = result.get("status") == "error"
+                    results.append(
+                        ToolResult(use_id, names.get(use_id, ""), parts, failed, mark, at > spoken)
+                    )
+        return Conversation(text_of(body, "system"), first_turn(messages), results)
+
+    def error(self, call: Call, problem: Problem) -> Response:
+        status, exception, body = _describe(problem)
+        headers: Headers = (("x-amzn-RequestId", problem.uuid),)
+        if exception:
+            headers += (("x-amzn-ErrorType", exception),)
+        return json_response(status, body, headers)
+
+    def limit_headers(self, allowances: Allowances, now: float) -> Headers:
+        return ()
+
+    def stream_error(self, call: Call, problem: Problem, sent: list[Event]) -> Event:
+        _, exception, body = _describe(problem)
+        return Event(body, exception[0].lower() + exception[1:])
+
+    def is_last(self, event: Event) -> bool:
+        return event.name == "metadata"
+
+    def usage_slots(self, event: Event) -> list[Slot]:
+        return present([event.data], "usage")
+
+    def read(self, events: list[Event]) -> Reply:
+        text, calls = self._read_content(events)
+        word, usage, error = "", None, None
+        for event in events:
+            word = text_at(event.data, "stopReason") or word
+            if counts := object_at(event.data, "usage"):
+                usage = Usage(count_at(counts, "inputTokens"), count_at(counts, "outputTokens"))
+            error = text_at(event.data, "message") or text_at(event.data, "Message") or error
+        finish = "content_filter" if word == "guardrail_intervened" else self.neutral_finish(word, calls)
+        return Reply(text, calls, finish, usage, error)
+
+    def set_finish(self, events: list[Event], word: str) -> None:
+        for slot in present((event.data for event in events), "stopReason"):
+            slot.put(word)
+
+    def set_output_tokens(self, events: list[Event], tokens: int) -> None:
+        for event in events:
+            if usage := object_at(event.data, "usage"):
+                usage.update(outputTokens=tokens, totalTokens=(count_at(usage, "inputTokens") or 0) + tokens)
+
+    def _content(self, body: Any) -> list[Any]:
+        content = dig(body, "output", "message", "content")
+        return content if isinstance(content, list) else []
+
+    def _text_slots(self, block: Block) -> list[Slot]:
+        cited = [each for part in block.parts for each in objects_at(part, "citationsContent", "content")]
+        return filled([*(object_at(part, "delta") or part for part in block.parts), *cited], "text")
+
+    def _tool_use(self, block: Block) -> Object:
+        use = object_at(block.parts[0], "start", "toolUse") or object_at(block.parts[0], "toolUse")
+        return {} if use.get("type") == "server_tool_use" else use
+
+    def _argument_slots(self, block: Block) -> list[Slot]:
+        deltas = [object_at(part, "delta", "toolUse") for part in block.parts]
+        return filled(deltas, "input") or present(deltas, "input")
+
+    def _text_block(self, text: str) -> Block:
+        delta = Event({"contentBlockIndex": 0, "delta": {"text": text}}, "contentBlockDelta")
+        return Block([{"text": text}], [delta, Event({"contentBlockIndex": 0}, "contentBlockStop")])
+
+    def _ends_content(self, event: Event) -> bool:
+        return event.name in ("messageStop", "metadata")
+
+
+def _describe(problem: Problem) -> tuple[int, str, Object]:
+    usual, message = problem.pick(_ERRORS)
+    status = problem.status or usual
+    return (
+        status,
+        _EXCEPTIONS.get(status, ""),
+        {"message": problem.message or message.format(problem.exceeded)},
+    )

@@ -1,0 +1,95 @@
+"""What a request to a model holds, in no provider's words."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from stormproxy.dialects.slots import Slot, filled
+from stormproxy.wire.json_values import Object, as_text, objects_at, text_at
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """A tool's output, on its way to the model."""
+
+    id: str
+    name: str
+    """Empty where the call is not in the request, because the provider keeps the history."""
+    parts: list[Slot]
+    """Each holds text or any JSON value."""
+    is_error: bool = False
+    mark: tuple[Slot, Any] | None = None
+    """The field that calls the result an error, with the value that does so."""
+    is_new: bool = True
+    """The model has not spoken since."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(as_text(part.value) for part in self.parts)
+
+    def fail(self, message: str) -> None:
+        for position, part in enumerate(self.parts):
+            words = "Error" if position else f"Error: {message}"
+            part.put(words if isinstance(part.value, str) else {"error": message})
+        if self.mark:
+            self.mark[0].put(self.mark[1])
+
+
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    system: str = ""
+    opening: Any = None
+    """The first turn, which tells one conversation from another."""
+    results: list[ToolResult] = field(default_factory=list)
+
+
+def text_parts(holder: Any, key: str) -> list[Slot]:
+    """A field that is either text or a list of typed parts."""
+    if not isinstance(holder, dict):
+        return []
+    return (
+        [Slot(holder, key)] if isinstance(holder.get(key), str) else filled(objects_at(holder, key), "text")
+    )
+
+
+def text_of(holder: Any, key: str) -> str:
+    return "\n".join(part.text for part in text_parts(holder, key))
+
+
+def is_system(message: Object) -> bool:
+    return text_at(message, "role") in ("system", "developer")
+
+
+def system_text(messages: Iterable[Object]) -> str:
+    return "\n".join(text_of(message, "content") for message in messages if is_system(message))
+
+
+def first_turn(messages: Iterable[Object]) -> Object | None:
+    return next((message for message in messages if not is_system(message)), None)
+
+
+def last_spoken(messages: list[Object]) -> int:
+    """The position of the model's last turn."""
+    spoken = (at for at, message in enumerate(messages) if message.get("role") in ("assistant", "model"))
+    return max(spoken, default=-1)
+
+
+def chat_conversation(body: Any) -> Conversation:
+    """For OpenAI's list of messages, and Ollama's, which names a result's tool and may give no ids."""
+    messages, results = objects_at(body, "messages"), []
+    spoken = last_spoken(messages)
+    names: dict[str, str] = {}
+    unanswered: list[str] = []
+    for at, message in enumerate(messages):
+        if calls := objects_at(message, "tool_calls"):
+            unanswered = [text_at(call, "function", "name") for call in calls]
+            names |= {text_at(call, "id"): name for call, name in zip(calls, unanswered, strict=True)}
+        if message.get("role") in ("tool", "function"):
+            call_id, in_order = text_at(message, "tool_call_id"), unanswered.pop(0) if unanswered else ""
+            name = (
+                (call_id and names.get(call_id)) or text_at(message, "tool_name") or text_at(message, "name")
+            )
+            results.append(
+                ToolResult(call_id, name or in_order, text_parts(message, "content"), is_new=at > spoken)
+            )
+    return Conversation(system_text(messages), first_turn(messages), results)

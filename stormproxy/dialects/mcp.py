@@ -1,0 +1,128 @@
+"""The Model Context Protocol over Streamable HTTP, with sessions or stateless."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stormproxy.dialects.base import Call, ToolDialect
+from stormproxy.dialects.conversation import text_of
+from stormproxy.dialects.framing import Event
+from stormproxy.dialects.plain_http import STATUSES
+from stormproxy.dialects.problems import Problem, Trouble, json_response, retry_after_header, status_phrase
+from stormproxy.dialects.reply import Reply, ToolHints, error_in
+from stormproxy.dialects.slots import Slot, filled, present
+from stormproxy.wire.json_values import Object, as_text, dig, object_at, objects_at, text_at
+from stormproxy.wire.messages import Request, Response, header
+
+_WORK = ("tools/call", "resources/read", "prompts/get", "completion/complete")
+_FAMILIES = (
+    *("initialize", "ping", "server/", "notifications/", "logging/", "subscriptions/"),
+    *("tools/", "resources/", "prompts/", "completion/"),
+)
+_FIRST_STATELESS = "2026"
+_INTERNAL_ERROR, _INVALID_REQUEST = -32603, -32600
+
+
+class Mcp(ToolDialect):
+    name = "mcp"
+    title = "MCP"
+    methods = ("POST", "GET", "DELETE")
+
+    def recognise(self, request: Request, body: Any) -> Call | None:
+        rpc = text_at(body, "method") if dig(body, "jsonrpc") == "2.0" else ""
+        session = header(request.headers, "mcp-session-id")
+        # OAuth discovery carries the version header too.
+        announced = header(request.headers, "mcp-protocol-version") and (body or request.method != "POST")
+        if not (rpc.startswith(_FAMILIES) or session or announced) or "/.well-known/" in request.path:
+            return None
+        if request.method == "POST" and dig(body, "jsonrpc") is None:
+            return None
+        tool = text_at(body, "params", "name") if rpc == "tools/call" else None
+        handshake = rpc not in _WORK
+        return Call(
+            request,
+            self,
+            "tool",
+            body,
+            tool=tool,
+            rpc=rpc or None,
+            handshake=handshake,
+            session=session or None,
+        )
+
+    def error(self, call: Call, problem: Problem) -> Response:
+        if problem.trouble is Trouble.SESSION:
+            error = {"code": _INVALID_REQUEST, "message": problem.message or "Session not found"}
+            return json_response(404, {"jsonrpc": "2.0", "id": None, "error": error})
+        status, headers = problem.status or problem.pick(STATUSES), retry_after_header(problem)
+        if status == 401:
+            headers += (("www-authenticate", 'Bearer error="invalid_token"'),)
+        return json_response(status, _error(call, problem), headers)
+
+    def stream_error(self, call: Call, problem: Problem, sent: list[Event]) -> Event:
+        return Event(_error(call, problem), "message")
+
+    def failure(self, call: Call, message: str, status: int) -> Response:
+        if call.rpc != "tools/call":
+            return json_response(200, _error(call, Problem(Trouble.SERVER, message=message)))
+        result: Object = {"content": [{"type": "text", "text": message}], "isError": True}
+        version = text_at(call.body, "params", "_meta", "io.modelcontextprotocol/protocolVersion")
+        if (version or header(call.request.headers, "mcp-protocol-version")) >= _FIRST_STATELESS:
+            result["resultType"] = "complete"
+        return json_response(200, {"jsonrpc": "2.0", "id": dig(call.body, "id"), "result": result})
+
+    def is_last(self, event: Event) -> bool:
+        return not {"result", "error"}.isdisjoint(object_at(event.data))
+
+    def read(self, events: list[Event]) -> Reply:
+        data = next((event.data for event in events if self.is_last(event)), None)
+        result = object_at(data, "result")
+        text = text_of(result, "content") or text_of(result, "contents")
+        text = text or as_text(result.get("structuredContent", ""))
+        return Reply(error=text or "error") if result.get("isError") else Reply(text, error=error_in(data))
+
+    def outputs(self, call: Call, event: Event) -> list[list[Slot]]:
+        result = object_at(event.data, "result")
+        if call.rpc not in ("tools/call", "resources/read"):
+            return [[Slot(event.data, "result")]] if result else []
+        texts = filled(objects_at(result, "content") + objects_at(result, "contents"), "text")
+        return (
+            []
+            if result.get("isError")
+            else list(filter(None, (texts, present([result], "structuredContent"))))
+        )
+
+    def overwrite(self, call: Call, event: Event, text: str) -> bool:
+        parts = [part for copy in self.outputs(call, event) for part in copy]
+        for part in parts:
+            part.put(_with_strings(part.value, text))
+        return bool(parts)
+
+    def hints(self, call: Call, events: list[Event]) -> Mapping[str, ToolHints]:
+        tools = (tool for event in events for tool in objects_at(event.data, "result", "tools"))
+        return {text_at(tool, "name"): _hints(object_at(tool, "annotations")) for tool in tools}
+
+
+def _with_strings(value: Any, text: str) -> Any:
+    """The shape stays, since a client checks it against the tool's schema."""
+    if isinstance(value, dict):
+        return {key: _with_strings(item, text) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_strings(item, text) for item in value] if text else []
+    return text if isinstance(value, str) else value
+
+
+def _hints(annotations: Object) -> ToolHints:
+    read_only = annotations.get("readOnlyHint")
+    writes = (
+        not read_only if isinstance(read_only, bool) else annotations.get("destructiveHint") is True or None
+    )
+    return ToolHints(writes, annotations.get("idempotentHint") is True)
+
+
+def _error(call: Call, problem: Problem) -> Object:
+    message = problem.message or status_phrase(problem.status or problem.pick(STATUSES))
+    return {
+        "jsonrpc": "2.0",
+        "id": dig(call.body, "id"),
+        "error": {"code": _INTERNAL_ERROR, "message": message},
+    }

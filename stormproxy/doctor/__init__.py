@@ -1,0 +1,1 @@
+"""Finds out, by trying them, which installed clients would reach the proxy."""

@@ -1,0 +1,86 @@
+"""Faults that change a tool's output: on the wire or, for a local tool, inside the next request to the model."""
+
+import random
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+from stormproxy.dialects import Call, ModelDialect, ToolDialect
+from stormproxy.dialects.conversation import ToolResult
+from stormproxy.dialects.framing import Event
+from stormproxy.dialects.slots import Slot
+from stormproxy.faults.base import Fault, Shot
+from stormproxy.faults.editing import edit_events
+from stormproxy.faults.incoming import Incoming
+from stormproxy.wire.json_values import as_text, parse
+from stormproxy.wire.messages import Steps, media_type
+from stormproxy.wire.pump import play
+
+
+class ResultFault(Fault):
+    needs_tool_name: ClassVar[bool] = False
+    """Without `match.tool`, the fault is about the model's own reply."""
+
+    @abstractmethod
+    def edit_result(self, shot: Shot, result: ToolResult) -> str | None:
+        """Change it in place and say how, or give None."""
+
+    def unfit(self, call: Call) -> str | None:
+        if isinstance(call.dialect, ToolDialect):
+            return None
+        carries_none = isinstance(call.dialect, ModelDialect)
+        return "the request carries no tool result" if carries_none else "no tool takes part in this call"
+
+
+class OutputFault(ResultFault):
+    every_part: ClassVar[bool] = False
+    """Where an output has several parts, by default only the first is changed."""
+    why_not: ClassVar[str] = "the output has no place for it"
+
+    @abstractmethod
+    def change(self, shot: Shot, value: Any, source: random.Random) -> tuple[Any, str] | None:
+        """The new output, and what was done. `value` is text, or a JSON value that may be edited in place."""
+
+    def edit_result(self, shot: Shot, result: ToolResult) -> str | None:
+        return self._edit(shot, [result.parts])
+
+    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+        incoming = await Incoming.open(shot, backend)
+        steps = edit_events(shot, incoming, lambda event: self.edit_event(shot, event), self.why_not)
+        if not (incoming.obstacle or incoming.framing.streamed) and _is_prose(incoming):
+            steps = self._in_text(shot, incoming)
+        async for step in steps:
+            yield step
+
+    def edit_event(self, shot: Shot, event: Event) -> str | None:
+        assert isinstance(shot.call.dialect, ToolDialect)
+        if shot.effect and not self.every_part:
+            return None
+        return self._edit(shot, shot.call.dialect.outputs(shot.call, event))
+
+    async def _in_text(self, shot: Shot, incoming: Incoming) -> Steps:
+        body = await incoming.whole()
+        # Bytes in another charset come back out as they went in.
+        page = Slot({"page": "" if isinstance(body, str) else body.decode(errors="surrogateescape")}, "page")
+        if page.text and "\0" not in page.text and (effect := self._edit(shot, [[page]])):
+            shot.strike(effect)
+            steps = play(incoming.with_body(page.text.encode(errors="surrogateescape")))
+        else:
+            steps = incoming.untouched(body if isinstance(body, str) else self.why_not)
+        async for step in steps:
+            yield step
+
+    def _edit(self, shot: Shot, copies: list[list[Slot]]) -> str | None:
+        effect, seed = None, shot.random.random()
+        for part in (part for parts in copies for part in (parts if self.every_part else parts[:1])):
+            inner = parse(part.text)
+            is_json_text = isinstance(inner, dict | list)
+            # Each copy gets the same draws, and so the same change.
+            if changed := self.change(shot, inner if is_json_text else part.value, random.Random(seed)):
+                part.put(as_text(changed[0]) if is_json_text else changed[0])
+                effect = effect or changed[1]
+        return effect
+
+
+def _is_prose(incoming: Incoming) -> bool:
+    kind = media_type(incoming.head.headers)
+    return not kind or kind.startswith("text/") or kind.endswith(("xml", "yaml"))

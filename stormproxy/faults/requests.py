@@ -1,0 +1,32 @@
+"""The request that the backend gets, once faults have edited its tool results."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+
+from stormproxy.dialects import Call, ModelDialect
+from stormproxy.faults.base import Shot
+from stormproxy.faults.outputs import ResultFault
+from stormproxy.wire.json_values import serialise
+from stormproxy.wire.messages import BODY_HEADERS, Request, without
+
+
+def edited_request(call: Call, shots: Sequence[Shot]) -> Request:
+    """The very same request if no shot changes it."""
+    if not (shots := [shot for shot in shots if shot.result is not None]):
+        return call.request
+    assert isinstance(call.dialect, ModelDialect) and call.conversation is not None
+    body = copy.deepcopy(call.body)
+    results = call.dialect.conversation(body).results
+    for shot in shots:
+        assert isinstance(shot.fault, ResultFault) and shot.result is not None
+        name = call.conversation.results[shot.result].name or "a tool"
+        if effect := shot.fault.edit_result(shot, results[shot.result]):
+            shot.strike(f"in the result of {name}: {effect}")
+        else:
+            shot.decline(f"the result of {name} has nothing to change")
+    if not any(shot.effect for shot in shots):
+        return call.request
+    content = serialise(body)
+    headers = (*without(call.request.headers, BODY_HEADERS), ("content-length", str(len(content))))
+    return replace(call.request, headers=headers, body=content)

@@ -1,0 +1,47 @@
+"""What earlier traffic has said about the agent's tools."""
+
+from collections import OrderedDict
+from dataclasses import replace
+
+from stormproxy.dialects import Call, ToolDialect
+from stormproxy.dialects.framing import framing_for
+from stormproxy.dialects.reply import ToolHints
+from stormproxy.session.records import ResponseRecord
+
+_REMEMBERED = 10_000
+
+
+class Catalogue:
+    """It outlasts a trial, since an agent lists its tools once, when it starts."""
+
+    def __init__(self) -> None:
+        self._names: OrderedDict[str, str] = OrderedDict()
+        self._hints: OrderedDict[tuple[str, str], ToolHints] = OrderedDict()
+
+    def learn(self, call: Call, response: ResponseRecord) -> None:
+        for made in response.reply.tool_calls if response.reply else ():
+            self._names[made.id] = made.name
+        if call.handshake and isinstance(call.dialect, ToolDialect):
+            events = framing_for(response.headers).split(response.content)
+            for name, hints in call.dialect.hints(call, events).items():
+                self._hints[_server(call), name] = hints
+        for known in (self._names, self._hints):
+            while len(known) > _REMEMBERED:
+                known.popitem(last=False)
+
+    def with_names(self, call: Call) -> Call:
+        """Where the provider keeps the history, only its earlier reply says which tool a result is from."""
+        if call.conversation is None or all(result.name for result in call.conversation.results):
+            return call
+        results = [
+            replace(result, name=result.name or (result.id and self._names.get(result.id, "")))
+            for result in call.conversation.results
+        ]
+        return replace(call, conversation=replace(call.conversation, results=results))
+
+    def hints_for(self, call: Call) -> ToolHints:
+        return self._hints.get((_server(call), call.tool or ""), ToolHints())
+
+
+def _server(call: Call) -> str:
+    return call.request.authority + call.request.path

@@ -1,0 +1,145 @@
+"""The addon that puts our streams into a running mitmproxy."""
+
+import io
+import logging
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mitmproxy import addonmanager, ctx, exceptions
+from mitmproxy.proxy import events, server_hooks
+from mitmproxy.proxy.layers import http as mitm
+
+from stormproxy.errors import UserError
+from stormproxy.proxy.engine import Engine
+from stormproxy.proxy.exchange import Exchange
+from stormproxy.proxy.journal import Journal
+from stormproxy.proxy.lanes import Lane, Stage
+from stormproxy.proxy.mitm.hosted import HostedStream
+from stormproxy.proxy.mitm.stream import Commands
+from stormproxy.rules.loading import distinct, load_profile
+from stormproxy.rules.profile import Profile
+from stormproxy.rules.schedule import Schedule
+from stormproxy.seeds import fresh_seed
+from stormproxy.session.reader import read_session
+from stormproxy.session.recording import Recording
+from stormproxy.session.records import SessionHeader, timestamp
+from stormproxy.session.redaction import Redactor
+from stormproxy.session.writer import SessionWriter
+from stormproxy.wire.messages import Request
+
+_OWN_MAKE_STREAM = mitm.HttpLayer.make_stream
+_OPTIONS: dict[str, tuple[Any, Any, str]] = {
+    "stormproxy_profile": (Sequence[str], [], "Built-in profiles or profile files to apply."),
+    "stormproxy_seed": (int | None, None, "Repeat an earlier run's random choices."),
+    "stormproxy_record": (str, "", "Record a stormproxy session to this new file."),
+    "stormproxy_replay": (str, "", "Answer from this stormproxy session, and never dial out."),
+    "stormproxy_paced": (bool, False, "Replay at the recorded pace."),
+}
+
+
+class _EventLog(io.StringIO):
+    def write(self, text: str) -> int:
+        if text.strip():
+            logging.info("stormproxy: %s", text.strip())
+        return len(text)
+
+
+class Stormproxy:
+    """Its options can be changed while mitmproxy runs."""
+
+    def __init__(self) -> None:
+        self._journal = Journal(_EventLog())
+        self._engine = Engine(self._journal, Redactor(os.environ), None, paced=False)
+        self._seed = fresh_seed()
+        self._profiles: tuple[Profile, ...] = ()
+        self._lane = Lane(Stage(Schedule((), self._seed, time.monotonic())))
+        self._exchanges: dict[str, list[Exchange]] = {}
+
+    def load(self, loader: addonmanager.Loader) -> None:
+        for name, (kind, default, text) in _OPTIONS.items():
+            loader.add_option(name, kind, default, text)
+
+        def make_stream(http_layer: mitm.HttpLayer, stream_id: int) -> Commands:
+            return self._make_stream(http_layer, stream_id)
+
+        mitm.HttpLayer.make_stream = make_stream  # type: ignore[method-assign, assignment]
+
+    def configure(self, updated: set[str]) -> None:
+        try:
+            if {"stormproxy_profile", "stormproxy_seed"} & updated:
+                self._apply_profiles()
+            if "stormproxy_replay" in updated:
+                self._load_recording()
+            if "stormproxy_record" in updated:
+                self._start_recording()
+        except UserError as error:
+            raise exceptions.OptionsError(str(error)) from None
+        self._engine.paced = ctx.options.stormproxy_paced
+
+    def running(self) -> None:
+        names = ", ".join(profile.name for profile in self._profiles) or "none"
+        self._journal.say("ready", [f"ready; profiles: {names}; seed {self._seed}"])
+
+    async def stormproxy_pause(self, over: Any) -> None:
+        await over
+
+    def server_connect(self, data: server_hooks.ServerConnectionHookData) -> None:
+        if self._engine.recording is not None:
+            data.server.error = "a stormproxy replay never dials out"
+
+    def client_disconnected(self, client: Any) -> None:
+        for exchange in self._exchanges.pop(client.id, ()):
+            exchange.abandon()
+
+    def done(self) -> None:
+        mitm.HttpLayer.make_stream = _OWN_MAKE_STREAM  # type: ignore[method-assign]
+        self._engine.close()
+        self._journal.summary(
+            self._lane.standing.schedule.tallies.values(), ctx.options.stormproxy_record or None
+        )
+
+    def _make_stream(self, http_layer: mitm.HttpLayer, stream_id: int) -> Commands:
+        client = http_layer.context.client
+        handlers = ctx.master.addons.get("proxyserver").connections
+        # Flows that mitmproxy replays by itself have no client.
+        if (handler := handlers.get(client.id)) is None:
+            yield from _OWN_MAKE_STREAM(http_layer, stream_id)
+            return
+
+        def begin(request: Request) -> Exchange:
+            exchange = self._engine.begin(self._lane, request)
+            self._exchanges[client.id] = [
+                each for each in self._exchanges.get(client.id, ()) if not each.is_over
+            ]
+            self._exchanges[client.id].append(exchange)
+            return exchange
+
+        stream = HostedStream(http_layer.context, stream_id, handler, begin)
+        http_layer.streams[stream_id] = stream  # type: ignore[assignment]
+        yield from http_layer.event_to_child(stream, events.Start())
+
+    def _apply_profiles(self) -> None:
+        self._profiles = distinct(map(load_profile, ctx.options.stormproxy_profile))
+        self._seed = self._seed if ctx.options.stormproxy_seed is None else ctx.options.stormproxy_seed
+        self._lane.standing = Stage(Schedule(self._profiles, self._seed, time.monotonic()))
+
+    def _load_recording(self) -> None:
+        path = ctx.options.stormproxy_replay
+        self._engine.recording = Recording(read_session(Path(path).expanduser()).exchanges) if path else None
+        if path:
+            # Or mitmproxy would dial the real host for each HTTPS connection.
+            ctx.options.update(connection_strategy="lazy")
+
+    def _start_recording(self) -> None:
+        path, old = Path(ctx.options.stormproxy_record).expanduser(), self._engine.writer
+        if old and old.path == path:
+            return
+        profiles = tuple(profile.as_written() for profile in self._profiles)
+        header = SessionHeader(time=timestamp(), seed=self._seed, profiles=profiles)
+        wanted = ctx.options.stormproxy_record
+        self._engine.writer = SessionWriter(path, header, self._engine.redactor) if wanted else None
+        if old:
+            old.close()

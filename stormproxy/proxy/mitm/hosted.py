@@ -1,0 +1,136 @@
+"""Our stream inside someone else's mitmproxy. Their own stream runs as usual, and takes ours for its server."""
+
+from collections import deque
+from collections.abc import Callable
+
+from mitmproxy import connection, http
+from mitmproxy.proxy import commands, events, layer, server
+from mitmproxy.proxy.context import Context
+from mitmproxy.proxy.layers import http as mitm
+
+from stormproxy.network.addresses import Address, Origin
+from stormproxy.network.corporate import Hop
+from stormproxy.proxy.exchange import Exchange
+from stormproxy.proxy.mitm.link import Link
+from stormproxy.proxy.mitm.stream import Commands, FaultStream
+from stormproxy.wire.messages import BODY_LIMIT, Request
+
+_RESPONSE_EVENTS = (
+    mitm.ResponseHeaders,
+    mitm.ResponseData,
+    mitm.ResponseTrailers,
+    mitm.ResponseEndOfMessage,
+    mitm.ResponseProtocolError,
+)
+
+
+class _HostLink(Link):
+    """The host has routed the request already."""
+
+    def __init__(self, handler: server.ConnectionHandler, begin: Callable[[Request], Exchange]) -> None:
+        self.handler = handler
+        self.exchange: Exchange | None = None
+        self._begin = begin
+
+    def begin(self, request: Request) -> Exchange:
+        self.exchange = self._begin(request)
+        return self.exchange
+
+    def route(self, request: http.Request, origin: Origin | None) -> None:
+        pass
+
+    def hop_for(self, scheme: str, destination: Address) -> Hop | None:
+        return None
+
+
+class HostedStream(layer.Layer):
+    """So the user's other addons see the request before any fault, and the response as the agent gets it."""
+
+    def __init__(
+        self,
+        context: Context,
+        stream_id: int,
+        handler: server.ConnectionHandler,
+        begin: Callable[[Request], Exchange],
+    ) -> None:
+        self._theirs = mitm.HttpStream(context.fork(), stream_id)
+        super().__init__(context.fork())
+        self._link = _HostLink(handler, begin)
+        self._ours = FaultStream(self.context, stream_id, self._link, None)
+        self._wanted: mitm.GetHttpConnection | None = None
+        self._stand_in: connection.Server | None = None
+        self._our_commands: set[commands.Command] = set()
+        self._queue: deque[tuple[layer.Layer, events.Event]] = deque()
+        self._busy = False
+        self._body = bytearray()
+
+    def handle_event(self, event: events.Event) -> Commands:
+        return self._handle_event(event)
+
+    def _handle_event(self, event: events.Event) -> Commands:
+        if isinstance(event, events.CommandCompleted):
+            is_ours = event.command in self._our_commands
+            self._our_commands.discard(event.command)
+        else:
+            is_ours = self._stand_in is not None and isinstance(event, _RESPONSE_EVENTS)
+        self._queue.append((self._ours if is_ours else self._theirs, event))
+        # A command may call straight back in here, while a stream is still in the middle of its last event.
+        if self._busy:
+            return
+        self._busy = True
+        try:
+            while self._queue:
+                stream, event = self._queue.popleft()
+                for command in stream.handle_event(event):
+                    yield from (
+                        self._from_ours(command) if stream is self._ours else self._from_theirs(command)
+                    )
+        finally:
+            self._busy = False
+
+    def _from_theirs(self, command: commands.Command) -> Commands:
+        if isinstance(command, mitm.GetHttpConnection) and self._is_ordinary(self._theirs.flow.request):
+            self._wanted = command
+            self._stand_in = connection.Server(address=command.address)
+            self._queue.append(
+                (self._theirs, mitm.GetHttpConnectionCompleted(command, (self._stand_in, None)))
+            )
+        elif isinstance(command, mitm.SendHttp) and command.connection is self._stand_in:
+            self._queue.append((self._ours, command.event))
+        else:
+            if isinstance(command, mitm.HttpResponseHook | mitm.HttpErrorHook):
+                self._annotate(command.flow)
+            yield command
+
+    def _from_ours(self, command: commands.Command) -> Commands:
+        if isinstance(command, mitm.SendHttp) and command.connection is self.context.client:
+            event = command.event
+            if isinstance(event, mitm.ResponseHeaders):
+                # Or mitmproxy would hold the body back until its end, and no stall or cut would show.
+                event.response.stream = self._link.exchange is None or self._needs_pace(self._link.exchange)
+            elif isinstance(event, mitm.ResponseData) and len(self._body) < BODY_LIMIT:
+                self._body += event.data
+            self._queue.append((self._theirs, event))
+        elif not isinstance(command, mitm.DropStream):
+            if isinstance(command, mitm.GetHttpConnection) and self._wanted:
+                command.via, command.transport_protocol = self._wanted.via, self._wanted.transport_protocol
+            if command.blocking:
+                self._our_commands.add(command)
+            yield command
+
+    def _is_ordinary(self, request: http.Request) -> bool:
+        """A tunnel's or a WebSocket's own layers pass through here too."""
+        return request.method != "CONNECT" and "upgrade" not in request.headers
+
+    def _needs_pace(self, exchange: Exchange) -> bool:
+        return exchange.received is not exchange.given or exchange.is_streamed
+
+    def _annotate(self, flow: http.HTTPFlow) -> None:
+        if flow.response and flow.response.raw_content is None:
+            flow.response.data.content = bytes(self._body)
+        if delivered := [
+            shot for shot in (self._link.exchange.shots if self._link.exchange else ()) if shot.delivered
+        ]:
+            flow.marked = ":zap:"
+            flow.comment = "; ".join(f"stormproxy {shot.fault.name}: {shot.effect}" for shot in delivered)
+            flow.metadata["stormproxy_faults"] = [shot.fault.name for shot in delivered]

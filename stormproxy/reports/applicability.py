@@ -1,0 +1,22 @@
+"""Which faults have a meaning in which dialects, found by asking each fault."""
+
+from stormproxy.dialects import Call, Dialect, ModelDialect, ToolDialect
+from stormproxy.faults import Fault
+from stormproxy.faults.outputs import ResultFault
+from stormproxy.wire.messages import Request
+
+_REQUEST = Request("POST", "https", "backend.example", 443, "/")
+
+
+def applicability(fault: type[Fault], dialect: Dialect) -> str:
+    """`yes`, `stream` for streamed replies only, `result` for a tool's result in the request, or nothing."""
+    backend = "tool" if isinstance(dialect, ToolDialect) else "llm"
+
+    def fits(stream: bool) -> bool:
+        return fault().unfit(Call(_REQUEST, dialect, backend, stream=stream)) is None
+
+    if fits(stream=False):
+        return "yes"
+    if dialect.stream_type and fits(stream=True):
+        return "stream"
+    return "result" if issubclass(fault, ResultFault) and isinstance(dialect, ModelDialect) else ""

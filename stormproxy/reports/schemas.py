@@ -1,0 +1,47 @@
+"""JSON Schemas for editors, generated from the models."""
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
+from pydantic_core import core_schema
+
+from stormproxy.documents import Section
+from stormproxy.faults import FAULTS
+from stormproxy.rules.profile import Profile
+from stormproxy.suites.suite import Suite
+
+MODELS: dict[str, type[Section]] = {"profile": Profile, "suite": Suite}
+
+
+class _AsWritten(GenerateJsonSchema):
+    """Describes what people type, and not what it is parsed into."""
+
+    def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
+        return super().str_schema(schema) | {"type": ["string", "number"]}
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def schema_of(kind: str) -> JsonSchemaValue:
+    model, faults = MODELS[kind], FAULTS.usable()[0]
+    references, schema = models_json_schema(
+        [(each, "validation") for each in (model, *faults)], schema_generator=_AsWritten
+    )
+    definitions = schema["$defs"]
+    definitions["Rule"]["properties"]["with"] = {"type": "object", "description": "The fault's parameters."}
+    definitions.pop("Fault", None)
+    definitions["Rule"]["allOf"] = [
+        {
+            "if": {"properties": {"fault": {"const": fault.name}}},
+            "then": {"properties": {"with": references[fault, "validation"]}},
+        }
+        for fault in faults
+    ]
+    root = definitions.pop(model.__name__)
+    if model is Profile:
+        root["required"].remove("name")
+    return {"$schema": _AsWritten.schema_dialect, **root, "title": f"stormproxy {kind}", "$defs": definitions}

@@ -1,0 +1,56 @@
+"""How far each rule has got, and its random draws."""
+
+from dataclasses import dataclass
+
+from stormproxy.dialects import Call
+from stormproxy.faults import Shot
+from stormproxy.faults.base import Memory
+from stormproxy.rules.profile import Rule
+from stormproxy.seeds import generator
+from stormproxy.text import plural
+
+
+@dataclass
+class Tally:
+    rule: str
+    fault: str
+    matched: int = 0
+    fired: int = 0
+    delivered: int = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        counts = (self.matched + other.matched, self.fired + other.fired, self.delivered + other.delivered)
+        return Tally(self.rule, self.fault, *counts)
+
+    def shortfall(self) -> str:
+        """Why a rule delivered nothing."""
+        if self.fired:
+            why = f"fired {plural(self.fired, 'time')} but was never delivered; the session says why"
+        elif self.matched:
+            why = f"never fired, in {plural(self.matched, 'matching request')}"
+        else:
+            why = "never fired: no request matched it"
+        return f"Rule {self.rule} ({self.fault}) {why}."
+
+
+class Counter:
+    def __init__(self, name: str, rule: Rule, origin: tuple[int, str], applied: float) -> None:
+        self.name = name
+        self.rule = rule
+        self.tally = Tally(name, rule.kind)
+        self.memory: Memory = {}
+        self._origin = origin
+        self._applied = applied
+
+    def count(self, now: float) -> tuple[int, bool]:
+        """The number of one more matching call, and whether the rule fires on it."""
+        self.tally.matched += 1
+        return self.tally.matched, self.would_fire(self.tally.matched, now)
+
+    def would_fire(self, number: int, now: float) -> bool:
+        draw = generator(*self._origin, self.name, number).random()
+        return self.rule.when.holds(number, now - self._applied, draw)
+
+    def shot(self, call: Call, number: int) -> Shot:
+        source = generator(*self._origin, self.name, number, "fault")
+        return Shot(self.rule.fault, self.name, call, source, self.memory)

@@ -1,0 +1,80 @@
+"""A local tool's call is seen only as a result in the model's next request, and in every request after it.
+
+So a rule counts each result once, as a call of its own, and repeats its decision whenever the result comes back.
+"""
+
+import hashlib
+from collections import Counter as Occurrences
+from collections import OrderedDict
+from typing import Any
+
+from stormproxy.dialects import Call
+from stormproxy.faults import Shot
+from stormproxy.rules.counting import Counter
+from stormproxy.wire.json_values import serialise
+from stormproxy.wire.messages import Request, header
+
+_REMEMBERED = 20_000
+
+
+class LocalTools:
+    def __init__(self, counter: Counter) -> None:
+        self.met_on_the_wire = False
+        """The rule has had its turn at the tool's own traffic since the model was last called."""
+        self._counter = counter
+        self._decisions: OrderedDict[bytes, int | None] = OrderedDict()
+
+    def fire(self, call: Call, now: float) -> list[Shot]:
+        assert call.conversation is not None
+        counter, match, conversation = self._counter, self._counter.rule.match, call.conversation
+        is_local = not self.met_on_the_wire or "llm" in match.backend
+        self.met_on_the_wire = False
+        if not conversation.results and not match.tool and match.holds(call):
+            shot = counter.shot(call, 0)
+            shot.declined = counter.rule.fault.unfit(call)
+            return [shot] if counter.would_fire(counter.tally.matched + 1, now) else []
+
+        shots = []
+        opening, seen = _digest(conversation.opening), Occurrences[bytes]()
+        for index, result in enumerate(conversation.results):
+            if not match.holds_for_result(call, result.name):
+                continue
+            content = _digest([result.id, result.name, result.text])
+            seen[content] += 1
+            exact = opening + content + str(seen[content]).encode()
+            if exact in self._decisions:
+                number = self._decisions[exact]
+            elif not result.is_new and content in self._decisions:
+                number = self._decisions[content]  # The agent has trimmed or rewritten its history.
+            else:
+                count, fires = counter.count(now) if is_local else (0, False)
+                number = count if fires else None
+            self._remember(number, exact, content)
+            if number is not None:
+                shots.append(shot := counter.shot(call, number))
+                shot.result, shot.declined = index, _why_fixed(call.request)
+        return shots
+
+    def _remember(self, number: int | None, *keys: bytes) -> None:
+        for key in keys:
+            self._decisions[key] = number
+            self._decisions.move_to_end(key)
+        while len(self._decisions) > _REMEMBERED:
+            self._decisions.popitem(last=False)
+
+
+def _digest(value: Any) -> bytes:
+    return hashlib.blake2b(serialise(value), digest_size=12).digest()
+
+
+def _why_fixed(request: Request) -> str | None:
+    if header(request.headers, "authorization").startswith("AWS4-") or "X-Amz-Signature=" in request.target:
+        return (
+            "the request is signed (AWS SigV4), and the backend would reject a changed body. "
+            "Use a Bedrock API key (AWS_BEARER_TOKEN_BEDROCK), or fault the tool's own traffic"
+        )
+    if "content-digest" in header(request.headers, "signature-input"):
+        return (
+            "the request is signed, and the backend would reject a changed body. Fault the tool's own traffic"
+        )
+    return None
