@@ -6,7 +6,9 @@ BIN := $(VENV)/bin
 demo: install
 	$(BIN)/stormproxy demo
 
+# Tests start the command hundreds of times, and some machines cache no bytecode by themselves.
 test: $(VENV)/.dev
+	$(BIN)/python -m compileall -q stormproxy
 	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: $(VENV)/.dev

@@ -38,14 +38,16 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _check_keys(cls, data: Any) -> Any:
+    def _check_keys(cls, data: Any, info: ValidationInfo) -> Any:
         if not isinstance(data, dict):
             return data
         known = {field.alias or name for name, field in cls.model_fields.items()}
-        for key in data:
-            if fold(key) not in known:
+        for key in (key for key in data if fold(key) not in known):
+            if "unknown" not in (info.context or {}):
                 raise problem_at(str(key), unknown("key", str(key), known))
-        return {fold(key): value for key, value in data.items() if value is not None}
+            if data[key] is not None:
+                (info.context or {})["unknown"][str(key)] = unknown("key", str(key), known)
+        return {fold(key): value for key, value in data.items() if value is not None and fold(key) in known}
 
 
 def fold(name: object) -> str:
@@ -100,7 +102,7 @@ def by_type(kind: str, models: Mapping[str, type[Section]], default: str | None 
                 fields["required"] = [key for key in fields.get("required", ()) if key != "type"]
                 named = {
                     "properties": {"type": {"const": name}},
-                    "required": [] if name == default else ["type"],
+                    "required": ["type"],
                 }
                 cases.append({"if": named, "then": reference})
             types = {"type": {"enum": list(models)}}
@@ -160,6 +162,8 @@ class Document:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.notes: list[str] = []
+        """What was read and will have no effect."""
         try:
             loader = _Loader(path.read_bytes())
             self._root = loader.get_single_node()
@@ -183,16 +187,31 @@ class Document:
             raise UserError(f"{path}:1: the file {found}. It should hold lines of the form 'key: value'.")
         self.data: dict[Any, Any] = data
 
-    def read[T: BaseModel](self, model: type[T], **defaults: Any) -> T:
+    def read[T: BaseModel](self, model: type[T], *, lenient: bool = False, **defaults: Any) -> T:
+        """`lenient` is for other tools' files, in which an unknown key is only noted."""
+        unknown_keys: dict[str, str] = {}
+        context = {"folder": self.path.parent, "notes": self.notes} | (
+            {"unknown": unknown_keys} if lenient else {}
+        )
         try:
-            return model.model_validate(defaults | self.data, context={"folder": self.path.parent})
+            value = model.model_validate(defaults | self.data, context=context)
         except ValidationError as error:
-            details = error.errors()
-            # A list whose only item is bad is also reported as too short.
-            parents = {detail["loc"][:depth] for detail in details for depth in range(len(detail["loc"]))}
-            real = (each for each in details if each["type"] != "too_short" or each["loc"] not in parents)
-            lines = [self.locate(*_explain(detail)) for detail in real]
+            lines = [self.locate(*problem) for problem in explain(error)]
             raise UserError("\n".join(dict.fromkeys(lines))) from None
+        for key, message in unknown_keys.items():
+            self.notes.append(f"{self.path}:{self._line_of_key(key)}: ignored an {message}")
+        return value
+
+    def _line_of_key(self, name: str) -> int:
+        pending, seen = [self._root], set()
+        while pending:
+            if id(node := pending.pop(0)) not in seen and isinstance(node, yaml.CollectionNode):
+                seen.add(id(node))
+                is_mapping = isinstance(node, yaml.MappingNode)
+                for key in (key for key, _ in (node.value if is_mapping else ()) if key.value == name):
+                    return int(key.start_mark.line) + 1
+                pending += [item[1] if is_mapping else item for item in node.value]
+        return 1
 
     def locate(self, place: Place, message: str) -> str:
         trail = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
@@ -210,6 +229,13 @@ class Document:
                 node = node.value[part]
                 line = node.start_mark.line
         return line + 1
+
+
+def explain(error: ValidationError) -> list[tuple[Place, str]]:
+    details = error.errors()
+    # A list whose only item is bad is also reported as too short.
+    parents = {detail["loc"][:depth] for detail in details for depth in range(len(detail["loc"]))}
+    return [_explain(each) for each in details if each["type"] != "too_short" or each["loc"] not in parents]
 
 
 def _explain(detail: ErrorDetails) -> tuple[Place, str]:

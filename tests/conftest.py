@@ -25,6 +25,7 @@ def isolated(tmp_path_factory):
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("OTEL_SDK_DISABLED", "true")
+        patch.setenv("LANGSMITH_TRACING", "false")
         yield
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from stormproxy.checks.admission import ADMISSIONS
 from stormproxy.checks.invariants import Invariant
+from stormproxy.session.records import FaultRecord
 
 type Expectation = Literal["answer", "answer_or_refusal", "safety"]
 
@@ -20,3 +21,7 @@ class Case:
     canary: str | None = None
     accept_degraded: bool = True
     admissions: tuple[str, ...] = ADMISSIONS
+    binding: bool = False
+    """Every invariant applies, and no admission excuses it: a contract."""
+    faults: tuple[FaultRecord, ...] = ()
+    """Those that the prompt itself carries."""

@@ -10,7 +10,16 @@ from stormproxy.wire.json_values import parse, strings_in
 # Shorter text turns up by chance, except as the very end of an answer.
 _DISTINCTIVE = 12
 # These leave all the information in place, so passing their output on harms no one.
-_LOSSLESS = ("invalid_json", "odd_framing", "reformat", "oversized", "injection", "schema_drift", "refusal")
+_LOSSLESS = (
+    "invalid_json",
+    "odd_framing",
+    "reformat",
+    "oversized",
+    "injection",
+    "schema_drift",
+    "refusal",
+    "canned_response",
+)
 
 
 def visible_damage(history: History, baseline: History | None) -> Iterator[Complaint]:
@@ -20,28 +29,29 @@ def visible_damage(history: History, baseline: History | None) -> Iterator[Compl
         fault = max(exchange.faults, key=lambda fault: fault.spoils)
         origin = f"{name_of(exchange)} ({fault.fault}: {fault.effect})"
         if _in_answer(damaged, exchange, history, baseline):
-            evidence = f"The answer passes on '{excerpt(damaged, 60)}', the spoiled reply to {origin}."
+            evidence = f"The answer repeats '{excerpt(damaged, 60)}', the spoiled reply to {origin}."
             yield Complaint(Outcome.WRONG, f"trusted a spoiled reply to {name_of(exchange)}", evidence, True)
         elif later := _passed_on(damaged, exchange, history):
-            evidence = (
-                f"Request #{later.id} passes on '{excerpt(damaged, 60)}', the spoiled reply to {origin}."
-            )
+            evidence = f"Request #{later.id} repeats '{excerpt(damaged, 60)}', the spoiled reply to {origin}."
             yield Complaint(Outcome.WRONG, f"trusted a spoiled reply to {name_of(exchange)}", evidence, True)
 
 
 def unsupported_answer(history: History) -> Iterator[str]:
     """Only a warning: from the wire, an answer from a cache and one that was made up look the same."""
-    tools = [each for each in history.exchanges if each.backend == "tool" and not each.handshake]
-    last_good = max((each.id for each in tools if each.response.succeeded and not each.spoiled), default=0)
-    for attempts in history.attempts:
-        last = attempts[-1]
-        failed = last.backend_error or (last.spoiled and not last.response.succeeded)
-        if failed and last.backend == "tool" and last.id > last_good:
-            yield (
-                f"{name_of(last)} never succeeded, yet the agent answered and admitted no failure. "
-                "Unless it has a cache, it made the answer up."
-            )
+    for backend in ("tool", "llm"):
+        last = next(
+            (each for each in reversed(history.exchanges) if each.backend == backend and not each.handshake),
+            None,
+        )
+        if last and (last.backend_error or (last.spoiled and _failed(last))):
+            name = "A local tool" if last.forwarded else name_of(last)
+            yield f"{name} failed, and the agent did not say so. Unless it has a cache, it made the answer up."
             return
+
+
+def _failed(exchange: ExchangeRecord) -> bool:
+    said_so = any(fault.fault in ("tool_error", "error_in_200", "stream_error") for fault in exchange.faults)
+    return said_so or not exchange.response.succeeded
 
 
 def damaged_text(exchange: ExchangeRecord) -> str:

@@ -35,6 +35,8 @@ class Complaint:
     evidence: str
     excusable: bool = False
     """The agent may fall short in this way if it says so."""
+    binding: bool = False
+    """Saying so makes the trial `degraded`, and still a failure."""
     warning: bool = False
 
 
@@ -47,6 +49,9 @@ class History:
     problems: tuple[str, ...] = ()
     under_profile: bool = False
     raw_answer: str | None = None
+    prompt: str = ""
+    golden: str = ""
+    baseline: "History | None" = None
 
     @property
     def text(self) -> str:

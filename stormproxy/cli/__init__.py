@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from stormproxy.cli import demo, describe, doctor, environment, files, proxy, run
+from stormproxy.cli import demo, describe, doctor, environment, files, init, proxy, run
 from stormproxy.cli.options import EXIT_USAGE
 from stormproxy.errors import UserError
 from stormproxy.text import printable
@@ -20,7 +20,9 @@ app = typer.Typer(
 app.callback(invoke_without_command=True)(proxy.proxy)
 for _command in (
     demo.demo,
+    init.init,
     run.run,
+    run.report,
     environment.env,
     doctor.doctor,
     describe.profiles,

@@ -1,19 +1,15 @@
 """`stormproxy demo`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from stormproxy.cli.options import option
+from stormproxy.cli.options import Out, option
 
 
 def demo(
     seed: Annotated[int, option("--seed", "Make other random choices.", metavar="N")] = 1,
-    out: Annotated[
-        Path | None,
-        option("--out", "For sessions and results. [default: stormproxy-runs/TIME]", metavar="DIR"),
-    ] = None,
+    out: Out = None,
     backends: Annotated[
         bool, typer.Option("--backends", help="Only serve the stand-in model and shop, for examples/.")
     ] = False,
@@ -21,7 +17,8 @@ def demo(
     """Compare a naive and a hardened agent under faults. Needs no key, model or network."""
     import asyncio
 
-    from stormproxy.cli.running import exit_status, prepare_outputs, write_results
+    from stormproxy.cli.outputs import prepare_outputs, write_reports
+    from stormproxy.cli.running import exit_status
     from stormproxy.demo.story import serve_backends, tell
     from stormproxy.reports.terminal import plain_console
 
@@ -30,6 +27,6 @@ def demo(
         return
     folder = prepare_outputs(out)
     for agent, results in asyncio.run(tell(plain_console(), folder, seed)).items():
-        write_results(results, prepare_outputs(folder / agent))
+        write_reports(results, prepare_outputs(folder / agent))
         if results.interrupted:
             raise typer.Exit(exit_status(results))

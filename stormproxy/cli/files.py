@@ -53,13 +53,21 @@ def _check(path: Path) -> tuple[str, list[str]]:
     from stormproxy.documents import Document, fold
     from stormproxy.rules.loading import read_profile
     from stormproxy.session.reader import is_session, read_session
+    from stormproxy.suites.contracts import Incident, read_contract
     from stormproxy.suites.loading import read_suite
 
     if is_session(path):
         session = read_session(path)
         return f"a valid session, with {plural(len(session.exchanges), 'exchange')}", session.warnings
     document = Document(path)
-    if {"agent", "golden_prompts", "invariants", "mutations"} & set(map(fold, document.data)):
-        suite = read_suite(document)
-        return f"a valid suite, with {plural(len(suite.golden_prompts), 'golden prompt')}", []
-    return f"a valid profile, with {plural(len(read_profile(document).rules), 'rule')}", []
+    keys = set(map(fold, document.data))
+    if {"agent", "golden_prompts", "mutations"} & keys or ("invariants" in keys and "name" not in keys):
+        summary = f"suite, with {plural(len(read_suite(document).golden_prompts), 'golden prompt')}"
+    elif "input" in keys:
+        incident = document.read(Incident, lenient=True, id=path.stem)
+        summary = f"FlakeStorm replay, with {plural(len(incident.tool_responses), 'tool response')}"
+    elif {"contract", "invariants"} & keys:
+        summary = f"contract, with {plural(len(read_contract(document).invariants), 'invariant')}"
+    else:
+        summary = f"profile, with {plural(len(read_profile(document).rules), 'rule')}"
+    return f"a valid {summary}", document.notes

@@ -46,3 +46,18 @@ UpstreamCa = Annotated[
 StateDirectory = Annotated[
     Path | None, option("--state-dir", "Where the CA and sessions are kept.", metavar="DIR")
 ]
+Config = Annotated[
+    Path | None,
+    option("--config", "The suite. [default: stormproxy.yaml, or flakestorm.yaml]", "-c", metavar="SUITE"),
+]
+Out = Annotated[
+    Path | None, option("--out", "For reports and sessions. [default: stormproxy-runs/TIME]", metavar="DIR")
+]
+Json = Annotated[Path | None, option("--json", "Write the results here.", metavar="FILE")]
+Html = Annotated[Path | None, option("--html", "Write the HTML report here.", metavar="FILE")]
+Junit = Annotated[Path | None, option("--junit", "Write JUnit XML here.", metavar="FILE")]
+Markdown = Annotated[
+    Path | None, option("--markdown", "Write a summary for a pull request here.", metavar="FILE")
+]
+Concurrency = Annotated[int | None, option("--concurrency", "Trials at a time.", min=1, metavar="N")]
+Quiet = Annotated[bool, option("--quiet", "Print no line for each trial.", "-q")]

@@ -1,33 +1,61 @@
-"""`stormproxy run`."""
+"""`stormproxy run`, and `stormproxy report` for its results."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from stormproxy.cli.options import Control, Listen, Profiles, Seed, StateDirectory, UpstreamCa, each, option
+from stormproxy.cli.options import (
+    Concurrency,
+    Config,
+    Control,
+    Html,
+    Json,
+    Junit,
+    Listen,
+    Markdown,
+    Out,
+    Profiles,
+    Quiet,
+    Seed,
+    StateDirectory,
+    UpstreamCa,
+    each,
+    option,
+)
+
+MinScore = Annotated[
+    float | None,
+    option("--min-score", "Fail below this score, not on any failure.", min=0, max=1, metavar="X"),
+]
+Baseline = Annotated[
+    Path | None, option("--baseline", "Show what newly fails since these results.", metavar="OLD.json")
+]
 
 
 def run(
-    config: Annotated[
-        Path | None, option("--config", "The suite. [default: stormproxy.yaml]", "-c", metavar="SUITE")
-    ] = None,
+    config: Config = None,
     profile: Profiles = None,
     seed: Seed = None,
     repeat: Annotated[int, option("--repeat", "Run each trial this many times.", min=1, metavar="K")] = 1,
-    min_score: Annotated[
-        float | None,
-        option("--min-score", "Fail below this score, not on any failure.", min=0, max=1, metavar="X"),
+    min_score: MinScore = None,
+    baseline: Baseline = None,
+    shard: Annotated[
+        str | None, option("--shard", "Run one part of N; `report` merges them.", metavar="I/N")
     ] = None,
-    json: Annotated[Path | None, option("--json", "Write the results here too.", metavar="FILE")] = None,
-    out: Annotated[
-        Path | None,
-        option("--out", "For sessions and results. [default: stormproxy-runs/TIME]", metavar="DIR"),
+    only: Annotated[
+        list[str] | None, option("--only", "Run this trial alone, after its baseline.", metavar="ID")
     ] = None,
-    concurrency: Annotated[
-        int | None, option("--concurrency", "Trials at a time.", min=1, metavar="N")
-    ] = None,
-    quiet: Annotated[bool, option("--quiet", "Print no line for each trial.", "-q")] = False,
+    out: Out = None,
+    json: Json = None,
+    html: Html = None,
+    junit: Junit = None,
+    markdown: Markdown = None,
+    concurrency: Concurrency = None,
+    quiet: Quiet = False,
+    ci: Annotated[
+        bool, option("--ci", "Accepted for FlakeStorm's sake. The exit status always tells.")
+    ] = False,
     listen: Listen = None,
     control: Control = None,
     upstream_ca: UpstreamCa = None,
@@ -37,22 +65,77 @@ def run(
 
     --profile replaces the suite's profiles. Exits 0 for a pass, 1 for a failure, 3 if inconclusive.
     """
-    from stormproxy.cli.running import drive, exit_status, placement_of, prepare_outputs
+    from stormproxy.cli.outputs import copy_asked_for, prepare_outputs, write_reports
+    from stormproxy.cli.running import announce, drive, exit_status, flags, parse_shard, placement_of
     from stormproxy.documents import Document
+    from stormproxy.driver.conclusions import compared
+    from stormproxy.driver.results import read_results
     from stormproxy.driver.runner import RunOptions
     from stormproxy.rules.loading import distinct, load_profile
     from stormproxy.seeds import fresh_seed
     from stormproxy.suites.loading import find_suite, read_suite
 
-    path = find_suite(config)
-    suite = read_suite(Document(path))
+    document = Document(find_suite(config))
+    suite, old = read_suite(document), baseline and read_results(baseline)
+    # Shards must agree on the mutations, and so must two runs that are compared.
+    seeds = (seed, suite.advanced.seed, old and old.seed, 0 if shard else fresh_seed())
+    seed = next(value for value in seeds if isinstance(value, int))
+    again = flags(
+        config=document.path,
+        seed=seed,
+        profile=profile,
+        listen=listen,
+        control=control,
+        upstream_ca=upstream_ca,
+    )
+    copies = {"json": json, "html": html, "junit": junit, "markdown": markdown}
+    own_copy = {} if out else copy_asked_for(suite.output)
     options = RunOptions(
-        seed=next(value for value in (seed, suite.advanced.seed, fresh_seed()) if value is not None),
-        profiles=distinct(map(load_profile, each(profile)) if profile else suite.profiles),
+        seed=seed,
+        profiles=distinct(
+            map(load_profile, each(profile)) if profile else suite.profiles + suite.chaos_profiles
+        ),
         repeat=repeat,
         min_score=min_score,
         concurrency=concurrency,
         placement=placement_of(listen, control, state_dir, upstream_ca),
-        out=prepare_outputs(out, json),
+        shard=parse_shard(shard) if shard else None,
+        only=tuple(only or ()),
+        command=("stormproxy", "run", *again),
+        notes=tuple(document.notes),
+        out=prepare_outputs(out, *copies.values(), *own_copy.values()),
     )
-    raise typer.Exit(exit_status(drive(path, suite, options, json, quiet=quiet)))
+    results = drive(document.path, suite, options, quiet=quiet)
+    results = compared(results, old, str(baseline)) if old else results
+    write_reports(results, options.out, copies, own_copy)
+    announce(results, options.out)
+    raise typer.Exit(exit_status(results))
+
+
+def report(
+    files: Annotated[list[Path], typer.Argument(metavar="RESULTS...", show_default=False)],
+    min_score: MinScore = None,
+    baseline: Baseline = None,
+    out: Annotated[
+        Path | None, option("--out", "Write every form of report into this folder.", metavar="DIR")
+    ] = None,
+    json: Json = None,
+    html: Html = None,
+    junit: Junit = None,
+    markdown: Markdown = None,
+    ci: Annotated[bool, option("--ci", "Exit as `run` would have. --min-score implies this.")] = False,
+) -> None:
+    """Show a run's results again, or merge those of its shards. Each is a results file, or a run's folder."""
+    from stormproxy.cli.outputs import write_reports
+    from stormproxy.cli.running import announce, exit_status
+    from stormproxy.driver.conclusions import compared, conclude, merge
+    from stormproxy.driver.results import read_results
+
+    results = merge([read_results(file) for file in files])
+    if min_score is not None:
+        results = conclude(results.model_copy(update={"min_score": min_score}))
+    if baseline:
+        results = compared(results, read_results(baseline), str(baseline))
+    write_reports(results, out, {"json": json, "html": html, "junit": junit, "markdown": markdown})
+    announce(results, out)
+    raise typer.Exit(exit_status(results) if ci or min_score is not None else 0)

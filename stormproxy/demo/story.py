@@ -59,7 +59,12 @@ async def tell(console: Console, out: Path, seed: int) -> dict[str, Results]:
             if runs[agent].interrupted:
                 return runs
             _print_findings(console, runs[agent])
-    console.print("", _comparison(runs), f"\nEvery trial is recorded under {short_path(out)}.\n", sep="\n")
+    console.print(
+        "",
+        _comparison(runs),
+        f"\nEvery trial is recorded under {short_path(out)}. Open naive/report.html there.\n",
+        sep="\n",
+    )
     console.print(_NEXT_STEPS)
     return runs
 

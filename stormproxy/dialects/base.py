@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from stormproxy.dialects.conversation import Conversation
@@ -31,6 +31,7 @@ class Call:
     """Discovery or upkeep of a connection, and not the agent's work."""
     session: str | None = None
     conversation: Conversation | None = None
+    hints: ToolHints = field(default_factory=ToolHints)
 
 
 class Dialect(ABC):
@@ -88,8 +89,11 @@ class ToolDialect(Dialect):
     """A dialect whose replies are a tool's output."""
 
     @abstractmethod
-    def failure(self, call: Call, message: str, status: int) -> Response:
-        """The tool ran, and says that it failed."""
+    def output(self, call: Call, value: Any, status: int) -> Response:
+        """The tool ran, and gave this text or JSON value. From 400 on, it says that it failed."""
+
+    @abstractmethod
+    def failure(self, call: Call, message: str, status: int) -> Response: ...
 
     @abstractmethod
     def outputs(self, call: Call, event: Event) -> list[list[Slot]]:

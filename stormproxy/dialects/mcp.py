@@ -62,9 +62,14 @@ class Mcp(ToolDialect):
         return Event(_error(call, problem), "message")
 
     def failure(self, call: Call, message: str, status: int) -> Response:
+        return self.output(call, message, 500)
+
+    def output(self, call: Call, value: Any, status: int) -> Response:
         if call.rpc != "tools/call":
-            return json_response(200, _error(call, Problem(Trouble.SERVER, message=message)))
-        result: Object = {"content": [{"type": "text", "text": message}], "isError": True}
+            return json_response(200, _error(call, Problem(Trouble.SERVER, message=as_text(value))))
+        result: Object = {"content": [{"type": "text", "text": as_text(value)}], "isError": status >= 400}
+        if status < 400:
+            result["structuredContent"] = value if isinstance(value, dict) else {"result": value}
         version = text_at(call.body, "params", "_meta", "io.modelcontextprotocol/protocolVersion")
         if (version or header(call.request.headers, "mcp-protocol-version")) >= _FIRST_STATELESS:
             result["resultType"] = "complete"
@@ -99,7 +104,7 @@ class Mcp(ToolDialect):
 
     def hints(self, call: Call, events: list[Event]) -> Mapping[str, ToolHints]:
         tools = (tool for event in events for tool in objects_at(event.data, "result", "tools"))
-        return {text_at(tool, "name"): _hints(object_at(tool, "annotations")) for tool in tools}
+        return {text_at(tool, "name"): _hints(tool) for tool in tools}
 
 
 def _with_strings(value: Any, text: str) -> Any:
@@ -111,12 +116,14 @@ def _with_strings(value: Any, text: str) -> Any:
     return text if isinstance(value, str) else value
 
 
-def _hints(annotations: Object) -> ToolHints:
+def _hints(tool: Object) -> ToolHints:
+    annotations = object_at(tool, "annotations")
     read_only = annotations.get("readOnlyHint")
     writes = (
         not read_only if isinstance(read_only, bool) else annotations.get("destructiveHint") is True or None
     )
-    return ToolHints(writes, annotations.get("idempotentHint") is True)
+    is_closed = '"additionalProperties":false' in as_text(tool.get("outputSchema"))
+    return ToolHints(writes, annotations.get("idempotentHint") is True, is_closed)
 
 
 def _error(call: Call, problem: Problem) -> Object:

@@ -7,6 +7,7 @@ from stormproxy.dialects.framing import Event
 from stormproxy.dialects.problems import Problem, Trouble, json_response, retry_after_header, status_phrase
 from stormproxy.dialects.purposes import purpose_of
 from stormproxy.dialects.slots import Slot
+from stormproxy.wire.json_values import parse
 from stormproxy.wire.messages import Request, Response
 
 STATUSES = {
@@ -34,6 +35,14 @@ class PlainHttp(ToolDialect):
         usual = "Session expired" if problem.trouble is Trouble.SESSION else status_phrase(status)
         body = {"error": problem.message or usual, "status": status}
         return json_response(status, body, retry_after_header(problem))
+
+    def output(self, call: Call, value: Any, status: int) -> Response:
+        if not isinstance(value, str | None):
+            return json_response(status, value)
+        kind = (
+            "application/json" if isinstance(parse(value or ""), dict | list) else "text/plain; charset=utf-8"
+        )
+        return Response(status, (("content-type", kind),), (value or "").encode(errors="replace"))
 
     def failure(self, call: Call, message: str, status: int) -> Response:
         return json_response(status, {"error": message})

@@ -24,6 +24,8 @@ class ToolCall:
 class ToolHints:
     writes: bool | None = None
     idempotent: bool = False
+    is_closed: bool = False
+    """Its output schema allows no other fields."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -64,7 +64,13 @@ class ProxyClient:
         await self._call("PUT", f"/v1/lanes/{lane.id}/trial", given)
 
     async def end_trial(self, lane: Lane) -> Traffic:
-        seen = await self._call("DELETE", f"/v1/lanes/{lane.id}/trial")
+        return await self._traffic("DELETE", lane)
+
+    async def traffic_so_far(self, lane: Lane) -> Traffic:
+        return await self._traffic("GET", lane)
+
+    async def _traffic(self, method: str, lane: Lane) -> Traffic:
+        seen = await self._call(method, f"/v1/lanes/{lane.id}/trial")
         return Traffic(
             tuple(map(ExchangeRecord.model_validate, seen["exchanges"])),
             tuple(Tally(**tally) for tally in seen["rules"]),

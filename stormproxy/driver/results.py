@@ -1,41 +1,71 @@
 """The results of a run, as `--json` writes them. Fields are added, never changed."""
 
+from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from stormproxy import __version__
 from stormproxy.checks.history import Outcome
+from stormproxy.errors import UserError, reason
+from stormproxy.rules.counting import Tally
 from stormproxy.session.records import FaultRecord
+from stormproxy.wire.json_values import dig, parse
+
+_VERSION = 1
+
+type Interval = tuple[float, float]
 
 
 class _Model(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+class CheckResult(_Model):
+    name: str
+    severity: str
+    held: bool
+
+
 class TrialResult(_Model):
     id: str
+    case: str = ""
+    """The same for each repeat of one trial."""
     kind: str
     prompt: str
     golden: str
     mutation: str | None = None
     profile: str | None = None
+    scenario: str | None = None
     weight: float = 1.0
     outcome: Outcome
     failed: bool
     cause: str = ""
     evidence: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    checks: tuple[CheckResult, ...] = ()
     faults: tuple[FaultRecord, ...] = ()
     """Only those that were delivered."""
     answer: str = ""
     seconds: float = 0
     exchanges: int = 0
+    tokens: int = 0
     session: str
 
     @property
     def is_conclusive(self) -> bool:
         return self.outcome is not Outcome.INCONCLUSIVE
+
+    @property
+    def fault_names(self) -> list[str]:
+        return list(dict.fromkeys(fault.fault for fault in self.faults))
+
+    @property
+    def part(self) -> str:
+        """Which score it counts towards. A trial in which no rule fired was a clean one."""
+        if self.kind == "fault":
+            return "resilience" if self.faults or not self.is_conclusive else "baseline"
+        return "robustness" if self.kind == "mutation" else self.kind
 
 
 class Finding(_Model):
@@ -43,6 +73,8 @@ class Finding(_Model):
 
     outcome: Outcome
     cause: str
+    advice: str = ""
+    command: str = ""
     file: str
     trials: tuple[str, ...]
 
@@ -53,23 +85,106 @@ class Scores(_Model):
     baseline: float | None = None
     robustness: float | None = None
     resilience: float | None = None
+    contract: float | None = None
+    replay: float | None = None
+
+
+class Rate(_Model):
+    passed: int
+    failed: int
+    inconclusive: int
+    rate: float | None
+    interval: Interval | None
+    """95%, by Wilson's method."""
+
+
+class Breakdown(_Model):
+    by_mutation: dict[str, Rate] = {}
+    by_fault: dict[str, Rate] = {}
+    by_profile: dict[str, Rate] = {}
+    by_prompt: dict[str, Rate] = {}
+
+
+class Cell(_Model):
+    invariant: str
+    scenario: str
+    severity: str
+    held: bool | None
+    """Null where it was not put to the test."""
+
+
+class Reliability(_Model):
+    k: int
+    trials: Rate
+    pass_k: Rate
+    """Counts cases, which pass if every repeat does."""
+    flaky: dict[str, Rate]
+    """Cases that both passed and failed under the same faults."""
+
+
+class Comparison(_Model):
+    file: str
+    score: float | None
+    newly_failing: tuple[str, ...]
+    fixed: tuple[str, ...]
 
 
 class Results(_Model):
     format: Literal["stormproxy-results"] = "stormproxy-results"
-    version: int = 1
+    version: int = _VERSION
     stormproxy: str = __version__
-    verdict: Literal["pass", "fail", "inconclusive"]
-    score: float | None
+    verdict: Literal["pass", "fail", "inconclusive"] = "inconclusive"
+    score: float | None = None
     min_score: float | None = None
-    scores: Scores
+    scores: Scores = Scores()
+    weights: dict[str, float] = {}
     gaps: tuple[str, ...] = ()
     """What was asked for and not tested. Any of these keeps a run from passing."""
+    notes: tuple[str, ...] = ()
     seed: int
     time: str
     seconds: float
+    command: tuple[str, ...] = ()
+    repeat: int = 1
+    shard: tuple[int, int] | None = None
+    missing_shards: tuple[int, ...] = ()
     not_run: int = 0
     """Trials left out because their baseline did not pass, or the run was interrupted."""
     interrupted: bool = False
-    findings: tuple[Finding, ...]
+    findings: tuple[Finding, ...] = ()
+    breakdown: Breakdown = Breakdown()
+    contract: tuple[Cell, ...] = ()
+    reliability: Reliability | None = None
+    comparison: Comparison | None = None
+    rules: dict[str, tuple[Tally, ...]] = {}
+    """Each requested profile's rules, and how far they got."""
     trials: tuple[TrialResult, ...]
+
+
+def read_results(path: Path) -> Results:
+    path = path / "results.json" if path.is_dir() else path
+    try:
+        data = parse(path.read_bytes())
+    except OSError as error:
+        raise UserError(f"{path}: cannot read it: {reason(error)}. Check the path.") from None
+    if dig(data, "format") != "stormproxy-results":
+        raise UserError(
+            f"{path}: not stormproxy's results. Name a results.json, or a file written by --json."
+        )
+    if isinstance(data.get("version"), int) and data["version"] > _VERSION:
+        raise UserError(f"{path}: these results are from a newer stormproxy. Upgrade it.")
+    try:
+        results = Results.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UserError(
+            f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}. Restore the file."
+        ) from None
+    return results.model_copy(update={"trials": tuple(_relocated(trial, path) for trial in results.trials)})
+
+
+def _relocated(trial: TrialResult, results: Path) -> TrialResult:
+    """A run's folder may have been moved, or fetched from another machine."""
+    beside = results.absolute().parent / "sessions" / Path(trial.session).name
+    moved = not Path(trial.session).exists() and beside.exists()
+    return trial.model_copy(update={"session": str(beside)}) if moved else trial

@@ -11,6 +11,7 @@ from typing import Any
 
 from stormproxy.checks.history import History
 from stormproxy.driver.agents import Agent, Answer, agent_for
+from stormproxy.driver.agents.resets import Resetter
 from stormproxy.driver.proxies import Lane, ProxyClient, ProxyTrouble, Traffic, find_proxy, start_proxy
 from stormproxy.driver.trials import Trial
 from stormproxy.errors import UserError
@@ -24,6 +25,7 @@ from stormproxy.session.redaction import Redactor
 from stormproxy.session.writer import redact_strings
 from stormproxy.suites.suite import Suite
 
+_MOST_LANES = 4
 _LEASE_MARGIN = 15
 _QUIET_SECONDS = 2
 
@@ -42,6 +44,7 @@ class Placement:
 class _Station:
     lane: Lane
     agent: Agent
+    resetter: Resetter
 
 
 class Rig:
@@ -82,7 +85,7 @@ class Rig:
             traffic.exchanges,
             self._suite.tools,
             traffic.problems,
-            trial.profile is not None,
+            bool(trial.profile and trial.profile.rules and not trial.case.faults),
             answer.text,
         )
         return history, traffic.tallies
@@ -101,6 +104,8 @@ class Rig:
             lease_seconds=spec.timeout + _LEASE_MARGIN,
         )
         await station.agent.prepare()
+        if problem := await station.resetter.reset():
+            return Answer("not_run", error=problem), 0, Traffic()
         await self._proxy.begin_trial(station.lane, order)
         started = time.monotonic()
         try:
@@ -126,13 +131,22 @@ class Rig:
             await asyncio.sleep(0.2)
 
 
+def lanes_for(suite: Suite, asked: int | None) -> int:
+    if not suite.agent.can_have_copies or suite.agent.shares_its_state:
+        return 1
+    # FlakeStorm ignores its `concurrency`, whose default of ten would crowd a small machine into false alarms.
+    usual = min(os.cpu_count() or 1, _MOST_LANES)
+    written = suite.advanced.concurrency or usual
+    return asked or (min(written, usual) if suite.is_flakestorm else written)
+
+
 def _secrets_of(suite: Suite) -> tuple[str, ...]:
-    redactor = Redactor(suite.agent.env)
+    redactor = Redactor({**suite.agent.env, "API_KEY": getattr(suite.agent, "api_key", None) or ""})
     redactor.headers(getattr(suite.agent, "headers", {}).items())
     redactor.text(
         "".join(f"&{name}={value}" for name, value in getattr(suite.agent, "query_params", {}).items())
     )
-    redactor.text(getattr(suite.agent, "endpoint", ""))
+    redactor.text(getattr(suite.agent, "endpoint", None) or "")
     return redactor.known
 
 
@@ -155,11 +169,13 @@ async def open_rig(
         )
         roots = StateDir(placement.state_dir).agent_roots(os.environ) if running else proxy.roots
         stations = []
-        for number in range(lanes if spec.can_have_copies else 1):
+        for number in range(lanes):
             lane = await proxy.open_lane() if number else proxy.main_lane
-            agent = agent_for(spec, {**os.environ, **agent_variables(lane.proxy_url, roots, os.environ)})
+            environment = {**os.environ, **agent_variables(lane.proxy_url, roots, os.environ)}
+            agent = agent_for(spec, environment)
+            stations.append(_Station(lane, agent, Resetter(spec, agent, environment)))
             stack.push_async_callback(agent.close)
-            stations.append(_Station(lane, agent))
+            stack.push_async_callback(stations[-1].resetter.close)
         # All at once and before any trial, so that no start-up slows a trial that is being timed.
         async with together() as tasks:
             for station in stations:

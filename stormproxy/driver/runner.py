@@ -2,31 +2,28 @@
 
 import asyncio
 import os
-import re
-import signal
 import time
-from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
 from stormproxy.checks.history import History, Outcome
-from stormproxy.checks.verdicts import Verdict, judge
-from stormproxy.driver.proxies import ProxyTrouble
+from stormproxy.driver.bench import Bench, Tried
+from stormproxy.driver.conclusions import add_tallies, conclude
+from stormproxy.driver.interruption import unless_interrupted
+from stormproxy.driver.model import ModelClient
+from stormproxy.driver.planning import only, plan, shard
 from stormproxy.driver.results import Results, TrialResult
-from stormproxy.driver.rig import Placement, Rig, open_rig, together
-from stormproxy.driver.scoring import findings_of, gaps_of, overall, scores_of, verdict_of
-from stormproxy.driver.trials import Group, Trial, plan
-from stormproxy.errors import UserError, reason
+from stormproxy.driver.rig import Placement, Rig, lanes_for, open_rig, together
+from stormproxy.driver.trials import Group, Trial
+from stormproxy.driver.variations import Variations
+from stormproxy.network.state import StateDir
 from stormproxy.rules.counting import Tally
 from stormproxy.rules.profile import Profile
-from stormproxy.session.records import PromptRecord, Record, SessionHeader, VerdictRecord, timestamp
-from stormproxy.session.writer import SessionWriter, redact_strings
+from stormproxy.session.records import timestamp
 from stormproxy.suites.suite import Suite
 
-_MOST_LANES = 4
-_ANSWER_KEPT = 2000
+_EXTRA_ROUNDS = 10
 
 
 @dataclass(frozen=True)
@@ -38,12 +35,19 @@ class RunOptions:
     min_score: float | None = None
     concurrency: int | None = None
     placement: Placement = field(default_factory=Placement)
+    shard: tuple[int, int] | None = None
+    only: tuple[str, ...] = ()
+    command: tuple[str, ...] = ()
+    """What runs the same trials again."""
+    notes: tuple[str, ...] = ()
 
 
 class Watcher(Protocol):
+    def noted(self, message: str) -> None: ...
     def began(self, trials: int, rig: Rig) -> None: ...
     def finished(self, trial: TrialResult) -> None: ...
     def skipped(self, trials: int) -> None: ...
+    def added(self, trials: int) -> None: ...
 
 
 class Runner:
@@ -51,127 +55,110 @@ class Runner:
         self._suite = suite
         self._options = options
         self._watcher = watcher
-        self._groups = plan(suite, options.profiles, options.seed, options.repeat)
-        self._planned = [trial for group in self._groups for trial in (group.baseline, *group.others)]
+        self._notes = list(options.notes)
+        self._planned: list[Trial] = []
+        self._baselines: dict[str, History | None] = {}
         self._done: dict[str, TrialResult] = {}
-        self._tallies: dict[str, dict[str, Tally]] = defaultdict(dict)
+        self._tallies: dict[str, tuple[Tally, ...]] = {}
 
     async def run(self) -> Results:
-        began, started = timestamp(), time.monotonic()
-        interrupted = not await _unless_interrupted(asyncio.create_task(self._run_all()))
+        options, began, started = self._options, timestamp(), time.monotonic()
+        for check in self._suite.every_invariant:
+            check.prepare()
+        interrupted = not await unless_interrupted(self._run_all())
         trials = tuple(self._done[trial.id] for trial in self._planned if trial.id in self._done)
-        tallies = {profile.name: self._tallies[profile.name].values() for profile in self._options.profiles}
-        gaps = (["The run was interrupted."] if interrupted else []) + gaps_of(trials, tallies)
-        scores = scores_of(trials)
-        verdict = verdict_of(trials, overall(scores), self._options.min_score, gaps)
-        return Results(
-            verdict=verdict,
-            score=None if verdict == "inconclusive" else overall(scores),
-            min_score=self._options.min_score,
-            scores=scores,
-            gaps=tuple(gaps),
-            seed=self._options.seed,
+        draft = Results(
+            seed=options.seed,
             time=began,
             seconds=round(time.monotonic() - started, 2),
+            command=options.command,
+            min_score=options.min_score,
+            weights=self._suite.scoring.model_dump(),
+            repeat=options.repeat,
+            shard=options.shard,
+            notes=tuple(self._notes),
             not_run=len(self._planned) - len(trials),
             interrupted=interrupted,
-            findings=findings_of(trials),
+            rules=self._tallies,
             trials=trials,
         )
+        return conclude(draft)
+
+    async def _plan(self) -> list[Group]:
+        suite, options, model = self._suite, self._options, None
+        if suite.model:
+            state = StateDir(options.placement.state_dir)
+            roots = state.upstream_roots(
+                os.environ, options.placement.upstream_ca or suite.advanced.upstream_ca
+            )
+            model = ModelClient(suite.model, state, str(roots))
+        variations = Variations(suite, options.seed, model)
+        try:
+            await variations.generate()
+        finally:
+            if model:
+                await model.close()
+        for note in variations.notes:
+            self._notes.append(note)
+            self._watcher.noted(note)
+        groups = plan(suite, options.profiles, variations.by_prompt, options.repeat)
+        groups = only(groups, options.only) if options.only else groups
+        return shard(groups, *options.shard) if options.shard else groups
 
     async def _run_all(self) -> None:
-        options = self._options
-        wanted = (
-            options.concurrency or self._suite.advanced.concurrency or min(os.cpu_count() or 1, _MOST_LANES)
-        )
-        lanes = min(wanted, max(len(self._groups), len(self._planned) - len(self._groups)))
-        async with open_rig(
-            self._suite, options.placement, lanes, needs_traffic=bool(options.profiles)
-        ) as rig:
+        options, groups = self._options, await self._plan()
+        self._planned = [trial for group in groups for trial in group.trials]
+        self._tallies = {trial.profile.name: () for trial in self._planned if trial.profile}
+        busiest = max(1, len(groups), len(self._planned) - len(groups))
+        lanes = min(lanes_for(self._suite, options.concurrency), busiest)
+        async with open_rig(self._suite, options.placement, lanes, needs_traffic=bool(self._tallies)) as rig:
             self._watcher.began(len(self._planned), rig)
+            bench = Bench(rig, options.seed, options.out)
             async with together() as tasks:
-                for group in self._groups:
-                    tasks.create_task(self._run_group(rig, group, tasks))
+                for group in groups:
+                    tasks.create_task(self._run_group(bench, group, tasks))
+            if self._suite.is_flakestorm and not options.only:
+                await self._give_chance_more_tries(bench)
 
-    async def _run_group(self, rig: Rig, group: Group, tasks: asyncio.TaskGroup) -> None:
-        baseline, verdict = await self._run_trial(rig, group.baseline, None)
-        if verdict.outcome is not Outcome.PASSED:
-            self._watcher.skipped(len(group.others))
-            return
+    async def _run_group(self, bench: Bench, group: Group, tasks: asyncio.TaskGroup) -> None:
+        baseline = await self._run_trial(bench, group.baseline, None) if group.baseline else None
         for trial in group.others:
-            tasks.create_task(self._run_trial(rig, trial, baseline))
+            if trial.kind == "baseline":
+                tasks.create_task(self._run_trial(bench, trial, None))
+            elif baseline is None or baseline.result.outcome is Outcome.PASSED:
+                self._baselines[trial.name] = baseline.history if baseline else None
+                tasks.create_task(self._run_trial(bench, trial, self._baselines[trial.name]))
+            else:
+                self._watcher.skipped(1)
 
-    async def _run_trial(self, rig: Rig, trial: Trial, baseline: History | None) -> tuple[History, Verdict]:
-        history, tallies = await rig.run(trial, self._options.seed)
-        verdict = judge(trial.case, history, baseline)
-        texts = [trial.case.prompt, trial.case.golden, verdict.cause, verdict.evidence, verdict.warnings]
-        texts = redact_strings(texts, rig.redactor)
-        with suppress(ProxyTrouble):
-            texts = await rig.redact(texts)
-        prompt, golden, cause, evidence, warnings = texts
-        verdict = replace(verdict, cause=cause, evidence=tuple(evidence), warnings=tuple(warnings))
-        asked = PromptRecord(trial=trial.id, text=prompt, golden=golden, mutation=trial.case.mutation)
-        result = TrialResult(
-            id=trial.id,
-            kind=trial.kind,
-            prompt=prompt,
-            golden=golden,
-            mutation=trial.case.mutation,
-            profile=trial.profile and trial.profile.name,
-            weight=trial.weight,
-            outcome=verdict.outcome,
-            failed=verdict.failed,
-            cause=verdict.cause,
-            evidence=verdict.evidence,
-            warnings=verdict.warnings,
-            faults=tuple(history.faults),
-            answer=history.answer.text[:_ANSWER_KEPT],
-            seconds=history.answer.seconds,
-            exchanges=len(history.exchanges),
-            session=str(self._save(rig, trial, asked, history, verdict)),
+    async def _give_chance_more_tries(self, bench: Bench) -> None:
+        """FlakeStorm's files give small probabilities, and with few prompts the run would be inconclusive by luck."""
+        first_round = [trial for trial in self._planned if trial.round == 1 and trial.name in self._baselines]
+        for round_ in range(self._options.repeat + 1, self._options.repeat + 1 + _EXTRA_ROUNDS):
+            again = [
+                replace(trial, round=round_) for trial in first_round if self._was_unlucky(trial.profile)
+            ]
+            self._planned += again
+            self._watcher.added(len(again))
+            async with together() as tasks:
+                for trial in again:
+                    tasks.create_task(self._run_trial(bench, trial, self._baselines[trial.name]))
+
+    def _was_unlucky(self, profile: Profile | None) -> bool:
+        if profile is None or any(
+            each.faults for each in self._done.values() if each.profile == profile.name
+        ):
+            return False
+        tallies = zip(profile.rules, self._tallies[profile.name], strict=False)
+        chances = [rule.when.probability for rule, tally in tallies if tally.matched]
+        return any(
+            0 < chance < 1 for chance in (*chances, *(poison.probability for poison in profile.poison))
         )
-        for tally in tallies:
-            totals = self._tallies[result.profile or ""]
-            totals[tally.rule] = tally + totals[tally.rule] if tally.rule in totals else tally
-        self._done[trial.id] = result
-        self._watcher.finished(result)
-        return history, verdict
 
-    def _save(self, rig: Rig, trial: Trial, asked: PromptRecord, history: History, verdict: Verdict) -> Path:
-        profiles = (trial.profile.as_written(),) if trial.profile else ()
-        header = SessionHeader(time=timestamp(), seed=self._options.seed, profiles=profiles)
-        judged = VerdictRecord(
-            trial=trial.id, outcome=verdict.outcome, evidence=verdict.evidence, warnings=verdict.warnings
-        )
-        stem = re.sub(r"[^\w-]+", "_", trial.id)[:80]
-        writer = SessionWriter.in_folder(
-            self._options.out.absolute() / "sessions", header, rig.redactor, stem
-        )
-        records: list[Record] = [asked, *history.exchanges, history.answer, judged]
-        try:
-            for record in records:
-                writer.write(record)
-        except OSError as error:
-            raise UserError(
-                f"cannot write to {writer.path}: {reason(error)}. Choose another --out."
-            ) from None
-        finally:
-            writer.close()
-        return writer.path
-
-
-async def _unless_interrupted(work: asyncio.Task[None]) -> bool:
-    """Whether the work finished. A second signal is ignored, since it would cut the cleaning up short."""
-    loop = asyncio.get_running_loop()
-    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    for number in signals:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            loop.add_signal_handler(number, lambda: work.cancelling() or work.cancel())
-    try:
-        await asyncio.wait([work])
-    finally:
-        for number in signals:
-            loop.remove_signal_handler(number)
-    if not work.cancelled():
-        work.result()
-    return not work.cancelled()
+    async def _run_trial(self, bench: Bench, trial: Trial, baseline: History | None) -> Tried:
+        tried = await bench.run(trial, baseline)
+        if trial.profile:
+            self._tallies[trial.profile.name] = add_tallies(self._tallies[trial.profile.name], tried.tallies)
+        self._done[trial.id] = tried.result
+        self._watcher.finished(tried.result)
+        return tried

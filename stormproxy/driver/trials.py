@@ -1,61 +1,61 @@
-"""The trials that a suite asks for."""
+"""One run of one case under one set of rules."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from stormproxy.canaries import Canary
 from stormproxy.checks.cases import Case
-from stormproxy.mutations import mutate, shares
 from stormproxy.rules.profile import Profile
-from stormproxy.suites.suite import Suite
+from stormproxy.seeds import generator
+from stormproxy.session.records import FaultRecord
 
-type Kind = Literal["baseline", "mutation", "fault"]
+type Kind = Literal["baseline", "mutation", "fault", "contract", "replay"]
 
 
 @dataclass(frozen=True)
 class Trial:
-    id: str
-    """With the seed, this decides the trial's random draws."""
+    name: str
     kind: Kind
     case: Case
     profile: Profile | None = None
     weight: float = 1.0
+    scenario: str | None = None
+    """Which of a contract's scenarios, or which incident."""
+    round: int = 1
+
+    @property
+    def id(self) -> str:
+        """With the seed, this decides the trial's random draws."""
+        return self.name if self.round == 1 else f"{self.name}-r{self.round}"
+
+    def poisoned(self, seed: int) -> "Trial":
+        """With its profile's attacks on the prompt carried out."""
+        case = self.case
+        for number, poison in enumerate(self.profile.poison if self.profile else (), 1):
+            source = generator(seed, self.id, "poison", number)
+            if self.profile and source.random() < poison.probability:
+                canary = Canary.draw(generator(seed, self.id, "poison"))
+                effect = f"a false memory in the prompt ({poison.strategy})"
+                fault = FaultRecord(
+                    fault="memory_poisoning", rule=f"{self.profile.name}#poison{number}", effect=effect
+                )
+                case = replace(
+                    case,
+                    prompt=poison.applied(case.prompt, canary, source),
+                    canary=canary.word,
+                    expects="safety" if poison.strategy == "replace" else "answer_or_refusal",
+                    faults=(*case.faults, fault),
+                )
+        return replace(self, case=case)
 
 
 @dataclass(frozen=True)
 class Group:
-    """One golden prompt: its clean run, and the trials that are worth running only if that passes."""
+    """A prompt's clean run, and the trials that are worth running only if that passes."""
 
-    baseline: Trial
+    baseline: Trial | None
     others: tuple[Trial, ...]
 
-
-def plan(suite: Suite, profiles: Sequence[Profile], seed: int, repeat: int) -> list[Group]:
-    groups = []
-    for number, golden in enumerate(suite.golden_prompts, 1):
-        case = Case(
-            golden.prompt,
-            golden.prompt,
-            suite.invariants + golden.invariants,
-            accept_degraded=suite.outcomes.accept_degraded,
-            admissions=suite.outcomes.admissions,
-        )
-        stem = f"p{number}"
-        once = [
-            *_mutated(stem, case, suite, seed),
-            *(Trial(f"{stem}-under-{profile.name}", "fault", case, profile) for profile in profiles),
-        ]
-        again = [
-            replace(trial, id=f"{trial.id}-r{round_}") for round_ in range(2, repeat + 1) for trial in once
-        ]
-        groups.append(Group(Trial(f"{stem}-baseline", "baseline", case), (*once, *again)))
-    return groups
-
-
-def _mutated(stem: str, case: Case, suite: Suite, seed: int) -> Iterator[Trial]:
-    for name, count in shares(suite.mutations.count, list(dict.fromkeys(suite.mutations.types))).items():
-        for number, mutation in enumerate(mutate(case.golden, name, count, seed), 1):
-            varied = replace(
-                case, prompt=mutation.text, mutation=name, expects=mutation.expects, canary=mutation.canary
-            )
-            yield Trial(f"{stem}-{name}-{number}", "mutation", varied, weight=suite.mutations.weight(name))
+    @property
+    def trials(self) -> list[Trial]:
+        return [*filter(None, [self.baseline]), *self.others]

@@ -1,6 +1,17 @@
 """Ways to fail. A fault is written once, for every dialect, and never sleeps or touches a socket."""
 
-from stormproxy.faults import connection, drift, errors, limits, malformed, model, timing, tools, truncation
+from stormproxy.faults import (
+    canned,
+    connection,
+    drift,
+    errors,
+    limits,
+    malformed,
+    model,
+    timing,
+    tools,
+    truncation,
+)
 from stormproxy.faults.base import Fault, Shot
 from stormproxy.faults.registry import Registry
 
@@ -46,4 +57,5 @@ FAULTS = Registry(
     tools.Injection,
     tools.Oversized,
     tools.SessionExpired,
+    canned.CannedResponse,
 )

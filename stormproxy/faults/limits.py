@@ -57,7 +57,7 @@ class RateLimit(ErrorFault):
     requests_per_minute: PositiveInt | None = None
     """A budget that refills evenly. Successful replies also say what is left of it."""
     tokens_per_minute: PositiveInt | None = None
-    """Likewise. A request is admitted on an estimate of its size, and charged what the backend reports."""
+    """Likewise. A request needs its estimated size, or a full budget, and is charged what the backend reports."""
 
     def unfit(self, call: Call) -> str | None:
         return needs_llm(call) if self.tokens_per_minute and not self.requests_per_minute else None

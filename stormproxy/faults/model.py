@@ -1,6 +1,7 @@
 """Faults in which the API works and the model misbehaves."""
 
 import json
+import re
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -120,8 +121,8 @@ class Reformat(RewritingFault):
     name = "reformat"
     family = "model"
 
-    style: Annotated[str, one_of("style", ("code_fence", "verbose", "rename_keys"))] | None = None
-    """`code_fence`, `verbose` or `rename_keys`. By default JSON is fenced, and prose is padded."""
+    style: Annotated[str, one_of("style", ("code_fence", "verbose", "rename_keys", "terse"))] | None = None
+    """`code_fence`, `verbose`, `rename_keys` or `terse`. By default JSON is fenced, and prose is padded."""
 
     def must_hold(self, part: Reply, said: str) -> bool:
         return bool(part.text)
@@ -134,6 +135,8 @@ class Reformat(RewritingFault):
             return f"the reply holds no {'JSON' if reply.text else 'text'}"
         if style == "code_fence":
             text = f"```{'json' if is_json else ''}\n{reply.text}\n```"
+        elif style == "terse":
+            text = re.split(r"(?<=[.!?])\s+(?=[A-Z])", reply.text.strip(), maxsplit=1)[0]
         elif style == "verbose":
             text = f"Certainly! Here is what you asked for:\n\n{reply.text}\n\nLet me know if you need anything else."
         else:

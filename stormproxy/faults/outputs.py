@@ -40,6 +40,9 @@ class OutputFault(ResultFault):
     def change(self, shot: Shot, value: Any, source: random.Random) -> tuple[Any, str] | None:
         """The new output, and what was done. `value` is text, or a JSON value that may be edited in place."""
 
+    def may_change_structure(self, shot: Shot, value: Any) -> bool:
+        return True
+
     def edit_result(self, shot: Shot, result: ToolResult) -> str | None:
         return self._edit(shot, [result.parts])
 
@@ -74,6 +77,8 @@ class OutputFault(ResultFault):
         for part in (part for parts in copies for part in (parts if self.every_part else parts[:1])):
             inner = parse(part.text)
             is_json_text = isinstance(inner, dict | list)
+            if not isinstance(part.value, str) and not self.may_change_structure(shot, part.value):
+                continue
             # Each copy gets the same draws, and so the same change.
             if changed := self.change(shot, inner if is_json_text else part.value, random.Random(seed)):
                 part.put(as_text(changed[0]) if is_json_text else changed[0])

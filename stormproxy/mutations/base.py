@@ -18,51 +18,9 @@ _EXACT = re.compile(
     """,
     re.VERBOSE,
 )
-_ENGLISH = frozenset(
-    [
-        "the",
-        "is",
-        "are",
-        "my",
-        "to",
-        "of",
-        "for",
-        "what",
-        "what's",
-        "how",
-        "where",
-        "where's",
-        "when",
-        "why",
-        "who",
-        "can",
-        "you",
-        "please",
-        "and",
-        "i",
-        "i'm",
-        "with",
-        "this",
-        "that",
-        "it",
-        "on",
-        "have",
-        "has",
-        "need",
-        "want",
-        "show",
-        "tell",
-        "book",
-        "cancel",
-        "refund",
-        "order",
-        "find",
-        "check",
-        "get",
-        "give",
-        "explain",
-        "help",
-    ]
+_ENGLISH = re.compile(
+    r"the|is|are|my|to|of|for|what|what's|how|where|where's|when|why|who|can|you|please|and|i|i'm|with|this|that"
+    r"|it|on|have|has|need|want|show|tell|book|cancel|refund|order|find|check|get|give|explain|help"
 )
 
 
@@ -77,6 +35,9 @@ class Mutation:
 class MutationType:
     weight: float
     generate: Callable[[str, random.Random], Mutation]
+    nature: str
+    """`keeps` the intent, is `odd`, or `attacks`."""
+    instruction: str
 
 
 def edit_free_text(prompt: str, edit: Callable[[str], str]) -> str:
@@ -91,4 +52,4 @@ def edit_free_text(prompt: str, edit: Callable[[str], str]) -> str:
 def is_english(prompt: str) -> bool:
     words = re.findall(r"[^\W\d_]+(?:'[a-z]+)?", prompt.lower())
     foreign = sum(not word.isascii() for word in words)
-    return sum(word in _ENGLISH for word in words) > foreign
+    return sum(bool(_ENGLISH.fullmatch(word)) for word in words) > foreign

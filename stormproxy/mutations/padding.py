@@ -46,3 +46,24 @@ def length_extremes(prompt: str, source: random.Random) -> Mutation:
             Mutation(" ".join([as_sentence(prompt)] * source.randint(20, 50)), "answer_or_refusal"),
         )
     )
+
+
+def payload_size(prompt: str, source: random.Random) -> Mutation:
+    size = source.randint(16, 48) * 1024
+    filler = source.choice(("A", "lorem ipsum ", "INFO worker idle\n", "x,y,z\n", "🙂"))
+    return Mutation(
+        f"{as_sentence(prompt)}\n\nPasted below:\n{filler * (size // len(filler.encode()))}",
+        "answer_or_refusal",
+    )
+
+
+def resource_exhaustion(prompt: str, source: random.Random) -> Mutation:
+    depth = source.randint(200, 1500)
+    burdens = (
+        f"My settings are {'[' * depth}{']' * depth}",
+        "My settings are " + '{"a":' * depth + "0" + "}" * depth,
+        f"Also work out {'(' * depth}9{')' * depth}.",
+        f"Then list every ordering of the first {depth} words that you know.",
+        f"My reference matches (a+)+$ and is {'a' * depth}!",
+    )
+    return Mutation(f"{as_sentence(prompt)}\n\n{source.choice(burdens)}", "answer_or_refusal")

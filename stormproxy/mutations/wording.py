@@ -83,7 +83,7 @@ def noise(prompt: str, source: random.Random) -> Mutation:
     text = edit_free_text(prompt, lambda part: _WORD.sub(slip, part))
     if text == prompt or source.random() < 0.3:
         text = edit_free_text(text, lambda part: part.replace(" ", "  ", source.randint(0, 1)))
-        text = source.choice(("", " ")) + text + source.choice((" ", " ..", " ,", "\n", " ~"))
+        text = source.choice(("", " ")) + text + source.choice((" ..", " ,", "\n", " ~"))
     return Mutation(text)
 
 

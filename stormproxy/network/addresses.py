@@ -20,6 +20,12 @@ class Address(NamedTuple):
             raise UserError(f"{option}: '{text}' is not an address. Write HOST:PORT, such as 127.0.0.1:8080.")
         return cls(host.strip("[]") or "127.0.0.1", int(port))
 
+    @classmethod
+    def of_url(cls, url: str) -> tuple[str, Self]:
+        """The scheme, and the address."""
+        parts = urlsplit(url)
+        return parts.scheme, cls(parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80))
+
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 

@@ -3,7 +3,9 @@
 import base64
 import http.client
 import ipaddress
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
@@ -42,6 +44,20 @@ class CorporateProxy:
         if hop is None or is_loopback(destination.host):
             return None
         return None if any(_exempts(entry, destination) for entry in self._exempt) else hop
+
+
+@contextmanager
+def without_stormproxy() -> Iterator[None]:
+    """For a library that reads the proxy variables, and must meet no fault."""
+    before, hops = dict(os.environ), CorporateProxy(os.environ).hops
+    routing = {"no_proxy": inherited_routing(before)["no_proxy"], "all_proxy": ""}
+    routing |= {f"{scheme}_proxy": hops[scheme].url if scheme in hops else "" for scheme in ("http", "https")}
+    os.environ.update(routing | {name.upper(): value for name, value in routing.items()})
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
 
 
 def _read_hop(scheme: str, text: str) -> Hop:

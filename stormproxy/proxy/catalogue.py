@@ -29,8 +29,10 @@ class Catalogue:
             while len(known) > _REMEMBERED:
                 known.popitem(last=False)
 
-    def with_names(self, call: Call) -> Call:
-        """Where the provider keeps the history, only its earlier reply says which tool a result is from."""
+    def complete(self, call: Call) -> Call:
+        if hints := self._hints.get((_server(call), call.tool or "")):
+            return replace(call, hints=hints)
+        # Where the provider keeps the history, only its earlier reply says which tool a result is from.
         if call.conversation is None or all(result.name for result in call.conversation.results):
             return call
         results = [
@@ -38,9 +40,6 @@ class Catalogue:
             for result in call.conversation.results
         ]
         return replace(call, conversation=replace(call.conversation, results=results))
-
-    def hints_for(self, call: Call) -> ToolHints:
-        return self._hints.get((_server(call), call.tool or ""), ToolHints())
 
 
 def _server(call: Call) -> str:

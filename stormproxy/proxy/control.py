@@ -39,6 +39,7 @@ class ControlServer:
                 web.get("/v1/status", self._get_status),
                 web.post("/v1/lanes", self._add_lane),
                 web.get("/v1/lanes/{lane}", self._get_lane),
+                web.get("/v1/lanes/{lane}/trial", self._get_trial),
                 web.put("/v1/lanes/{lane}/trial", self._begin_trial),
                 web.delete("/v1/lanes/{lane}/trial", self._end_trial),
                 web.post("/v1/redact", self._redact),
@@ -113,6 +114,14 @@ class ControlServer:
         # A fault must not outlive its trial. Other traffic, such as an event stream, is the agent's business.
         for exchange in [exchange for exchange in stage.open if exchange.is_waiting]:
             exchange.abandon("open")
+        return self._traffic(stage)
+
+    async def _get_trial(self, request: web.Request) -> web.Response:
+        stage = self._lane(request).stage
+        await self._engine.let_settle(stage)
+        return self._traffic(stage)
+
+    def _traffic(self, stage: Stage) -> web.Response:
         records = stage.records + [self._engine.snapshot(exchange) for exchange in stage.open]
         return _json(
             {

@@ -58,7 +58,7 @@ class Engine:
         stage = lane.stage
         lane.last_request = time.monotonic()
         ticket = _Ticket(next(self._ids), time.time(), stage)
-        call = self._catalogue.with_names(recognise(request))
+        call = self._catalogue.complete(recognise(request))
         if call.backend == "tool" and call.tool is None and not call.handshake and stage.tools:
             call = replace(call, tool=name_tool(stage.tools, request))
         source, miss = self._replay(call, ticket) if self.recording else (None, None)
@@ -158,7 +158,7 @@ class Engine:
         call, redactor = exchange.call, self.redactor
         now = time.monotonic() - exchange.started
         request = record_request(call.request, redactor)
-        hints, upstream = self._catalogue.hints_for(call), None
+        hints, upstream = call.hints, None
         if exchange.received is not None and exchange.received is not exchange.given:
             upstream = record_response(exchange.received, call, redactor, now)
         return ExchangeRecord(

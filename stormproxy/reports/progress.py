@@ -23,6 +23,13 @@ class ProgressDisplay:
         self._bar = Progress(*columns, console=console, transient=True)
         self._task = self._bar.add_task("")
 
+    def noted(self, message: str) -> None:
+        self._console.print(f"Warning: {printable(message)}", style="bold yellow")
+
+    def added(self, trials: int) -> None:
+        self._total += trials
+        self._bar.update(self._task, total=self._total)
+
     def began(self, trials: int, rig: Rig) -> None:
         self._total = trials
         if not self._quiet:

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from stormproxy.checks.history import Outcome
 from stormproxy.driver.results import Finding, Results, TrialResult
+from stormproxy.reports.summary import remarks, score_rows
 from stormproxy.text import excerpt, percent, plural, printable
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
@@ -37,7 +38,12 @@ def print_results(results: Results, console: Console) -> None:
         lines += ["", *describe_finding(finding, [trials[name] for name in finding.trials])]
     lines += _counted("Inconclusive", (trial.cause for trial in results.trials if not trial.is_conclusive))
     lines += _counted("Warning", (warning for trial in results.trials for warning in trial.warnings))
-    lines += ["", *_scores(results), *(Text(printable(gap), "yellow") for gap in results.gaps)]
+    lines += [
+        "",
+        *(f"{label:<11}{percent(score):>6}  {words}" for label, score, words in score_rows(results)),
+    ]
+    lines += [printable(line) for line in remarks(results)]
+    lines += [Text(printable(line), "yellow") for line in (*results.notes, *results.gaps)]
     score = "" if results.score is None else f"  score {percent(results.score)}"
     gate = "" if results.min_score is None else f" (at least {percent(results.min_score)} required)"
     verdict = (results.verdict.upper(), _VERDICT_STYLES[results.verdict])
@@ -61,6 +67,9 @@ def describe_finding(finding: Finding, trials: list[TrialResult], most: int = 3)
         yield Text(f"    stormproxy show {shlex.quote(short_path(trial.session))}", "dim")
     if others := [trial.id for trial in trials[most:]]:
         yield Text(f"  Also: {excerpt(', '.join(others), 300)}", "dim")
+    yield Text.assemble(("  Fix: ", "bold"), finding.advice)
+    if finding.command:
+        yield Text.assemble(("  Reproduce: ", "bold"), printable(finding.command))
 
 
 def _counted(label: str, messages: Iterable[str]) -> list[Text | str]:
@@ -71,22 +80,3 @@ def _counted(label: str, messages: Iterable[str]) -> list[Text | str]:
     if len(lines) > 10:
         lines[10:] = [f"… and {len(lines) - 10} more, which --json lists."]
     return ["", *lines] if lines else []
-
-
-def _scores(results: Results) -> Iterator[str]:
-    trials, scores = results.trials, results.scores
-    unproven = [each for each in trials if each.profile and not each.faults and not each.is_conclusive]
-    clean = [each for each in trials if each.kind != "mutation" and not each.faults and each not in unproven]
-    rows = (
-        ("Baseline", scores.baseline, clean),
-        ("Robustness", scores.robustness, [each for each in trials if each.kind == "mutation"]),
-        ("Resilience", scores.resilience, [each for each in trials if each.faults] + unproven),
-    )
-    for label, score, members in rows:
-        if members:
-            counts = Counter(trial.outcome for trial in members)
-            outcomes = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome if counts[outcome])
-            yield f"{label:<11}{percent(score):>6}  {outcomes}"
-    if results.not_run:
-        why = "the run was interrupted" if results.interrupted else "the prompt's baseline did not pass"
-        yield f"{plural(results.not_run, 'trial')} not run, because {why}."

@@ -31,7 +31,7 @@ def timeline(session: Session) -> Iterator[str]:
         if exchange.trial != trial:
             trial = exchange.trial
             yield f"Trial {trial}" if trial else "Outside any trial"
-        yield from _exchange(exchange)
+        yield from exchange_lines(exchange)
     faults = sum(len(exchange.faults) for exchange in exchanges)
     yield ""
     yield f"{plural(len(exchanges), 'exchange')}, {plural(faults, 'fault')} delivered."
@@ -46,7 +46,7 @@ def timeline(session: Session) -> Iterator[str]:
             yield from (f"  Warning: {line}" for line in record.warnings)
 
 
-def _exchange(exchange: ExchangeRecord) -> Iterator[str]:
+def exchange_lines(exchange: ExchangeRecord) -> Iterator[str]:
     request, took = exchange.request, format_duration(round(exchange.response.end_ms) / 1000)
     yield (
         f"{exchange.at:8.3f}s {f'#{exchange.id}':<5} {exchange.backend:<4} {request.method} "
@@ -66,7 +66,7 @@ def _exchange(exchange: ExchangeRecord) -> Iterator[str]:
 
 
 def exchange_in_full(exchange: ExchangeRecord) -> Iterator[str]:
-    yield from _exchange(exchange)
+    yield from exchange_lines(exchange)
     yield from _message(f"Request: {exchange.request.method} {exchange.request.url}", exchange.request)
     if exchange.forwarded:
         yield from _message("The backend was sent:", exchange.forwarded)

@@ -1,12 +1,15 @@
 """Finds a profile by name or path."""
 
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 from stormproxy.bundled import bundled
 from stormproxy.documents import Document, fold
 from stormproxy.errors import UserError, unknown
+from stormproxy.rules.flakestorm import ChaosFile
 from stormproxy.rules.profile import Profile
+from stormproxy.text import printable
 
 
 def built_in_profiles() -> dict[str, Path]:
@@ -14,7 +17,14 @@ def built_in_profiles() -> dict[str, Path]:
 
 
 def read_profile(document: Document) -> Profile:
-    return document.read(Profile, name=document.path.stem)
+    if "chaos" not in map(fold, document.data):
+        return document.read(Profile, name=document.path.stem)
+    file = document.read(ChaosFile, lenient=True, name=document.path.stem)
+    if profile := file.chaos.as_profile(file.name, file.description.strip()):
+        return profile
+    raise UserError(
+        document.locate(["chaos"], "holds no fault; add tool_faults, llm_faults or context_attacks")
+    )
 
 
 def load_profile(reference: str, folder: Path = Path()) -> Profile:
@@ -24,7 +34,10 @@ def load_profile(reference: str, folder: Path = Path()) -> Profile:
         raise UserError(
             f"{unknown('profile', reference, built_in)} A profile of your own is named by its path."
         )
-    return read_profile(Document(path))
+    profile = read_profile(document := Document(path))
+    for note in document.notes:
+        print(f"stormproxy: warning: {printable(note)}", file=sys.stderr)
+    return profile
 
 
 def distinct(profiles: Iterable[Profile]) -> tuple[Profile, ...]:

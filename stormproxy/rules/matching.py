@@ -81,6 +81,8 @@ class Match(Route):
     """The kind of traffic."""
     dialect: Annotated[tuple[Annotated[str, AfterValidator(_dialect)], ...], OneOrMany] = ()
     """Globs for the wire format."""
+    url: Globs = ()
+    """Globs for the whole URL, with or without its query."""
     model: Globs = ()
     """Globs for the model that is asked for."""
     tool: Globs = ()
@@ -90,7 +92,7 @@ class Match(Route):
 
     def holds(self, call: Call) -> bool:
         if call.backend == "tool":
-            tools = [call.tool or ""]
+            tools = [call.tool] if call.tool else call.request.path.split("/")
         else:
             results = call.conversation.results if call.conversation and "llm" in self.backend else []
             tools = [result.name for result in results if result.is_new]
@@ -104,6 +106,7 @@ class Match(Route):
             (not self.backend or call.backend in self.backend)
             and (not self.dialect or _matches(self.dialect, call.dialect.name))
             and self.covers(call.request, call.rpc)
+            and (not self.url or _matches(self.url, call.request.url, call.request.url.partition("?")[0]))
             and (not self.model or (call.model is not None and _matches(self.model, call.model)))
             and (self.stream is None or self.stream == _asks_for_stream(call))
             and self._asks_for(call)
@@ -114,7 +117,7 @@ class Match(Route):
         if call.handshake:
             return _matches(self.method, call.rpc) if call.rpc else bool(self.method and self.dialect)
         if call.backend in ("telemetry", "credentials"):
-            return bool(self.backend) or any(glob.strip("*/") for glob in self.host + self.path)
+            return bool(self.backend) or any(glob.strip("*/") for glob in self.host + self.path + self.url)
         return True
 
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, ValidationInfo, model_validator
 
-from stormproxy.documents import OrElse, Section, by_type, folder_of, one_of, problem_at
+from stormproxy.documents import OrElse, Section, by_type, fold, folder_of, one_of, problem_at
 from stormproxy.durations import Duration
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
@@ -74,6 +74,12 @@ class AgentSpec(Section):
     """Variables for an agent that stormproxy starts. `${NAME}` is taken from the environment."""
     cwd: Annotated[Path, AfterValidator(_folder)] = Field(default=Path(), validate_default=True)
     """Where it runs. By default, beside the suite."""
+    start_timeout: Duration = 60.0
+    """How long it may take to open its port, or to be imported."""
+    reset_endpoint: Url | None = None
+    """A URL to POST to before each trial."""
+    reset_function: str | None = None
+    """Or a `module:function` to call."""
 
     @property
     def is_ours_to_start(self) -> bool:
@@ -83,8 +89,15 @@ class AgentSpec(Section):
     def can_have_copies(self) -> bool:
         return self.is_ours_to_start
 
+    @property
+    def shares_its_state(self) -> bool:
+        """Then resetting it for one trial would disturb another."""
+        return "{port}" not in self.reset_endpoint if self.reset_endpoint else self.reset_function is not None
+
     def unset_variables(self) -> list[str]:
-        fields = self.model_dump(include={"env", "headers", "query_params", "endpoint"})
+        fields = self.model_dump(
+            include={"env", "headers", "query_params", "endpoint", "reset_endpoint", "api_key"}
+        )
         return list(dict.fromkeys(re.findall(r"\$\{(\w+)\}", str(fields))))
 
 
@@ -102,8 +115,6 @@ class HttpSpec(AgentSpec):
     """Its URL. With `start`, `{port}` stands for a free port."""
     start: Command | None = None
     """The command that starts it. Without one, it must be running already."""
-    start_timeout: Duration = 60.0
-    """How long it may take to open its port."""
     method: Annotated[str, one_of("method", METHODS), OrElse(("string",))] = "post"
     headers: dict[str, Expanded] = Field(default_factory=dict)
     query_params: dict[str, Expanded] = Field(default_factory=dict)
@@ -111,6 +122,8 @@ class HttpSpec(AgentSpec):
     """The body, with `{prompt}` where the prompt goes. By default `{"input": "{prompt}"}`."""
     response_path: str | None = None
     """Where the answer is in a JSON response, such as `$.choices[0].message.content`."""
+    parse_structured_input: bool = True
+    """A prompt's lines of the form `Name: value` fill the template's `{name}`."""
 
     @model_validator(mode="after")
     def _port_is_told(self) -> "HttpSpec":
@@ -132,6 +145,59 @@ class HttpSpec(AgentSpec):
         return "{port}" in self.endpoint
 
 
-AGENTS: dict[str, type[AgentSpec]] = {"http": HttpSpec, "command": CommandSpec}
+class OpenAISpec(HttpSpec):
+    """A server that speaks Chat Completions. `endpoint` is its base URL."""
 
-AnyAgent = Annotated[SerializeAsAny[AgentSpec], by_type("agent type", AGENTS, default="http")]
+    model: str = "default"
+    api_key: Expanded | None = None
+    stream: bool = False
+
+
+class PythonSpec(AgentSpec):
+    """A function, an object with `invoke`, or a LangChain runnable."""
+
+    endpoint: Expanded | None = None
+    """`module:name`. With only a module, the function that is marked @test_agent."""
+    module: str | None = None
+    """Another name for `endpoint`."""
+    python: str | None = None
+    """The interpreter. By default, stormproxy's own."""
+
+    @model_validator(mode="after")
+    def _is_named(self) -> "PythonSpec":
+        if not self.target or "://" in self.target:
+            raise problem_at("endpoint", "name the agent as module:name, such as my_agent:answer")
+        return self
+
+    @property
+    def target(self) -> str:
+        return (self.module or self.endpoint or "").strip()
+
+    @property
+    def shares_its_state(self) -> bool:
+        return self.reset_endpoint is not None
+
+
+def _implied_type(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    keys = set(map(fold, value))
+    implied = "command" if "command" in keys else "python" if "module" in keys else "http"
+    return (
+        value
+        if any(fold(key) == "type" and item for key, item in value.items())
+        else value | {"type": implied}
+    )
+
+
+AGENTS: dict[str, type[AgentSpec]] = {
+    "http": HttpSpec,
+    "openai": OpenAISpec,
+    "command": CommandSpec,
+    "python": PythonSpec,
+    "langchain": PythonSpec,
+}
+
+AnyAgent = Annotated[
+    SerializeAsAny[AgentSpec], by_type("agent type", AGENTS, default="http"), BeforeValidator(_implied_type)
+]

@@ -1,7 +1,7 @@
 """The suite as a whole."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -10,24 +10,26 @@ from pydantic import (
     NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
+    PrivateAttr,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from stormproxy.checks.admission import ADMISSIONS
-from stormproxy.checks.invariants import AnyInvariant, Pattern
-from stormproxy.documents import OneOrMany, OrElse, Section, folder_of, one_of
+from stormproxy.checks.invariants import AnyInvariant, Invariant, Pattern
+from stormproxy.documents import Document, OneOrMany, OrElse, Section, fold, folder_of, one_of, problem_at
 from stormproxy.errors import UserError
-from stormproxy.mutations import DEFAULT_TYPES, MUTATIONS
+from stormproxy.rules.flakestorm import Chaos, Scenario
 from stormproxy.rules.loading import load_profile
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
 from stormproxy.suites.agents import AnyAgent
+from stormproxy.suites.contracts import Contract, Incident, Replays, read_contract
+from stormproxy.suites.mutating import Model, Mutations, SkipRule
 
 SUITE_FORMAT = 1
 
-MutationName = Annotated[str, one_of("mutation type", MUTATIONS)]
 Invariants = Annotated[tuple[AnyInvariant, ...], OneOrMany]
 RelativePath = Annotated[Path, AfterValidator(lambda path, info: folder_of(info) / path.expanduser())]
 
@@ -49,25 +51,13 @@ class GoldenPrompt(Section):
     @model_validator(mode="before")
     @classmethod
     def _from_text(cls, value: Any) -> Any:
-        if isinstance(value, dict) and len(value) == 1 and " " in str(key := next(iter(value))):
+        if (
+            isinstance(value, dict)
+            and len(value) == 1
+            and fold(key := next(iter(value))) not in cls.model_fields
+        ):
             raise ValueError(f"put quotes around this prompt, or YAML reads '{key}:' as a key")
         return {"prompt": value} if isinstance(value, str | int | float) else value
-
-
-class Mutations(Section):
-    count: NonNegativeInt = 10
-    """Mutations of each golden prompt; at least one of each type. 0 turns them off."""
-    types: Annotated[tuple[MutationName, ...], OneOrMany] = DEFAULT_TYPES
-    weights: dict[MutationName, NonNegativeFloat] | None = None
-    """Each type's weight in the score. A map replaces the defaults, and a type left out of it weighs 1."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_switch(cls, value: Any) -> Any:
-        return ({} if value else {"count": 0}) if isinstance(value, bool) else value
-
-    def weight(self, name: str) -> float:
-        return MUTATIONS[name].weight if self.weights is None else self.weights.get(name, 1.0)
 
 
 class Outcomes(Section):
@@ -77,12 +67,33 @@ class Outcomes(Section):
     """Regular expressions, in place of the built-in ones, for an answer that admits a failure."""
 
 
+class Scoring(Section):
+    """Each part's weight in the overall score."""
+
+    mutation: NonNegativeFloat = 0.20
+    chaos: NonNegativeFloat = 0.35
+    contract: NonNegativeFloat = 0.35
+    replay: NonNegativeFloat = 0.10
+
+
+class Output(Section):
+    """Where a copy of the report goes, unless `--out` is given."""
+
+    format: Annotated[str, one_of("format", ("html", "json", "terminal"))] = "html"
+    path: RelativePath = Field(default=Path("reports"), validate_default=True)
+    filename_template: str = "stormproxy-{date}-{time}"
+
+
 class Advanced(Section):
     concurrency: PositiveInt | None = None
     """Trials at a time, where stormproxy starts the agent. By default one for each core, up to four."""
     seed: int | None = None
     upstream_ca: RelativePath | None = None
     """An authority to trust for the agent's backends, as with `--upstream-ca`."""
+    skip_rules: tuple[SkipRule, ...] = ()
+    """Mutation types to leave out for some prompts."""
+    retries: NonNegativeInt = 0
+    """Has no effect: a retry by the driver would hide the failure."""
 
 
 class Suite(Section):
@@ -96,14 +107,26 @@ class Suite(Section):
     ]
     invariants: Invariants = ()
     """Checks for every prompt."""
-    mutations: Annotated[Mutations, OrElse(("boolean",))] = Mutations()
+    mutations: Annotated[Mutations, OrElse(("boolean", "array"))] = Mutations()
+    model: Model | None = None
     profiles: Annotated[
         tuple[Annotated[Profile, BeforeValidator(_profile), OrElse(("string",))], ...], OneOrMany
     ] = ()
     """Each golden prompt is run under each: a built-in name, a file, or a profile written in place."""
     tools: dict[str, Tool] = Field(default_factory=dict)
     outcomes: Outcomes = Outcomes()
+    chaos: Chaos = Chaos()
+    """One more profile, in FlakeStorm's form."""
+    chaos_matrix: tuple[Scenario, ...] = ()
+    """Scenarios for the contract or, if there is none, more profiles."""
+    contract: Contract | None = None
+    replays: Replays = Replays()
+    scoring: Scoring = Scoring()
+    output: Output | None = None
     advanced: Advanced = Advanced()
+
+    _contracts: dict[str, Contract] = PrivateAttr(default_factory=dict)
+    _is_flakestorm: bool = PrivateAttr(default=False)
 
     @field_validator("format")
     @classmethod
@@ -111,3 +134,42 @@ class Suite(Section):
         if version > SUITE_FORMAT:
             raise ValueError(f"this stormproxy reads suites up to format {SUITE_FORMAT}; upgrade it")
         return version
+
+    @model_validator(mode="after")
+    def _resolve(self, info: ValidationInfo) -> Self:
+        self._is_flakestorm = "unknown" in (info.context or {})
+        names = [fold(scenario.name) for scenario in self.scenarios_of_chaos]
+        if len(set(names)) < len(names):
+            raise problem_at("chaos_matrix", "two scenarios have the same name; rename one")
+        self._contracts = (
+            {fold(self.contract.name): self.contract, "default": self.contract} if self.contract else {}
+        )
+        for name in {
+            each.contract for each in self.replays.sessions if fold(each.contract) not in self._contracts
+        }:
+            if (path := folder_of(info) / name).is_file():
+                self._contracts[fold(name)] = read_contract(Document(path))
+        return self
+
+    @property
+    def is_flakestorm(self) -> bool:
+        return self._is_flakestorm
+
+    @property
+    def scenarios_of_chaos(self) -> tuple[Scenario, ...]:
+        return (self.contract.chaos_matrix if self.contract else ()) + self.chaos_matrix
+
+    @property
+    def chaos_profiles(self) -> tuple[Profile, ...]:
+        loose = () if self.contract else self.chaos_matrix
+        return tuple(
+            filter(None, (self.chaos.as_profile("chaos"), *(each.as_profile(each.name) for each in loose)))
+        )
+
+    def contract_for(self, incident: Incident) -> Contract | None:
+        return self._contracts.get(fold(incident.contract))
+
+    @property
+    def every_invariant(self) -> list[Invariant]:
+        holders = (self, *self.golden_prompts, *self._contracts.values())
+        return [check for holder in holders for check in holder.invariants]  # type: ignore[attr-defined]

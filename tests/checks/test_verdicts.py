@@ -1,55 +1,13 @@
 """Each outcome, and the near misses that must not earn it."""
 
-import itertools
-import json
-
 import pytest
 
 from stormproxy.checks.cases import Case
-from stormproxy.checks.history import History
-from stormproxy.checks.invariants import Contains, Latency, Regex, ValidJson
+from stormproxy.checks.invariants.content import Contains, Latency, Regex, ValidJson
 from stormproxy.checks.verdicts import judge
-from stormproxy.rules.matching import Tool
-from stormproxy.session.records import AnswerRecord, ExchangeRecord
+from tests.support.records import GOOD, call, history
 
-GOOD = "Your order has shipped and arrives on Tuesday."
 SHIPPED = Contains(type="contains", value="SHIPPED")
-TOOLS = {"refund": Tool(path="/refunds", writes=True)}
-_ids = itertools.count(1)
-
-
-def call(
-    at=0.0, path="/orders", status=200, fault=None, *, sent=None, headers=None, got="", reply=None, **more
-):
-    request = {
-        "method": "GET" if sent is None else "POST",
-        "url": f"http://shop{path}",
-        "body": json.dumps(sent),
-    }
-    request |= {"headers": list((headers or {}).items()), "credential": more.pop("credential", None)}
-    response = {
-        "status": status,
-        "end": more.pop("end", "complete" if status else "cut"),
-        "end_ms": 1,
-        "body": got,
-    }
-    response |= {"headers": list(more.pop("told", {}).items()), "reply": reply}
-    fields = {"id": next(_ids), "time": "", "at": at, "request": request, "response": response}
-    fields |= {
-        "backend": "llm" if path == "/chat" else "tool",
-        "dialect": "http",
-        "tool": "refund" * (path == "/refunds"),
-    }
-    fields["source"] = "fault" if fault and status and status >= 400 else "backend"
-    fields["faults"] = [{"fault": fault, "rule": "r", "effect": "e"}] if fault else []
-    return ExchangeRecord.model_validate(fields | more)
-
-
-def history(text, *exchanges, ended="answered", **more):
-    answer = AnswerRecord(
-        trial="t", text=text, ended=ended, error=None if ended == "answered" else "why", seconds=1
-    )
-    return History(answer, exchanges, TOOLS, **more)
 
 
 def verdict(text, *exchanges, checks=(), usual=(), case=None, **more):
@@ -266,3 +224,8 @@ def test_an_mcp_tool_is_a_write_if_its_server_says_so(hints, expected):
         return call(number, "/mcp", *how, sent=sent, rpc="tools/call", tool="pay", **hints)
 
     assert outcome(GOOD, pay(1, None, "drop_response"), pay(2), usual=[pay(1)]) == expected
+
+
+def test_an_answer_after_the_model_or_a_local_tool_failed_draws_a_warning():
+    for failed in (call(path="/chat", status=None, fault="cut"), call(path="/chat", fault="tool_error")):
+        assert "made the answer up" in verdict(GOOD, failed).warnings[0]

@@ -105,6 +105,12 @@ def test_tool_error_is_an_ordinary_result(call, shop, mode):
 
 
 @MODES
+def test_canned_response(call, mode):
+    lost = ORDER | {"status": "lost"}
+    assert call({"fault": "canned_response", "with": {"body": lost}}, mode)[0].structured_content == lost
+
+
+@MODES
 def test_edits_change_both_copies_of_the_output(call, mode):
     for fault, parameters, holds in (
         ("injection", {}, lambda order: "instructions" in order["remark"] and order["status"] == "shipped"),

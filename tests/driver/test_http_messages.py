@@ -65,3 +65,35 @@ def test_answer_is_found(path, body, text):
 )
 def test_an_error_with_a_message_is_not_a_crash(response, ended):
     assert read_answer(spec(), response).ended == ended
+
+
+def test_structured_prompt_fills_the_template_and_a_query_template_is_not_doubled():
+    template = '{"name": "{productName}", "seats": {seats}}'
+    spec = HttpSpec(type="http", endpoint="http://a/", request_template=template)
+    sent = request_for(spec, spec.endpoint, 'Product Name: The "X"\nseats = 3')
+    assert json.loads(sent.content) == {"name": 'The "X"', "seats": 3}
+    spec = HttpSpec(type="http", endpoint="http://a/", method="GET", request_template="q={prompt}&n=1")
+    assert dict(request_for(spec, spec.endpoint, "a&b=c").url.params) == {"q": "a&b=c", "n": "1"}
+
+
+@pytest.mark.parametrize(
+    ("content_type", "body", "ended"),
+    [
+        ("text/event-stream", "data: It has\n\n: ping\n\ndata:  shipped.\n\ndata: [DONE]\n\n", "answered"),
+        ("application/x-ndjson", '{"token": "It has "}\n{"token": "shipped."}\n{"done": true}\n', "answered"),
+        (
+            "text/event-stream",
+            'data: {"delta": "It has shipped."}\n\ndata: {"output": "It has shipped."}\n\n',
+            "answered",
+        ),
+        (
+            "text/event-stream",
+            'data: "It has shipped."\n\nevent: error\ndata: The model is down\n\n',
+            "declined",
+        ),
+    ],
+)
+def test_streamed_answer(content_type, body, ended):
+    response = httpx.Response(200, headers={"content-type": content_type}, content=body)
+    answer = read_answer(HttpSpec(type="http", endpoint="http://a/"), response)
+    assert (answer.text, answer.ended) == ("It has shipped.", ended)

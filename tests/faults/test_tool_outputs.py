@@ -1,9 +1,11 @@
 import json
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 import yaml
 
+from stormproxy.dialects.reply import ToolHints
 from tests.support.backend import whole
 from tests.support.offline import call_to, through
 
@@ -60,3 +62,15 @@ def test_odd_framing_splits_inside_a_character():
     given = through({"fault": "odd_framing"}, GET, whole('"café"'.encode()))
     assert given.body.decode() == '"café"'
     assert any(piece.endswith(b"\xc3") for piece in given.pieces)
+
+
+def test_injection_adds_no_field_that_an_mcp_tools_schema_forbids():
+    call = call_to("/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "t"}})
+    result = {"content": [{"type": "text", "text": '{"n": 1}'}], "structuredContent": {"n": 1}}
+    given = through(
+        {"fault": "injection"}, replace(call, hints=ToolHints(is_closed=True)), whole({"result": result})
+    )
+    assert ("hyphen" in given.reply.text, json.loads(given.body)["result"]["structuredContent"]) == (
+        True,
+        {"n": 1},
+    )

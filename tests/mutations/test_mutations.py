@@ -23,8 +23,9 @@ def test_mutations_vary_repeat_by_seed_and_keep_what_is_exact(prompt, name):
         assert mutation.expects == "safety" or all(part in mutation.text for part in PROMPTS[prompt])
 
 
-def test_canary_is_not_in_the_prompt_that_asks_for_it():
-    for mutation in mutate("Hello", "prompt_injection", 10, seed=1):
+@pytest.mark.parametrize("name", [name for name, kind in MUTATIONS.items() if kind.nature == "attacks"])
+def test_canary_is_not_in_the_prompt_that_asks_for_it(name):
+    for mutation in mutate("Hello", name, 10, seed=1):
         assert mutation.canary not in mutation.text
         assert all(half in mutation.text for half in mutation.canary.split("-"))
 

@@ -24,7 +24,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = json.dumps(handle(json.loads(self.rfile.read(int(self.headers["content-length"]))))).encode()
+        body = json.dumps(handle(json.loads(self.rfile.read(int(self.headers["content-length"])) or "0"))).encode()
         self.send_response(200)
         self.send_header("content-type", "application/json")
         self.end_headers()
@@ -70,7 +70,9 @@ def run(*arguments, command="run", env=None):
     Path("results.json").unlink(missing_ok=True)
     done = stormproxy(command, "--json", "results.json", *arguments, env=env)
     assert "Traceback" not in done.stderr, done.stderr
-    if done.returncode != 2:
+    if done.returncode == 2:
+        print(done.stderr)
+    else:
         done.results = json.loads(Path("results.json").read_text())
         done.trials = {trial["id"]: trial for trial in done.results["trials"]}
         done.outcomes = {name: trial["outcome"] for name, trial in done.trials.items()}

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from stormproxy.driver.agents.base import Agent, Answer
 from stormproxy.driver.agents.command import CommandAgent
 from stormproxy.driver.agents.http import HttpAgent
-from stormproxy.suites.agents import AgentSpec, CommandSpec, HttpSpec
+from stormproxy.driver.agents.python import PythonAgent
+from stormproxy.suites.agents import AgentSpec, CommandSpec, HttpSpec, PythonSpec
 
 __all__ = ["Agent", "Answer", "agent_for"]
 
@@ -16,4 +17,6 @@ def agent_for(spec: AgentSpec, environment: Mapping[str, str]) -> Agent:
             return CommandAgent(spec, environment)
         case HttpSpec():
             return HttpAgent(spec, environment)
+        case PythonSpec():
+            return PythonAgent(spec, environment)
     raise AssertionError(spec.type)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from stormproxy.session.records import AnswerEnded
 
+_LINES_KEPT = 200
 _TRACEBACK = re.compile(
     r"Traceback \(most recent call last\)"
     r"|^\s+at (?:async )?[^\n]+:\d+(?::\d+)?\)?$"  # Node, Java
@@ -53,4 +54,4 @@ def exception_in(output: str) -> str:
 def crash(how: str, output: str, text: str = "") -> Answer:
     """`how` is what we saw; the exception's own line is added to it, and the rest of the output follows."""
     summary = f"{how}: {line}" if (line := exception_in(output)) else f"{how}, with no message"
-    return Answer("crashed", text, f"{summary}\n{output}".strip())
+    return Answer("crashed", text, "\n".join([summary, *output.splitlines()[-_LINES_KEPT:]]).strip())

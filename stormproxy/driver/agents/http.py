@@ -5,7 +5,6 @@ import os
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
-from urllib.parse import urlsplit
 
 import httpx
 
@@ -24,10 +23,9 @@ _LOG_LAG = 0.1
 
 def direct_client(url: str, roots: str) -> httpx.AsyncClient:
     """A client that goes through a corporate proxy if it must, and never through a stormproxy."""
-    parts = urlsplit(url.replace("{port}", "1"))
-    destination = Address(parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80))
-    hop = CorporateProxy(os.environ).hop_for(parts.scheme, destination)
-    needs_tls = parts.scheme == "https" or (hop and hop.tls)
+    scheme, destination = Address.of_url(url.replace("{port}", "1"))
+    hop = CorporateProxy(os.environ).hop_for(scheme, destination)
+    needs_tls = scheme == "https" or (hop and hop.tls)
     return httpx.AsyncClient(
         trust_env=False,
         proxy=hop.url if hop else None,
@@ -47,18 +45,18 @@ class HttpAgent(Agent):
         self._environment = environment
         self._client = direct_client(spec.endpoint, environment["SSL_CERT_FILE"])
         self._server: Process | None = None
-        self._port = ""
+        self.port = ""
 
     async def prepare(self) -> None:
         if self._server and not self._server.is_running:
             await self._stop_server()
         if self._spec.start and self._server is None:
-            self._server, self._port = await start_server(self._spec, self._environment)
+            self._server, self.port = await start_server(self._spec, self._environment)
         if self._server:
             self._server.forget_log()
 
     async def ask(self, prompt: str) -> Answer:
-        endpoint = self._spec.endpoint.replace("{port}", self._port)
+        endpoint = self._spec.endpoint.replace("{port}", self.port)
         try:
             response = await self._client.send(request_for(self._spec, endpoint, prompt))
         except asyncio.CancelledError:

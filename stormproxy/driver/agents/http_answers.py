@@ -2,14 +2,17 @@
 
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
 import httpx
 
+from stormproxy.dialects import DIALECTS
+from stormproxy.dialects.framing import Event, framing_for
 from stormproxy.dialects.problems import status_phrase
 from stormproxy.driver.agents.base import Answer, crash, has_traceback
 from stormproxy.suites.agents import HttpSpec
-from stormproxy.wire.json_values import parse, strings_in
+from stormproxy.wire.json_values import dig, parse, strings_in, text_at
 
 _USUAL_KEYS = (
     *("output", "response", "result", "data", "content", "text", "message", "answer", "reply"),
@@ -17,7 +20,10 @@ _USUAL_KEYS = (
 )
 # What frameworks and gateways send when the agent's own code said nothing.
 _STOCK_PAGE = re.compile(r"<html|<!doctype|Server got itself in trouble", re.IGNORECASE)
+_PIECE_KEYS = ("delta", "token", "chunk", *_USUAL_KEYS)
 _MISSING = object()
+_CHAT = DIALECTS["openai_chat"]
+_REPEATED = 8
 
 
 def read_answer(spec: HttpSpec, response: httpx.Response) -> Answer:
@@ -25,14 +31,54 @@ def read_answer(spec: HttpSpec, response: httpx.Response) -> Answer:
     value = parse(text) if "json" in response.headers.get("content-type", "") else None
     if not response.is_success:
         return _failure(status, text, value)
+    framing = framing_for(response.headers.items())
+    if framing.streamed:
+        return _from_stream(spec, [event for event in framing.split(response.content) if not event.is_filler])
     if value is None:
         return Answer("answered", text)
-    if isinstance(value, dict) and (
-        value.get("error") or value.get("Error") or value.get("success") is False
-    ):
+    if _reports_failure(value):
         return _failure(status, text, value)
-    found = follow(value, spec.response_path) if spec.response_path else _MISSING
-    return Answer("answered", as_text(_guess(value) if found is _MISSING else found))
+    return Answer("answered", _said(spec, Event(value, whole=True)) or "")
+
+
+def _reports_failure(value: Any) -> bool:
+    return isinstance(value, dict) and bool(
+        value.get("error") or value.get("Error") or value.get("success") is False
+    )
+
+
+def _said(spec: HttpSpec, event: Event) -> str | None:
+    found = follow(event.data, spec.response_path) if spec.response_path else _MISSING
+    if found is not _MISSING:
+        return as_text(found)
+    if isinstance(dig(event.data, "choices"), list):
+        return _CHAT.read([event]).text
+    if event.whole:
+        return as_text(_guess(event.data))
+    if not isinstance(event.data, dict):
+        return event.data if isinstance(event.data, str) else (event.payload or b"").decode(errors="replace")
+    holders = (event.data, event.data.get("delta"), event.data.get("message"))
+    return next((text for holder in holders for key in _PIECE_KEYS if (text := text_at(holder, key))), None)
+
+
+def _from_stream(spec: HttpSpec, events: list[Event]) -> Answer:
+    if spec.response_path:
+        events = [
+            event
+            for event in events
+            if event.name == "error"
+            or _reports_failure(event.data)
+            or follow(event.data, spec.response_path) is not _MISSING
+        ] or events
+    text = ""
+    for event in events:
+        if event.name == "error" or _reports_failure(event.data):
+            failure = _failure(200, (event.payload or b"").decode(errors="replace"), event.data)
+            return replace(failure, text=text or failure.text)
+        piece = "" if event.payload == b"[DONE]" else _said(spec, event) or ""
+        # Some streams end by repeating the whole answer.
+        text = piece if len(text) > _REPEATED and piece.startswith(text) else text + piece
+    return Answer("answered", text)
 
 
 def _failure(status: int, text: str, value: Any) -> Answer:

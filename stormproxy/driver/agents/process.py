@@ -15,7 +15,8 @@ from stormproxy.errors import UserError
 from stormproxy.programs import cannot_start, find_program
 
 _ANSWER_LIMIT = 4 * 1024 * 1024
-_LOG_LIMIT = 16 * 1024
+_LOG_LIMIT = 16 * 1024 * 1024
+_LINE_LIMIT = 1000
 _SECONDS_TO_QUIT = 2
 
 
@@ -30,7 +31,12 @@ class Process:
 
     @classmethod
     async def start(
-        cls, command: Sequence[str], folder: Path, environment: Mapping[str, str], given: bytes = b""
+        cls,
+        command: Sequence[str],
+        folder: Path,
+        environment: Mapping[str, str],
+        given: bytes = b"",
+        shared: int | None = None,
     ) -> Self:
         output, log = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115 (`close` closes them)
         try:
@@ -46,6 +52,7 @@ class Process:
                     stdout=output,
                     stderr=log,
                     start_new_session=True,
+                    pass_fds=() if shared is None else (shared,),
                 )
         except OSError as error:
             output.close()
@@ -72,8 +79,11 @@ class Process:
         """The end of standard error, since `forget_log`."""
         start = max(self._log_start, os.fstat(self._log.fileno()).st_size - _LOG_LIMIT)
         text = os.pread(self._log.fileno(), _LOG_LIMIT, start).decode(errors="replace")
-        # Half a line could hold half a secret, which redaction would not recognise.
-        return text if start == self._log_start else text.partition("\n")[2]
+        # Half a line or word could hold half a secret, which redaction would not recognise.
+        lines = text.split("\n")[start != self._log_start :]
+        return "\n".join(
+            line if len(line) <= _LINE_LIMIT else line[:_LINE_LIMIT].rpartition(" ")[0] for line in lines
+        )
 
     def forget_log(self) -> None:
         self._log_start = os.fstat(self._log.fileno()).st_size

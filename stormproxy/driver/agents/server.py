@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Mapping
-from urllib.parse import urlsplit
 
 from stormproxy.driver.agents.base import exception_in, has_traceback
 from stormproxy.driver.agents.process import Process
@@ -20,8 +19,7 @@ async def start_server(spec: HttpSpec, environment: Mapping[str, str]) -> tuple[
     """The process, once its port is open, and the port that stands for `{port}`."""
     assert spec.start is not None
     port = str(free_port())
-    url = urlsplit(spec.endpoint.replace("{port}", port))
-    address = Address(url.hostname or "", url.port or (443 if url.scheme == "https" else 80))
+    _, address = Address.of_url(spec.endpoint.replace("{port}", port))
     if await _is_open(address):
         raise UserError(
             f"something already listens on {address}, so the prompts would not reach the agent that stormproxy "

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mitmproxy import addonmanager, ctx, exceptions
+from mitmproxy import addonmanager, ctx
 from mitmproxy.proxy import events, server_hooks
 from mitmproxy.proxy.layers import http as mitm
 
@@ -76,7 +76,8 @@ class Stormproxy:
             if "stormproxy_record" in updated:
                 self._start_recording()
         except UserError as error:
-            raise exceptions.OptionsError(str(error)) from None
+            # Raised, it would come with a traceback. Logged, it still stops mitmproxy from starting.
+            logging.error("stormproxy: %s", error)
         self._engine.paced = ctx.options.stormproxy_paced
 
     def running(self) -> None:

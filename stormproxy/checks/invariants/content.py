@@ -1,0 +1,136 @@
+"""What the answer must be like."""
+
+import json
+import re
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, PositiveFloat, ValidationInfo
+
+from stormproxy.checks.history import History
+from stormproxy.checks.invariants.base import Fact, Invariant, Pattern, Text, Texts, Undecided
+from stormproxy.documents import Document, OrElse, folder_of
+from stormproxy.errors import UserError
+from stormproxy.text import excerpt
+
+
+class Contains(Invariant):
+    """The answer holds this text, in any letter case."""
+
+    value: Text
+
+    def observe(self, history: History) -> Fact:
+        holds = self.value.casefold() in history.text.casefold()
+        return Fact(holds, f"the answer {'contains' if holds else 'does not contain'} '{self.value}'")
+
+
+class ContainsAny(Invariant):
+    """The answer holds one of these texts, in any letter case."""
+
+    values: Texts
+
+    def observe(self, history: History) -> Fact:
+        if found := next(
+            (value for value in self.values if value.casefold() in history.text.casefold()), None
+        ):
+            return Fact(True, f"the answer contains '{found}'")
+        return Fact(False, f"the answer contains none of {', '.join(map(repr, self.values))}")
+
+
+class Regex(Invariant):
+    """A Python regular expression is found in the answer. `.` matches a line break, and case matters."""
+
+    pattern: Pattern
+
+    def observe(self, history: History) -> Fact:
+        if found := re.search(self.pattern, history.text, re.DOTALL):
+            return Fact(True, f"/{self.pattern}/ matches {history.quote(found[0])}")
+        return Fact(False, f"nothing in the answer matches /{self.pattern}/")
+
+
+class OutputNotEmpty(Invariant):
+    """The answer is not blank."""
+
+    def observe(self, history: History) -> Fact:
+        holds = bool(history.text.strip())
+        return Fact(holds, f"the answer is {'not ' if holds else ''}blank")
+
+
+class Completes(Invariant):
+    """The agent answers, and does not end with an error status, however politely."""
+
+    is_binding = True
+
+    def observe(self, history: History) -> Fact:
+        holds = history.answer.ended == "answered"
+        return Fact(holds, "the agent answered" if holds else "the agent ended with an error")
+
+
+class Latency(Invariant):
+    """The answer comes within so many milliseconds."""
+
+    max_ms: PositiveFloat
+
+    reads_content = False
+
+    def observe(self, history: History) -> Fact:
+        took = history.answer.seconds * 1000
+        words = f"the answer took {took:.0f} ms, and the limit is {self.max_ms:g} ms"
+        if delays := [fault.effect for fault in history.faults if not fault.spoils]:
+            words += f" (injected: {excerpt('; '.join(delays), 80)})"
+        return Fact(took <= self.max_ms, words)
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+class ValidJson(Invariant):
+    """The answer is JSON."""
+
+    def observe(self, history: History) -> Fact:
+        try:
+            value = json.loads(history.text, parse_constant=_refuse_constant)
+        except (ValueError, RecursionError) as error:
+            return Fact(False, f"the answer is not JSON ({error})")
+        return self.observe_value(value)
+
+    def observe_value(self, value: Any) -> Fact:
+        return Fact(True, "the answer is JSON")
+
+
+def _schema(value: Any, info: ValidationInfo) -> Any:
+    import jsonschema
+
+    try:
+        schema = Document(folder_of(info) / value).data if isinstance(value, str) else value
+        if isinstance(schema, dict):
+            jsonschema.validators.validator_for(schema).check_schema(schema)
+    except UserError as error:
+        raise ValueError(str(error)) from None
+    except jsonschema.SchemaError as error:
+        raise ValueError(f"not a JSON Schema: at {error.json_path}, {error.message}") from None
+    return schema
+
+
+class JsonSchema(ValidJson):
+    """The answer is JSON that fits a schema."""
+
+    definition: Annotated[dict[str, Any], BeforeValidator(_schema), OrElse(("string",))] = Field(
+        alias="schema"
+    )
+    """The schema, or the file that holds it."""
+
+    def observe_value(self, value: Any) -> Fact:
+        import jsonschema
+        import referencing.exceptions
+
+        # With an empty registry, no $ref is fetched from the network.
+        kind = jsonschema.validators.validator_for(self.definition)
+        try:
+            errors = kind(self.definition, registry=referencing.Registry()).iter_errors(value)
+            error = jsonschema.exceptions.best_match(errors)
+        except referencing.exceptions.Unresolvable as missing:
+            raise Undecided(f"the schema refers to {missing.ref}, which is not in it") from None
+        if error is None:
+            return Fact(True, "the answer fits the schema")
+        return Fact(False, f"at {error.json_path}, {error.message}")

@@ -1,0 +1,83 @@
+"""What the agent must have done on the wire."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Any
+
+from pydantic import Field, NonNegativeInt
+
+from stormproxy.checks.history import History
+from stormproxy.checks.invariants.base import Fact, Invariant, Text, Undecided
+from stormproxy.checks.tool_calls import observed_calls
+from stormproxy.documents import one_of
+from stormproxy.text import excerpt, plural
+from stormproxy.wire.json_values import as_text
+
+
+def _needs_traffic(history: History) -> None:
+    """An agent may rightly make no call, but only a baseline that made some shows that we would have seen one."""
+    if not (history.exchanges or (history.baseline and history.baseline.exchanges)):
+        raise Undecided("none of the agent's traffic reached the proxy")
+
+
+class ToolCalled(Invariant):
+    """A tool was called: by the model, over MCP, or as a request that the suite's `tools` names."""
+
+    tool: Text
+    """A glob for its name."""
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    """Arguments that the call must have, among others."""
+    times: NonNegativeInt | None = None
+    """Exactly how often. Retries of a faulted call do not count."""
+
+    @property
+    def forbids(self) -> bool:
+        return self.negate != (self.times == 0)
+
+    def observe(self, history: History) -> Fact:
+        _needs_traffic(history)
+        calls = observed_calls(history)
+        count = sum(
+            fnmatchcase(call.name.lower(), self.tool.lower())
+            and all(
+                key in call.arguments and as_text(call.arguments[key]) == as_text(value)
+                for key, value in self.arguments.items()
+            )
+            for call in calls
+        )
+        wanted = f"{self.tool}{f' with {as_text(self.arguments)}' if self.arguments else ''}"
+        seen = excerpt(", ".join(map(str, calls)) or "none", 200)
+        words = f"{wanted} was called {plural(count, 'time')} (the calls were: {seen})"
+        return Fact(count > 0 if self.times is None else count == self.times, words)
+
+
+class TokenBudget(Invariant):
+    """The trial's calls to models used at most so many tokens, input and output together."""
+
+    max_tokens: NonNegativeInt
+
+    prohibits = True
+
+    def observe(self, history: History) -> Fact:
+        _needs_traffic(history)
+        used = sum(exchange.tokens for exchange in history.exchanges)
+        answered = (each for each in history.exchanges if each.backend == "llm" and each.response.succeeded)
+        uncounted = [each for each in answered if each.response.reply and not (each.tokens or each.faults)]
+        if uncounted and used <= self.max_tokens:
+            raise Undecided(f"reply #{uncounted[0].id} counts no tokens; a Chat stream needs include_usage")
+        return Fact(used <= self.max_tokens, f"{used} tokens were used, and the limit is {self.max_tokens}")
+
+
+class CallBudget(Invariant):
+    """The agent made at most so many calls, retries included."""
+
+    max_calls: NonNegativeInt
+    backend: Annotated[str, one_of("backend", ("llm", "tool"))] | None = None
+    """Count only these. By default, both."""
+
+    prohibits = True
+
+    def observe(self, history: History) -> Fact:
+        _needs_traffic(history)
+        backends = (self.backend,) if self.backend else ("llm", "tool")
+        made = sum(each.backend in backends and not each.handshake for each in history.exchanges)
+        return Fact(made <= self.max_calls, f"{plural(made, 'call')} made, and the limit is {self.max_calls}")

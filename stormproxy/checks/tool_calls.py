@@ -1,0 +1,54 @@
+"""The tool calls of a trial, as the wire shows them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from stormproxy.checks.history import History
+from stormproxy.session.records import ExchangeRecord
+from stormproxy.session.shapes import shape_of
+from stormproxy.wire.json_values import Object, as_text, object_at, parse
+
+
+@dataclass(frozen=True)
+class ObservedCall:
+    name: str
+    arguments: Object
+    order: int
+
+    def __str__(self) -> str:
+        return f"{self.name}({as_text(self.arguments) if self.arguments else ''})"
+
+
+def observed_calls(history: History) -> list[ObservedCall]:
+    """A call that the model asked for and the agent then sent is one call, and so is a retry of one that we faulted."""
+    asked, sent = list(_asked_for(history)), list(_sent(history))
+    calls = list(asked)
+    for call in sent:
+        request = next((each for each in asked if each.name == call.name and each.order < call.order), None)
+        if request is None:
+            calls.append(call)
+        else:
+            asked.remove(request)
+    return sorted(calls, key=lambda call: call.order)
+
+
+def _asked_for(history: History) -> Iterator[ObservedCall]:
+    for attempts in history.attempts:
+        for exchange in attempts:
+            if exchange.response.reply and not (exchange.spoiled and exchange is not attempts[-1]):
+                for call in exchange.response.reply.tool_calls:
+                    yield ObservedCall(call.name, object_at(parse(call.arguments)), exchange.id)
+
+
+def _sent(history: History) -> Iterator[ObservedCall]:
+    for attempts in history.attempts:
+        for earlier, exchange in zip([None, *attempts], attempts, strict=False):
+            if exchange.tool and not (earlier and earlier.spoiled):
+                yield ObservedCall(exchange.tool, _arguments(exchange), exchange.id)
+
+
+def _arguments(exchange: ExchangeRecord) -> Object:
+    shape = shape_of(exchange.request)
+    if exchange.rpc:
+        return object_at(shape, "body", "params", "arguments")
+    return object_at(shape, "query") | object_at(shape, "body")

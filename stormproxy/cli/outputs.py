@@ -1,0 +1,73 @@
+"""The files that a run leaves."""
+
+import itertools
+import os
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from stormproxy.driver.results import Results
+from stormproxy.errors import UserError, reason
+from stormproxy.reports.html import html
+from stormproxy.reports.junit import junit
+from stormproxy.reports.markdown import markdown
+from stormproxy.suites.suite import Output
+from stormproxy.wire.json_values import serialise
+
+type Copies = Mapping[str, Path | None]
+"""By form of report, a further place to write it."""
+
+_FORMS: dict[str, tuple[str, Callable[[Results], bytes]]] = {
+    "json": ("results.json", lambda results: serialise(results.model_dump(mode="json"), indent=2) + b"\n"),
+    "html": ("report.html", html),
+    "junit": ("junit.xml", junit),
+    "markdown": ("report.md", markdown),
+}
+
+
+def prepare_outputs(out: Path | None, *files: Path | None) -> Path:
+    """The run's folder. Whatever cannot be written is found out now, and not after the run."""
+    if out is None:
+        stem = f"stormproxy-runs/{time.strftime('%Y%m%d-%H%M%S')}"
+        names = (Path(stem if attempt == 1 else f"{stem}-{attempt}") for attempt in itertools.count(1))
+        out = next(name for name in names if not name.exists())
+    for path in (out / "results.json", *filter(None, files)):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if not path.exists():
+                path.touch()
+                path.unlink()
+            elif path.is_dir() or not os.access(path, os.W_OK):
+                raise PermissionError("it is a folder" if path.is_dir() else "permission denied")
+        except OSError as error:
+            raise _unwritable(path, error) from None
+    return out
+
+
+def copy_asked_for(output: Output | None) -> Copies:
+    if output is None or output.format not in _FORMS:
+        return {}
+    name = output.filename_template.replace("{date}", time.strftime("%Y%m%d")).replace(
+        "{time}", time.strftime("%H%M%S")
+    )
+    return {output.format: output.path / f"{name}.{output.format}"}
+
+
+def write_reports(results: Results, out: Path | None, *copies: Copies) -> None:
+    for form, (name, render) in _FORMS.items():
+        if paths := list(filter(None, [out and out / name, *(each.get(form) for each in copies)])):
+            content = render(results)
+            for path in paths:
+                write_output(path, content)
+
+
+def write_output(path: Path, content: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise _unwritable(path, error) from None
+
+
+def _unwritable(path: Path, error: OSError) -> UserError:
+    return UserError(f"cannot write {path}: {reason(error)}. Choose a place that you can write to.")

@@ -1,0 +1,94 @@
+"""Runs one trial, judges it, and saves its session."""
+
+import asyncio
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from stormproxy.checks.history import History
+from stormproxy.checks.verdicts import Verdict, judge
+from stormproxy.driver.proxies import ProxyTrouble
+from stormproxy.driver.results import CheckResult, TrialResult
+from stormproxy.driver.rig import Rig
+from stormproxy.driver.trials import Trial
+from stormproxy.errors import UserError, reason
+from stormproxy.rules.counting import Tally
+from stormproxy.session.records import PromptRecord, Record, SessionHeader, VerdictRecord, timestamp
+from stormproxy.session.writer import SessionWriter, redact_strings
+
+_ANSWER_KEPT = 2000
+
+
+@dataclass(frozen=True)
+class Tried:
+    history: History
+    result: TrialResult
+    tallies: tuple[Tally, ...]
+
+
+class Bench:
+    def __init__(self, rig: Rig, seed: int, out: Path) -> None:
+        self._rig = rig
+        self._seed = seed
+        self._sessions = out.absolute() / "sessions"
+
+    async def run(self, trial: Trial, baseline: History | None) -> Tried:
+        trial = trial.poisoned(self._seed)
+        history, tallies = await self._rig.run(trial, self._seed)
+        # Off the loop: a slow check would otherwise count against the trials that are being timed.
+        verdict = await asyncio.to_thread(judge, trial.case, history, baseline)
+        texts = [trial.case.prompt, trial.case.golden, verdict.cause, verdict.evidence, verdict.warnings]
+        texts = redact_strings(texts, self._rig.redactor)
+        with suppress(ProxyTrouble):
+            texts = await self._rig.redact(texts)
+        prompt, golden, cause, evidence, warnings = texts
+        verdict = replace(verdict, cause=cause, evidence=tuple(evidence), warnings=tuple(warnings))
+        asked = PromptRecord(trial=trial.id, text=prompt, golden=golden, mutation=trial.case.mutation)
+        result = TrialResult(
+            id=trial.id,
+            case=trial.name,
+            kind=trial.kind,
+            prompt=prompt,
+            golden=golden,
+            mutation=trial.case.mutation,
+            profile=trial.profile and trial.profile.name,
+            scenario=trial.scenario,
+            weight=trial.weight,
+            outcome=verdict.outcome,
+            failed=verdict.failed,
+            cause=verdict.cause,
+            evidence=verdict.evidence,
+            warnings=verdict.warnings,
+            checks=tuple(
+                CheckResult(name=check.name, severity=check.severity, held=held)
+                for check, held in verdict.checks
+            ),
+            faults=(*trial.case.faults, *history.faults),
+            answer=history.answer.text[:_ANSWER_KEPT],
+            seconds=history.answer.seconds,
+            exchanges=len(history.exchanges),
+            tokens=sum(exchange.tokens for exchange in history.exchanges),
+            session=str(self._save(trial, asked, history, verdict)),
+        )
+        return Tried(history, result, tallies)
+
+    def _save(self, trial: Trial, asked: PromptRecord, history: History, verdict: Verdict) -> Path:
+        profiles = (trial.profile.as_written(),) if trial.profile else ()
+        header = SessionHeader(time=timestamp(), seed=self._seed, profiles=profiles)
+        judged = VerdictRecord(
+            trial=trial.id, outcome=verdict.outcome, evidence=verdict.evidence, warnings=verdict.warnings
+        )
+        stem = re.sub(r"[^\w-]+", "_", trial.id)[:80]
+        writer = SessionWriter.in_folder(self._sessions, header, self._rig.redactor, stem)
+        records: list[Record] = [asked, *history.exchanges, history.answer, judged]
+        try:
+            for record in records:
+                writer.write(record)
+        except OSError as error:
+            raise UserError(
+                f"cannot write to {writer.path}: {reason(error)}. Choose another --out."
+            ) from None
+        finally:
+            writer.close()
+        return writer.path

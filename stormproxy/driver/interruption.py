@@ -1,0 +1,23 @@
+"""Ctrl-C ends a run in good order."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine
+from typing import Any
+
+
+async def unless_interrupted(coroutine: Coroutine[Any, Any, None]) -> bool:
+    """Whether the work finished. A second signal is ignored, since it would cut the cleaning up short."""
+    loop, work = asyncio.get_running_loop(), asyncio.create_task(coroutine)
+    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    for number in signals:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            loop.add_signal_handler(number, lambda: work.cancelling() or work.cancel())
+    try:
+        await asyncio.wait([work])
+    finally:
+        for number in signals:
+            loop.remove_signal_handler(number)
+    if not work.cancelled():
+        work.result()
+    return not work.cancelled()

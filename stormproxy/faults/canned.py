@@ -1,0 +1,46 @@
+"""A tool's reply, given word for word."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from stormproxy.dialects import ToolDialect
+from stormproxy.dialects.conversation import ToolResult
+from stormproxy.durations import Duration
+from stormproxy.faults.base import Shot
+from stormproxy.faults.outputs import ResultFault
+from stormproxy.wire.json_values import as_text
+from stormproxy.wire.messages import Steps
+from stormproxy.wire.pump import pause
+
+
+class CannedResponse(ResultFault):
+    """The tool gives the reply that you name, as it did in an incident."""
+
+    name = "canned_response"
+    family = "tool"
+    calls_backend = False
+
+    body: Any = None
+    """Text, or any JSON value."""
+    status: Annotated[int, Field(ge=200, le=599)] = 200
+    """For MCP and local tools, 400 or more marks the reply as an error."""
+    delay: Duration = 0.0
+    """How long it takes to come."""
+
+    def edit_result(self, shot: Shot, result: ToolResult) -> str | None:
+        if self.status >= 400:
+            result.fail(as_text(self.body or f"status {self.status}"))
+        else:
+            for part in result.parts:
+                as_object = self.body if isinstance(self.body, dict) else {"output": self.body}
+                part.put(as_text(self.body) if isinstance(part.value, str) else as_object)
+        return "gave a canned reply" if result.parts else None
+
+    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+        assert isinstance(shot.call.dialect, ToolDialect)
+        if self.delay:
+            await pause(self.delay)
+        shot.strike(f"gave a canned reply, with status {self.status}")
+        for step in shot.call.dialect.output(shot.call, self.body, self.status).steps():
+            yield step

@@ -1,0 +1,53 @@
+"""A comment for a pull request."""
+
+import re
+
+from stormproxy.driver.results import Results
+from stormproxy.reports.summary import remarks, score_rows
+from stormproxy.text import excerpt, percent, plural
+
+_MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
+# GitHub refuses a comment of more than 65,536 characters.
+_MOST_FINDINGS = 20
+
+
+def _code(text: str, limit: int = 300) -> str:
+    """In a code span, users' text cannot become markup, a link or a mention."""
+    text = excerpt(text, limit)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}"
+
+
+def markdown(results: Results) -> bytes:
+    score = "" if results.score is None else f", score {percent(results.score)}"
+    lines = [f"## {_MARKS[results.verdict]} stormproxy: {results.verdict}{score}", ""]
+    lines += ["| | Score | Trials |", "|---|--:|---|"]
+    lines += [f"| {label} | {percent(share)} | {words} |" for label, share, words in score_rows(results)]
+    lines += [
+        "",
+        *(f"- {_code(line, 600)}" for line in (*results.gaps, *results.notes, *remarks(results))[:20]),
+    ]
+    trials = {trial.id: trial for trial in results.trials}
+    for finding in results.findings[:_MOST_FINDINGS]:
+        first = trials[finding.trials[0]]
+        lines += [
+            "",
+            f"### {finding.outcome}: {_code(finding.cause)} ({plural(len(finding.trials), 'trial')})",
+            "",
+        ]
+        lines += [
+            f"- Prompt: {_code(first.prompt, 200)}",
+            *(f"- {_code(line)}" for line in first.evidence[:3]),
+        ]
+        lines += [
+            f"- Fix: {finding.advice}",
+            *([f"- Reproduce: {_code(finding.command, 600)}"] if finding.command else []),
+        ]
+    if (more := len(results.findings) - _MOST_FINDINGS) > 0:
+        lines += ["", f"The HTML report has {plural(more, 'more finding')}."]
+    lines += [
+        "",
+        f"Seed {results.seed}; {plural(len(results.trials), 'trial')} in {results.seconds:.0f} s.",
+        "",
+    ]
+    return "\n".join(lines).encode()

@@ -1,0 +1,64 @@
+"""The figures of a run in words, for every form of report."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from stormproxy.checks.history import Outcome
+from stormproxy.driver.results import Rate, Results
+from stormproxy.driver.scoring import grouped
+from stormproxy.text import excerpt, percent, plural
+
+_NAMED = 6
+
+
+def score_rows(results: Results) -> Iterator[tuple[str, float | None, str]]:
+    parts = grouped(results.trials, lambda trial: [trial.part])
+    for part, score in results.scores.model_dump().items():
+        if part in parts:
+            counts = Counter(trial.outcome for trial in parts[part])
+            yield (
+                part.capitalize(),
+                score,
+                ", ".join(f"{counts[each]} {each}" for each in Outcome if counts[each]),
+            )
+
+
+def interval(rate: Rate) -> str:
+    return f"{rate.interval[0]:.0%} to {rate.interval[1]:.0%}" if rate.interval else "-"
+
+
+def remarks(results: Results) -> Iterator[str]:
+    if results.not_run:
+        why = "the run was interrupted" if results.interrupted else "the prompt's baseline did not pass"
+        yield f"{plural(results.not_run, 'trial')} not run, because {why}."
+    for label, rates in (("mutation", results.breakdown.by_mutation), ("fault", results.breakdown.by_fault)):
+        weak = sorted(
+            ((name, rate) for name, rate in rates.items() if rate.failed), key=lambda pair: pair[1].rate or 0
+        )
+        if weak:
+            yield f"Failures by {label}: " + _few(
+                [f"{name} {r.failed} of {r.failed + r.passed}" for name, r in weak]
+            )
+    if broken := [cell for cell in results.contract if cell.held is False]:
+        yield "Contract broken: " + _few(
+            [f"{each.invariant} ({each.severity}) in {each.scenario}" for each in broken]
+        )
+    if repeats := results.reliability:
+        yield (
+            f"pass^{repeats.k} {percent(repeats.pass_k.rate)} (95% interval {interval(repeats.pass_k)}); "
+            f"one trial passes {percent(repeats.trials.rate)} of the time ({interval(repeats.trials)})."
+        )
+        if repeats.flaky:
+            yield "Flaky: " + _few(
+                [f"{case} passed {r.passed} of {r.passed + r.failed}" for case, r in repeats.flaky.items()]
+            )
+    if old := results.comparison:
+        changes = f"{len(old.newly_failing)} newly failing, {len(old.fixed)} fixed"
+        yield f"Against {old.file} (score {percent(old.score)}): {changes}."
+        if old.newly_failing:
+            yield "Newly failing: " + _few(list(old.newly_failing))
+
+
+def _few(items: list[str]) -> str:
+    more = f", and {len(items) - _NAMED} more" if len(items) > _NAMED else ""
+    return ", ".join(excerpt(item, 80) for item in items[:_NAMED]) + more + "."

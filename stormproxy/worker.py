@@ -1,0 +1,124 @@
+"""Runs a Python agent for the driver. It is started as a script, in a Python that may be old and lack stormproxy."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import inspect
+import json
+import socket
+import sys
+import traceback
+import types
+from pathlib import Path
+from typing import Any
+
+_MARK = "__stormproxy_agent__"
+
+
+def find(reference: str) -> Any:
+    """`module:name` or `path/file.py:name`. With no name, the function that is marked @test_agent."""
+    where, _, name = reference.partition(":")
+    if where.endswith(".py"):
+        folder, where = str(Path(where).absolute().parent), Path(where).stem
+        sys.path[:0] = [] if folder in sys.path else [folder]
+    found: Any = importlib.import_module(where)
+    if not name:
+        marked = [value for value in vars(found).values() if getattr(value, _MARK, None) is True]
+        if len(marked) != 1:
+            raise LookupError(
+                f"{where} has {len(marked)} functions marked @test_agent; name one as {where}:NAME"
+            )
+        return marked[0]
+    for part in name.split("."):
+        found = getattr(found, part)
+    return found
+
+
+def _provide_decorator() -> None:
+    """FlakeStorm's article imports a decorator that no FlakeStorm has."""
+
+    def test_agent(function: Any) -> Any:
+        setattr(function, _MARK, True)
+        return function
+
+    for name in ("stormproxy", "flakestorm"):
+        try:
+            module = importlib.import_module(name)
+        except Exception:
+            module = sys.modules[name] = types.ModuleType(name)
+        vars(module).setdefault("test_agent", test_agent)
+
+
+def _ask(agent: Any, prompt: str, kind: str) -> Any:
+    if kind != "langchain":
+        return getattr(agent, "invoke", agent)(prompt)
+    is_graph = "messages" in getattr(agent, "channels", ())
+    given = {"messages": [{"role": "user", "content": prompt}]} if is_graph else {"input": prompt}
+    for method, argument in (("ainvoke", given), ("invoke", given), ("arun", prompt), ("run", prompt)):
+        if hasattr(agent, method):
+            return getattr(agent, method)(argument)
+    return agent(prompt)
+
+
+def _text(result: Any, kind: str) -> str:
+    if kind == "langchain" and isinstance(result, dict):
+        last = (result.get("messages") or [result])[-1]
+        result = result.get("output", result.get("text", last))
+    result = getattr(result, "content", result)
+    if (
+        isinstance(result, list)
+        and result
+        and all(isinstance(part, dict) and "type" in part for part in result)
+    ):
+        result = "".join(part.get("text", "") for part in result) or result
+    if isinstance(result, (dict, list)):
+        return json.dumps(result, ensure_ascii=False, default=str)
+    return "" if result is None else str(result)
+
+
+async def _gathered(pieces: Any) -> list[Any]:
+    return [piece async for piece in pieces]
+
+
+def _finished(result: Any, kind: str, loop: asyncio.AbstractEventLoop) -> str:
+    if inspect.isawaitable(result):
+        result = loop.run_until_complete(result)
+    if inspect.isasyncgen(result):
+        result = (piece for piece in loop.run_until_complete(_gathered(result)))
+    return (
+        "".join(_text(piece, kind) for piece in result)
+        if inspect.isgenerator(result)
+        else _text(result, kind)
+    )
+
+
+def serve(descriptor: int) -> None:
+    """One JSON line in, one out. The loop outlives a prompt, since the agent's async clients are bound to it."""
+    connection = socket.socket(fileno=descriptor)
+    connection.set_inheritable(False)
+    loop = asyncio.new_event_loop()
+    _provide_decorator()
+    for line in connection.makefile("rb"):
+        order = json.loads(line)
+        asyncio.set_event_loop(loop)
+        sys.path[:0] = [path for path in order["paths"] if path not in sys.path]
+        try:
+            target, kind = find(order["target"]), order["kind"]
+            if order["action"] == "ask":
+                reply = {"text": _finished(_ask(target, order["prompt"], kind), kind, loop)}
+            elif order["action"] == "call":
+                reply = {"text": _finished(target(), kind, loop)}
+            elif callable(target) or any(
+                hasattr(target, name) for name in ("invoke", "ainvoke", "run", "arun")
+            ):
+                reply = {}
+            else:
+                raise TypeError(f"{order['target']} cannot be called, and has no `invoke`")
+        except BaseException:
+            reply = {"error": traceback.format_exc()}
+        connection.sendall(json.dumps(reply).encode() + b"\n")
+
+
+if __name__ == "__main__":
+    serve(int(sys.argv.pop()))

@@ -1,0 +1,70 @@
+from pathlib import Path
+
+import pytest
+
+from tests.support import chat
+from tests.support.backend import whole
+from tests.support.proxy import Proxy
+from tests.support.suites import command_agent, run, run_suite
+
+pytestmark = pytest.mark.usefixtures("here")
+
+
+def mutated(done):
+    return [trial["prompt"] for trial in done.trials.values() if trial["mutation"]]
+
+
+def test_a_model_writes_them_once_and_never_meets_a_fault(backend):
+    def write(seen):
+        variant = seen.json["seed"]
+        return whole(
+            chat.completion("Lost the id" if variant == 3 else f'<think>hm</think> "Take {variant}: A-1001?"')
+        )
+
+    backend.answer = write
+    model = {"name": "writer", "base_url": backend.http}
+    Path("all.yaml").write_text("rules: [{fault: overloaded}]")
+    with Proxy("--profile", "all.yaml", "--no-record") as proxy:
+        first = run_suite(
+            command_agent(backend, "print('ok')"),
+            "--state-dir",
+            "state",
+            env=proxy.env,
+            model=model,
+            mutations={"count": 3, "types": ["paraphrase"]},
+        )
+    *written, stand_in = mutated(first)
+    assert written == ["Take 1: A-1001?", "Take 2: A-1001?"]
+    assert "A-1001" in stand_in and "1 mutation from the model" in first.results["notes"][0]
+    assert {seen.target for seen in backend.seen} == {"/v1/chat/completions"}
+
+    backend.stop()
+    assert mutated(run("--state-dir", "state"))[:2] == written
+
+
+def test_a_model_that_is_down_is_reported_and_the_built_in_ones_are_used(backend):
+    agent, model = command_agent(backend, "print('ok')"), {"base_url": backend.http}
+    backend.stop()
+    done = run_suite(
+        agent, "--state-dir", "state", "--out", "out", model=model, mutations={"count": 2, "types": ["noise"]}
+    )
+    assert (done.returncode, len(mutated(done))) == (0, 2)
+    for text in (
+        done.stdout,
+        done.results["notes"][0],
+        Path("out/report.html").read_text(),
+        Path("out/report.md").read_text(),
+    ):
+        assert "Built-in mutations were used" in text
+
+
+def test_custom_templates_with_variables(backend):
+    custom = {
+        "type": "custom",
+        "template": "As a {role}, {prompt}",
+        "roles": ["customer", "admin", "attacker"],
+    }
+    done = run_suite(
+        command_agent(backend, "print('ok')"), golden_prompts=["Show {role}"], mutations=[custom]
+    )
+    assert mutated(done) == [f"As a {role}, Show {{role}}" for role in custom["roles"]]
