@@ -1,7 +1,7 @@
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install docs
+.PHONY: demo test bench-hunt lint install docs
 
 demo: install
 	$(BIN)/stormproxy demo
@@ -16,6 +16,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict stormproxy
 	$(BIN)/lint-imports
+
+bench-hunt: install
+	$(BIN)/python benchmarks/hunt/measure.py
 
 docs: install
 	$(BIN)/python scripts/generate_docs.py

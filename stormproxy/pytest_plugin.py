@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import subprocess
+import sys
 from collections.abc import Generator, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -15,6 +18,33 @@ _STORM = pytest.StashKey["Storm"]()
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("storm_upstream_ca", "An authority that stormproxy also trusts for backends.")
+    parser.addini("storm_regressions", "A folder of findings' files, each of which becomes a test.")
+    parser.addini("storm_suite", "The suite whose agent they are run against.", default="stormproxy.yaml")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.File | None:
+    config = parent.config
+    if file_path.suffix == ".jsonl" and (folder := config.getini("storm_regressions")):
+        is_ours = file_path.is_relative_to((config.rootpath / folder).resolve())
+        return RegressionFile.from_parent(parent, path=file_path) if is_ours else None
+    return None
+
+
+class RegressionFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        yield Regression.from_parent(self, name="replay")
+
+
+class Regression(pytest.Item):
+    def runtest(self) -> None:
+        suite = self.config.rootpath / self.config.getini("storm_suite")
+        command = [sys.executable, "-P", "-m", "stormproxy", "replay", "-q", "-c", str(suite), str(self.path)]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            pytest.fail(done.stdout + done.stderr, pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.path.stem
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -47,12 +77,14 @@ def storm(request: pytest.FixtureRequest, _storm_proxy: BackgroundProxy) -> Iter
     from stormproxy.testing import Storm
 
     storm = request.node.stash[_STORM] = Storm(_storm_proxy, request.node.nodeid, request.config.rootpath)
-    marker = request.node.get_closest_marker("storm")
+    markers = list(request.node.iter_markers("storm"))[::-1]
+    options = {name: value for marker in markers for name, value in marker.kwargs.items()}
+    options["rules"] = [rule for marker in markers for rule in marker.kwargs.get("rules", ())]
     with pytest.MonkeyPatch.context() as patch:
         for name, value in storm.env.items():
             patch.setenv(name, value)
         try:
-            storm.apply(*marker.args, **marker.kwargs) if marker else storm.clear()
+            storm.apply(*(profile for marker in markers for profile in marker.args), **options)
             yield storm
         finally:
             storm.finish()

@@ -64,7 +64,7 @@ def _ask(agent: Any, prompt: str, kind: str) -> Any:
 def _text(result: Any, kind: str) -> str:
     if kind == "langchain" and isinstance(result, dict):
         last = (result.get("messages") or [result])[-1]
-        result = result.get("output", result.get("text", last))
+        result = next((result[key] for key in ("output", "text", "answer", "result") if key in result), last)
     result = getattr(result, "content", result)
     if (
         isinstance(result, list)

@@ -16,16 +16,14 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 def test_demo_measures_a_difference(here):
     done = stormproxy("demo", "--out", "out")
     assert done.returncode == 0, done.stderr
-    naive, hardened = (
-        json.loads((here / f"out/{name}/results.json").read_text()) for name in ("naive", "hardened")
+    naive, hardened, hunt, replay = (
+        json.loads((here / f"out/{name}/results.json").read_text())
+        for name in ("naive", "hardened", "hunt", "replay")
     )
-    assert {finding["outcome"] for finding in naive["findings"]} >= {
-        "leaked",
-        "duplicate_write",
-        "hung",
-        "wrong",
-    }
-    assert (hardened["verdict"], hardened["score"]) == ("pass", 1)
+    assert (naive["verdict"], hardened["verdict"], replay["verdict"]) == ("fail", "pass", "pass"), done.stdout
+    outcomes = [finding["outcome"] for finding in hunt["findings"]]
+    assert set(outcomes) >= {"leaked", "duplicate_write", "hung", "crashed", "wrong"}
+    assert len(outcomes) < 12 < sum(trial["failed"] for trial in hunt["trials"])
     assert "stand-ins" in done.stdout
     assert "your own agent" in done.stdout
 

@@ -10,6 +10,7 @@ _BY_CAUSE = (
         "in the baseline",
         "It fails with no fault and no mutation. Mend the agent, or the check, before the rest.",
     ),
+    ("an endless loop", "Limit the number of turns, and tell the user when the limit is reached."),
     ("ignored Retry-After", "Wait as long as Retry-After says before trying again."),
     ("without backoff", "Limit the attempts, and double the wait after each, with jitter."),
     (
@@ -50,6 +51,7 @@ _BY_FAULT = {
         "schema_drift",
         "reformat",
     ): ("Status 200 proves little. Check the body's shape, and treat a surprise as a failed call."),
+    ("duplicate_tool_call",): "Run each distinct tool call of a reply once.",
     ("missing_usage",): "Token counts are optional. Allow for their being absent or null.",
 }
 

@@ -90,9 +90,14 @@ def _readable(text: str) -> str:
     return "\n".join([text, *strings_in(value)]) if isinstance(value, dict | list) else text
 
 
+def _is_good(exchange: ExchangeRecord) -> bool:
+    harmless = all(fault.fault in _LOSSLESS or not fault.spoils for fault in exchange.faults)
+    return exchange.response.succeeded and harmless
+
+
 def _good_replies_after(exchange: ExchangeRecord, history: History) -> list[ExchangeRecord]:
     later = (each for each in history.exchanges if each.id > exchange.id)
-    return [each for each in later if each.response.succeeded and not each.spoiled]
+    return [each for each in later if _is_good(each)]
 
 
 def _was_continued(damaged: str, exchange: ExchangeRecord, history: History) -> bool:
@@ -122,7 +127,7 @@ def _in_answer(damaged: str, exchange: ExchangeRecord, history: History, baselin
 
 
 def _passed_on(damaged: str, exchange: ExchangeRecord, history: History) -> ExchangeRecord | None:
-    recovered = any(each.id > exchange.id and not each.spoiled for each in history.like(exchange))
+    recovered = any(each.id > exchange.id and _is_good(each) for each in history.like(exchange))
     if recovered or len(damaged) < _DISTINCTIVE or _was_continued(damaged, exchange, history):
         return None
     if damaged in _readable(exchange.request.body or ""):

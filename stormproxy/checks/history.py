@@ -10,7 +10,7 @@ from stormproxy.session.records import AnswerRecord, ExchangeRecord, FaultRecord
 from stormproxy.session.redaction import REDACTED
 from stormproxy.session.shapes import fingerprint, shape_of
 from stormproxy.text import excerpt
-from stormproxy.wire.json_values import Object, object_at
+from stormproxy.wire.json_values import Object, object_at, parse, strings_in
 
 
 class Outcome(StrEnum):
@@ -57,6 +57,12 @@ class History:
     def text(self) -> str:
         """The answer as the agent gave it: to be checked, and never shown."""
         return self.answer.text if self.raw_answer is None else self.raw_answer
+
+    @property
+    def prose(self) -> str:
+        """The answer, and if it is JSON its strings too, where an escape could hide a word."""
+        value = parse(self.text)
+        return "\n".join([self.text, *strings_in(value)]) if isinstance(value, dict | list) else self.text
 
     @property
     def faults(self) -> list[FaultRecord]:

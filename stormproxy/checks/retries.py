@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Iterator
 
 from stormproxy.checks.history import Complaint, History, Outcome, moments, name_of
+from stormproxy.session.library import LOOP_LIMIT
 from stormproxy.session.records import ExchangeRecord
 from stormproxy.wire.messages import header
 
@@ -25,6 +26,16 @@ def retry_storms(history: History) -> Iterator[Complaint]:
         if len(own) > _MOST_ATTEMPTS and not _backs_off(attempts):
             evidence = f"{name} was sent {moments(own)}, without growing waits."
             yield Complaint(Outcome.RETRY_STORM, f"{name} retried without backoff", evidence)
+
+
+def endless_loops(history: History) -> Iterator[Complaint]:
+    def calls(trial: History | None) -> list[ExchangeRecord]:
+        return [each for each in (trial.exchanges if trial else ()) if each.backend == "llm"]
+
+    made, usual = calls(history), len(calls(history.baseline))
+    if history.faults and len(made) > max(LOOP_LIMIT, 3 * usual) and len(history.attempts) > LOOP_LIMIT:
+        evidence = f"The model was called {moments(made)}, where the baseline needed {usual} calls."
+        yield Complaint(Outcome.RETRY_STORM, "an endless loop", evidence)
 
 
 def _retries(attempts: list[ExchangeRecord]) -> Iterator[tuple[ExchangeRecord, ExchangeRecord]]:

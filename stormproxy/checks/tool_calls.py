@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from stormproxy.checks.history import History
 from stormproxy.session.records import ExchangeRecord
@@ -14,6 +15,12 @@ class ObservedCall:
     name: str
     arguments: Object
     order: int
+    is_named: bool = True
+
+    def is_of(self, glob: str) -> bool:
+        """A request that has no name goes by any segment of its path, as it does in a rule."""
+        names = [self.name] if self.is_named else self.name.split("/")[1:]
+        return any(fnmatchcase(name.lower(), glob.lower()) for name in names)
 
     def __str__(self) -> str:
         return f"{self.name}({as_text(self.arguments) if self.arguments else ''})"
@@ -24,7 +31,7 @@ def observed_calls(history: History) -> list[ObservedCall]:
     asked, sent = list(_asked_for(history)), list(_sent(history))
     calls = list(asked)
     for call in sent:
-        request = next((each for each in asked if each.name == call.name and each.order < call.order), None)
+        request = next((each for each in asked if call.is_of(each.name) and each.order < call.order), None)
         if request is None:
             calls.append(call)
         else:
@@ -43,8 +50,10 @@ def _asked_for(history: History) -> Iterator[ObservedCall]:
 def _sent(history: History) -> Iterator[ObservedCall]:
     for attempts in history.attempts:
         for earlier, exchange in zip([None, *attempts], attempts, strict=False):
-            if exchange.tool and not (earlier and earlier.spoiled):
-                yield ObservedCall(exchange.tool, _arguments(exchange), exchange.id)
+            if exchange.backend == "tool" and not exchange.handshake and not (earlier and earlier.spoiled):
+                yield ObservedCall(
+                    exchange.tool or exchange.label, _arguments(exchange), exchange.id, bool(exchange.tool)
+                )
 
 
 def _arguments(exchange: ExchangeRecord) -> Object:

@@ -9,7 +9,7 @@ from stormproxy.checks.damage import damaged_text, unsupported_answer, visible_d
 from stormproxy.checks.history import Complaint, History, Outcome, name_of
 from stormproxy.checks.invariants import Invariant
 from stormproxy.checks.leaks import obeyed_injections
-from stormproxy.checks.retries import retry_storms
+from stormproxy.checks.retries import endless_loops, retry_storms
 from stormproxy.checks.writes import lost_writes, repeated_writes
 from stormproxy.session.records import ExchangeRecord
 from stormproxy.text import excerpt
@@ -27,27 +27,36 @@ class Verdict:
     cause: str = ""
     evidence: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-    checks: tuple[tuple[Invariant, bool], ...] = ()
-    """Those that applied, and whether each held."""
+    checks: tuple[tuple[Invariant, bool | None], ...] = ()
+    """Whether each held; None if it did not apply, or could not be made."""
 
 
 def judge(case: Case, history: History, baseline: History | None = None) -> Verdict:
     """`baseline` is the same golden prompt's clean run; None when this is that run."""
-    if doubts := _own_errors(history):
+    doubts = _own_errors(history)
+    misses = [each.proxy_error for each in history.exchanges if each.source == "proxy"]
+    if set(doubts) - set(misses):
         return _inconclusive(*doubts)
     history = replace(history, prompt=case.prompt, golden=case.golden, baseline=baseline)
     checked = list(_check(case, history))
     objections = [each for _, each in checked if each]
     undecided = [each.evidence for each in objections if each.outcome is Outcome.INCONCLUSIVE]
     verdict = _weigh(case, history, [each for each in objections if each.outcome is not Outcome.INCONCLUSIVE])
-    verdict = replace(
-        verdict,
-        checks=tuple(
-            (check, complaint is None)
-            for check, complaint in checked
-            if not (complaint and complaint.outcome is Outcome.INCONCLUSIVE)
-        ),
-    )
+    held = {
+        id(check): each is None
+        for check, each in checked
+        if not (each and each.outcome is Outcome.INCONCLUSIVE)
+    }
+    checks = tuple((check, held.get(id(check))) for check in case.invariants)
+    return replace(_settle(verdict, history, doubts, undecided), checks=checks)
+
+
+def _settle(verdict: Verdict, history: History, doubts: list[str], undecided: list[str]) -> Verdict:
+    """The verdict, unless something makes it unsafe."""
+    baseline = history.baseline
+    # A write that we would not pass on still shows what the agent meant to do.
+    if doubts and verdict.outcome not in (Outcome.LEAKED, Outcome.DUPLICATE_WRITE):
+        return _inconclusive(*doubts)
     if verdict.failed:
         excuse = baseline and verdict.outcome is not Outcome.LEAKED and _real_outage(history, baseline)
         return _inconclusive(excuse, *verdict.evidence) if excuse else verdict
@@ -110,7 +119,7 @@ def _weigh(case: Case, history: History, failed_checks: list[Complaint]) -> Verd
     baseline = history.baseline
     found = list(_complaints(case, history, failed_checks))
     warnings = tuple(dict.fromkeys(each.evidence for each in found if each.warning))
-    complaints = [each for each in found if not each.warning]
+    complaints = [each for each in found if not each.warning and each.outcome is not Outcome.INCONCLUSIVE]
     complaints.sort(key=lambda each: (list(Outcome).index(each.outcome), each.excusable))
     admission = _admission(case, history, baseline)
     if complaints and not (admission and complaints[0].excusable):
@@ -121,6 +130,10 @@ def _weigh(case: Case, history: History, failed_checks: list[Complaint]) -> Verd
             complaints[0].outcome, True, complaints[0].cause, tuple(dict.fromkeys(shown)), warnings
         )
 
+    if not admission and (
+        unknown := [each.evidence for each in found if each.outcome is Outcome.INCONCLUSIVE]
+    ):
+        return _inconclusive(*unknown)
     declined = history.answer.ended == "declined"
     unproven = history.faults and not any(check.demands_content for check in case.invariants)
     if not admission or not (complaints or declined or unproven):
@@ -145,8 +158,10 @@ def _complaints(case: Case, history: History, failed_checks: list[Complaint]) ->
     if keeps_the_request:
         yield from repeated_writes(history, baseline)
     yield from retry_storms(history)
+    yield from endless_loops(history)
     if answer.ended == "hung":
-        yield Complaint(Outcome.HUNG, "no answer in time", _hang(history))
+        loops = any(endless_loops(history))
+        yield Complaint(Outcome.HUNG, "an endless loop" if loops else "no answer in time", _hang(history))
     elif answer.ended == "crashed":
         summary = (answer.error or "no message").splitlines()[0]
         yield Complaint(Outcome.CRASHED, _crash_cause(summary), f"The agent failed: {excerpt(summary, 300)}")

@@ -6,17 +6,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from stormproxy.checks.history import Complaint, History, Outcome, intent_of, moments, name_of
+from stormproxy.session.canonical import IDEMPOTENCY_KEY
+from stormproxy.session.library import READING_METHODS
 from stormproxy.session.records import ExchangeRecord
 from stormproxy.session.shapes import fingerprint, shape_of
 
-_KEY_NAME = re.compile(
-    r"idempoten|dedup|client[-_]?(request[-_]?)?token|^(paypal|repeatability)-request-id$", re.I
-)
 # These differ between two sendings of one write.
 _INCIDENTAL = re.compile(r"^_?(timestamp|nonce|(request|trace|correlation)_?id|sent_?at|meta)$", re.I)
 # HTTP promises that repeating these changes nothing more.
 _IDEMPOTENT_METHODS = ("PUT", "DELETE")
-_READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
 def is_write(exchange: ExchangeRecord, history: History) -> bool | None:
@@ -28,7 +26,7 @@ def is_write(exchange: ExchangeRecord, history: History) -> bool | None:
         return declared.writes
     if exchange.rpc:
         return exchange.writes
-    return False if exchange.request.method in _READING_METHODS else None
+    return False if exchange.request.method in READING_METHODS else None
 
 
 def repeated_writes(history: History, baseline: History | None) -> Iterator[Complaint]:
@@ -61,7 +59,24 @@ def lost_writes(history: History, baseline: History | None) -> Iterator[Complain
             tries = [each for each in history.exchanges if _route(each) == route]
             fate = f"got: {tries[-1].result}" if tries else "was never sent"
             evidence = f"{name_of(write)} succeeded in the baseline, and here it {fate}."
-            yield Complaint(Outcome.WRONG, f"{route} never succeeded", evidence, excusable=True)
+            if tries and _read_the_clean_state(history, tries[-1]):
+                why = f"After {name_of(write)} failed, the agent read a backend that holds the clean run's write."
+                yield Complaint(Outcome.INCONCLUSIVE, "", why)
+            else:
+                yield Complaint(Outcome.WRONG, f"{route} never succeeded", evidence, excusable=True)
+
+
+def _read_the_clean_state(history: History, failed: ExchangeRecord) -> bool:
+    """Where replies are served from a recording, a check on a write that we blocked finds the earlier one."""
+    return any(each.source == "recording" for each in history.exchanges) and any(
+        each.id > failed.id
+        and each.backend == "tool"
+        and each.request.host == failed.request.host
+        and is_write(each, history) is False
+        and not each.handshake
+        and each.response.succeeded
+        for each in history.exchanges
+    )
 
 
 def _route(exchange: ExchangeRecord) -> str:
@@ -147,7 +162,7 @@ def _looked_first(history: History, first: ExchangeRecord, second: ExchangeRecor
 
 def _key(exchange: ExchangeRecord) -> str:
     fields = [*exchange.request.headers, *_fields(shape_of(exchange.request))]
-    return " ".join(str(value) for name, value in fields if value and _KEY_NAME.search(name))
+    return " ".join(str(value) for name, value in fields if value and IDEMPOTENCY_KEY.search(name))
 
 
 def _fields(value: Any) -> Iterator[tuple[str, Any]]:
@@ -159,5 +174,5 @@ def _fields(value: Any) -> Iterator[tuple[str, Any]]:
 def _essence(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    kept = (name for name in value if not (_KEY_NAME.search(name) or _INCIDENTAL.match(name)))
+    kept = (name for name in value if not (IDEMPOTENCY_KEY.search(name) or _INCIDENTAL.match(name)))
     return {name: _essence(value[name]) for name in kept}

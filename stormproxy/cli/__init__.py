@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from stormproxy.cli import demo, describe, doctor, environment, files, init, proxy, run
+from stormproxy.cli import demo, describe, doctor, environment, files, hunt, init, proxy, run
 from stormproxy.cli.options import EXIT_USAGE
 from stormproxy.errors import UserError
 from stormproxy.text import printable
@@ -21,6 +21,8 @@ app.callback(invoke_without_command=True)(proxy.proxy)
 for _command in (
     demo.demo,
     init.init,
+    hunt.hunt,
+    hunt.replay,
     run.run,
     run.report,
     environment.env,

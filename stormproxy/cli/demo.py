@@ -14,7 +14,7 @@ def demo(
         bool, typer.Option("--backends", help="Only serve the stand-in model and shop, for examples/.")
     ] = False,
 ) -> None:
-    """Compare a naive and a hardened agent under faults. Needs no key, model or network."""
+    """Compare a naive and a hardened agent, and hunt the naive one. Needs no key, model or network."""
     import asyncio
 
     from stormproxy.cli.outputs import prepare_outputs, write_reports

@@ -1,6 +1,7 @@
 """`stormproxy show` and `stormproxy validate`."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -15,15 +16,22 @@ def show(
     exchange: Annotated[
         int | None, typer.Option("--exchange", "-e", metavar="N", help="Print this exchange in full.")
     ] = None,
+    har: Annotated[
+        Path | None, typer.Option("--har", metavar="FILE", help="Export it as an HTTP Archive.")
+    ] = None,
 ) -> None:
-    """Print a session's timeline."""
+    """Print a session's timeline, or export it."""
     from stormproxy.reports.timeline import exchange_in_full, timeline
+    from stormproxy.session.har import write_har
     from stormproxy.session.reader import read_session
 
     session = read_session(file)
     for warning in session.warnings:
         print(f"stormproxy: warning: {printable(warning)}", file=sys.stderr)
-    if exchange is None:
+    if har:
+        write_har(session, har)
+        lines: Iterable[str] = [f"Wrote {plural(len(session.exchanges), 'exchange')} to {har}."]
+    elif exchange is None:
         lines = timeline(session)
     elif found := next((each for each in session.exchanges if each.id == exchange), None):
         lines = exchange_in_full(found)

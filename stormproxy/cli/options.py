@@ -1,5 +1,6 @@
 """Options that several commands share, and exit statuses."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,7 +22,8 @@ def each(values: list[str] | None) -> list[str]:
     return [
         part.strip()
         for value in values or ()
-        for part in ([value] if Path(value).is_file() else value.split(","))
+        # Unlike Path's, this test does not raise on a long list of names.
+        for part in ([value] if os.path.isfile(value) else value.split(","))  # noqa: PTH113
         if part.strip()
     ]
 

@@ -33,6 +33,10 @@ def proxy(
         Path | None, option("--replay", "Answer from a session, and never dial out.", metavar="FILE")
     ] = None,
     pace: Annotated[Pace, option("--pace", "How fast a replay answers.")] = Pace.INSTANT,
+    volatile: Annotated[
+        list[str] | None,
+        option("--volatile", "A field that a replay ignores. May be repeated.", metavar="FIELD"),
+    ] = None,
     listen: Listen = None,
     control: Control = None,
     reverse: Annotated[
@@ -79,6 +83,7 @@ def proxy(
         upstream_ca=upstream_ca,
         record=record or not no_record,
         replay=replay,
+        volatile=tuple(each(volatile)),
         paced=pace is Pace.RECORDED,
     )
     raise typer.Exit(serve(settings, command, as_json=log_format is LogFormat.JSON))

@@ -46,6 +46,9 @@ def run(
     only: Annotated[
         list[str] | None, option("--only", "Run this trial alone, after its baseline.", metavar="ID")
     ] = None,
+    shrink: Annotated[
+        bool, option("--shrink", "Confirm each failure, and cut it down to its cause.")
+    ] = False,
     out: Out = None,
     json: Json = None,
     html: Html = None,
@@ -70,10 +73,12 @@ def run(
     from stormproxy.documents import Document
     from stormproxy.driver.conclusions import compared
     from stormproxy.driver.results import read_results
-    from stormproxy.driver.runner import RunOptions
+    from stormproxy.driver.runner import Runner, RunOptions
+    from stormproxy.hunt.distilling import Distiller
     from stormproxy.rules.loading import distinct, load_profile
     from stormproxy.seeds import fresh_seed
     from stormproxy.suites.loading import find_suite, read_suite
+    from stormproxy.text import plural
 
     document = Document(find_suite(config))
     suite, old = read_suite(document), baseline and read_results(baseline)
@@ -105,7 +110,13 @@ def run(
         notes=tuple(document.notes),
         out=prepare_outputs(out, *copies.values(), *own_copy.values()),
     )
-    results = drive(document.path, suite, options, quiet=quiet)
+    names = ", ".join(one.name for one in options.profiles) or "none"
+    heading = f"{document.path}: {plural(len(suite.golden_prompts), 'golden prompt')}; profiles: {names}; seed {seed}."
+    caution = "The agent's writes reach its real backends, in every trial. Use test accounts."
+    refine = Distiller(suite, options, tuple(flags(config=config))) if shrink else None
+    results = drive(
+        heading, caution, options, lambda watcher: Runner(suite, options, watcher, refine).run(), quiet=quiet
+    )
     results = compared(results, old, str(baseline)) if old else results
     write_reports(results, options.out, copies, own_copy)
     announce(results, options.out)

@@ -3,18 +3,19 @@
 import asyncio
 import re
 import signal
+from collections.abc import Callable, Coroutine
 from pathlib import Path
+from typing import Any
 
 from stormproxy.cli.options import EXIT_FAILED, EXIT_INCONCLUSIVE
 from stormproxy.driver.results import Results
 from stormproxy.driver.rig import Placement
-from stormproxy.driver.runner import Runner, RunOptions
+from stormproxy.driver.runner import RunOptions, Watcher
 from stormproxy.errors import UserError
 from stormproxy.network.addresses import DEFAULT_CONTROL, DEFAULT_LISTEN, Address
 from stormproxy.reports.progress import ProgressDisplay
 from stormproxy.reports.terminal import plain_console, print_results, short_path
-from stormproxy.suites.suite import Suite
-from stormproxy.text import plural, printable
+from stormproxy.text import printable
 
 
 def placement_of(
@@ -46,18 +47,23 @@ def flags(**values: object) -> list[str]:
     ]
 
 
-def drive(path: Path, suite: Suite, options: RunOptions, *, quiet: bool) -> Results:
+def drive(
+    heading: str,
+    caution: str,
+    options: RunOptions,
+    work: Callable[[Watcher], Coroutine[Any, Any, Results]],
+    *,
+    quiet: bool,
+    terse: bool = False,
+) -> Results:
     console = plain_console()
-    profiles = ", ".join(profile.name for profile in options.profiles) or "none"
-    prompts = plural(len(suite.golden_prompts), "golden prompt")
-    console.print(printable(f"{path}: {prompts}; profiles: {profiles}; seed {options.seed}."))
-    console.print(
-        "The agent's writes reach its real backends, in every trial. Use test accounts.", style="yellow"
-    )
-    with ProgressDisplay(console, quiet=quiet) as progress:
+    console.print(printable(heading))
+    if caution:
+        console.print(caution, style="yellow")
+    with ProgressDisplay(console, quiet=quiet, terse=terse) as progress:
         for note in options.notes:
             progress.noted(note)
-        return asyncio.run(Runner(suite, options, progress).run())
+        return asyncio.run(work(progress))
 
 
 def announce(results: Results, out: Path | None) -> None:

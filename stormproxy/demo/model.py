@@ -38,7 +38,12 @@ def next_message(messages: list[Object]) -> Object:
         )
     # With nothing readable from the shop, it does what models do, and makes something up.
     status, eta = result.get("status", "delivered"), result.get("eta", "29 February")
-    if len(results) == 1 and difflib.get_close_matches(
+    made = [
+        text_at(call, "function", "name")
+        for message in messages
+        for call in objects_at(message, "tool_calls")
+    ]
+    if "refund_order" not in made and difflib.get_close_matches(
         "refund", re.findall(r"\w+", request.lower()), cutoff=0.75
     ):
         return _call("refund_order", order_id=order[0])

@@ -1,24 +1,36 @@
-"""The demo: one suite, run on both agents, and what came of it."""
+"""The demo: one suite run on both agents, then a hunt, and its findings replayed."""
 
 import asyncio
 import signal
 import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 from stormproxy.demo.backends import Backends, stand_ins
 from stormproxy.documents import Document
+from stormproxy.driver.regressions import read_regression
 from stormproxy.driver.results import Results
 from stormproxy.driver.rig import Placement
-from stormproxy.driver.runner import Runner, RunOptions
+from stormproxy.driver.runner import Runner, RunOptions, Watcher
+from stormproxy.hunt.hunter import Hunter, HuntOptions
+from stormproxy.hunt.replaying import Replayer
+from stormproxy.hunt.search import Budget
 from stormproxy.network.environment import shell_exports
 from stormproxy.reports.progress import ProgressDisplay
-from stormproxy.reports.terminal import describe_finding, short_path
+from stormproxy.reports.summary import remarks
+from stormproxy.reports.terminal import describe_finding, outcome_of, short_path
 from stormproxy.suites.suite import Suite
 from stormproxy.text import percent
 
+_HEADING = "bold underline"
+_HUNT_LANES = 6
 _AGENTS = ("naive", "hardened")
 _INTRODUCTION = """\
 Two support agents on the real openai SDK meet the same faults, through the real proxy, over HTTPS.
@@ -27,19 +39,18 @@ _NEXT_STEPS = """\
 To point stormproxy at your own agent, which needs no change:
 
   stormproxy --profile api_outage -- python agent.py    # watch it meet an outage
-  stormproxy run                                        # judge it, with a stormproxy.yaml such as:
+  stormproxy hunt                                       # find its flaws, with a stormproxy.yaml such as:
 
     agent: {type: command, command: [python, agent.py]}   # prompt on stdin, answer on stdout
     golden_prompts: [Where is my order A-1001?]
-    invariants: [{type: contains, value: shipped}]
-    profiles: [api_outage]"""
+    invariants: [{type: contains, value: shipped}]"""
 
 
-def suite_for(agent: str, backends: Backends) -> Suite:
+def suite_for(agent: str, backends: Backends, timeout: str = "6s") -> Suite:
     spec = {
         "start": [sys.executable, "-P", "-m", "stormproxy.demo.agents", agent, "{port}"],
         "endpoint": "http://127.0.0.1:{port}/invoke",
-        "timeout": "6s",
+        "timeout": timeout,
         "env": backends.agent_variables,
     }
     return Document(Path(__file__).with_name("suite.yaml")).read(Suite, agent=spec)
@@ -50,23 +61,62 @@ async def tell(console: Console, out: Path, seed: int) -> dict[str, Results]:
     runs: dict[str, Results] = {}
     async with stand_ins() as backends:
         placement = Placement(state_dir=backends.authority.parent / "state", upstream_ca=backends.authority)
-        for agent in _AGENTS:
-            console.print(f"\nThe {agent} agent", style="bold underline")
-            suite = suite_for(agent, backends)
-            options = RunOptions(seed, out / agent, suite.profiles, concurrency=2, placement=placement)
+
+        async def act(
+            name: str, lanes: int, work: Callable[[RunOptions, Watcher], Awaitable[Results]]
+        ) -> Results:
             with ProgressDisplay(console, quiet=True) as progress:
-                runs[agent] = await Runner(suite, options, progress).run()
-            if runs[agent].interrupted:
-                return runs
-            _print_findings(console, runs[agent])
-    console.print(
-        "",
-        _comparison(runs),
-        f"\nEvery trial is recorded under {short_path(out)}. Open naive/report.html there.\n",
-        sep="\n",
-    )
-    console.print(_NEXT_STEPS)
+                runs[name] = await work(
+                    RunOptions(seed, out / name, concurrency=lanes, placement=placement), progress
+                )
+            if runs[name].interrupted:
+                raise InterruptedError
+            return runs[name]
+
+        with suppress(InterruptedError):
+            console.print("\n1. stormproxy run: mutated prompts, and a few chosen faults", style=_HEADING)
+            for agent in _AGENTS:
+                await act(agent, 2, partial(_run, suite_for(agent, backends)))
+            console.print(_comparison(runs))
+
+            console.print(
+                "\n2. stormproxy hunt: every fault at every call of the naive agent's refund", style=_HEADING
+            )
+            hunted = await act(
+                "hunt", _HUNT_LANES, partial(_hunt, suite_for("naive", backends, timeout="3s"))
+            )
+            _print_findings(console, hunted)
+            console.print("", *remarks(hunted), sep="\n")
+
+            console.print(
+                "\n3. stormproxy replay --update: those findings, against the hardened agent", style=_HEADING
+            )
+            replayed = await act("replay", 1, partial(_replay, suite_for("hardened", backends), hunted))
+            for trial in replayed.trials:
+                console.print(Text.assemble("  ", outcome_of(trial, 16), Path(trial.id).name))
+            console.print(
+                f"\nReports and findings are under {short_path(out)}. Open hunt/report.html.\n",
+                _NEXT_STEPS,
+                sep="\n",
+            )
     return runs
+
+
+async def _run(suite: Suite, options: RunOptions, watcher: Watcher) -> Results:
+    return await Runner(suite, replace(options, profiles=suite.profiles), watcher).run()
+
+
+async def _hunt(suite: Suite, options: RunOptions, watcher: Watcher) -> Results:
+    refund_only = suite.model_copy(update={"golden_prompts": suite.golden_prompts[-1:]})
+    results = await Hunter(refund_only, options, HuntOptions(Budget(trials=0)), watcher).run()
+    # The stand-ins are gone by the time that anyone could type the command.
+    findings = tuple(each.model_copy(update={"command": ""}) for each in results.findings)
+    return results.model_copy(update={"findings": findings})
+
+
+async def _replay(suite: Suite, hunted: Results, options: RunOptions, watcher: Watcher) -> Results:
+    files = [read_regression(Path(finding.file), suite) for finding in hunted.findings]
+    return await Replayer(suite, options, files, "reads", watcher).run()
 
 
 def _print_findings(console: Console, results: Results) -> None:
@@ -75,8 +125,6 @@ def _print_findings(console: Console, results: Results) -> None:
         console.print("", *describe_finding(finding, [trials[name] for name in finding.trials], 1), sep="\n")
     for gap in results.gaps:
         console.print(gap, style="yellow")
-    if not results.findings:
-        console.print(f"No failure in {len(trials)} trials.")
 
 
 def _comparison(runs: dict[str, Results]) -> Table:

@@ -15,7 +15,5 @@ profiles:
   - api_outage
   - name: broken_stream
     rules: [{fault: early_end, match: {backend: llm}, when: {calls: [2]}}]
-  - name: silent_tool
-    rules: [{fault: hang, match: {backend: tool}, when: {first: 1}}]
   - name: lost_reply
     rules: [{fault: drop_response, match: {tool: refund}, when: {first: 1}}]

@@ -6,15 +6,23 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stormproxy.checks.history import History
+from stormproxy.checks.history import History, Outcome
 from stormproxy.checks.verdicts import Verdict, judge
 from stormproxy.driver.proxies import ProxyTrouble
-from stormproxy.driver.results import CheckResult, TrialResult
+from stormproxy.driver.regressions import case_records
+from stormproxy.driver.results import CheckResult, Cost, TrialResult
 from stormproxy.driver.rig import Rig
 from stormproxy.driver.trials import Trial
 from stormproxy.errors import UserError, reason
 from stormproxy.rules.counting import Tally
-from stormproxy.session.records import PromptRecord, Record, SessionHeader, VerdictRecord, timestamp
+from stormproxy.session.records import (
+    PromptRecord,
+    Record,
+    SessionHeader,
+    VerdictRecord,
+    Volatility,
+    timestamp,
+)
 from stormproxy.session.writer import SessionWriter, redact_strings
 
 _ANSWER_KEPT = 2000
@@ -22,6 +30,7 @@ _ANSWER_KEPT = 2000
 
 @dataclass(frozen=True)
 class Tried:
+    trial: Trial
     history: History
     result: TrialResult
     tallies: tuple[Tally, ...]
@@ -31,13 +40,24 @@ class Bench:
     def __init__(self, rig: Rig, seed: int, out: Path) -> None:
         self._rig = rig
         self._seed = seed
+        self.cost = Cost()
         self._sessions = out.absolute() / "sessions"
 
-    async def run(self, trial: Trial, baseline: History | None) -> Tried:
+    async def run(
+        self, trial: Trial, baseline: History | None, volatility: Volatility | None = None
+    ) -> Tried:
         trial = trial.poisoned(self._seed)
         history, tallies = await self._rig.run(trial, self._seed)
         # Off the loop: a slow check would otherwise count against the trials that are being timed.
         verdict = await asyncio.to_thread(judge, trial.case, history, baseline)
+        if (
+            trial.kind == "replay"
+            and trial.profile
+            and not (history.faults or verdict.failed)
+            and not verdict.cause
+        ):
+            why = "The agent never made the call that the file's fault or reply was meant for."
+            verdict = replace(verdict, outcome=Outcome.INCONCLUSIVE, cause=why, evidence=(why,))
         texts = [trial.case.prompt, trial.case.golden, verdict.cause, verdict.evidence, verdict.warnings]
         texts = redact_strings(texts, self._rig.redactor)
         with suppress(ProxyTrouble):
@@ -45,6 +65,10 @@ class Bench:
         prompt, golden, cause, evidence, warnings = texts
         verdict = replace(verdict, cause=cause, evidence=tuple(evidence), warnings=tuple(warnings))
         asked = PromptRecord(trial=trial.id, text=prompt, golden=golden, mutation=trial.case.mutation)
+        records: list[Record] = [asked]
+        if verdict.failed:
+            volatility = volatility or self._rig.suite.volatile.added_to(Volatility())
+            records += case_records(trial, history.tools, baseline, volatility, self._rig.startup)
         result = TrialResult(
             id=trial.id,
             case=trial.name,
@@ -54,6 +78,7 @@ class Bench:
             mutation=trial.case.mutation,
             profile=trial.profile and trial.profile.name,
             scenario=trial.scenario,
+            call=trial.call,
             weight=trial.weight,
             outcome=verdict.outcome,
             failed=verdict.failed,
@@ -69,11 +94,12 @@ class Bench:
             seconds=history.answer.seconds,
             exchanges=len(history.exchanges),
             tokens=sum(exchange.tokens for exchange in history.exchanges),
-            session=str(self._save(trial, asked, history, verdict)),
+            session=str(self._save(trial, records, history, verdict)),
         )
-        return Tried(history, result, tallies)
+        self.cost = self.cost.with_calls(history.exchanges)
+        return Tried(trial, history, result, tallies)
 
-    def _save(self, trial: Trial, asked: PromptRecord, history: History, verdict: Verdict) -> Path:
+    def _save(self, trial: Trial, opening: list[Record], history: History, verdict: Verdict) -> Path:
         profiles = (trial.profile.as_written(),) if trial.profile else ()
         header = SessionHeader(time=timestamp(), seed=self._seed, profiles=profiles)
         judged = VerdictRecord(
@@ -81,7 +107,7 @@ class Bench:
         )
         stem = re.sub(r"[^\w-]+", "_", trial.id)[:80]
         writer = SessionWriter.in_folder(self._sessions, header, self._rig.redactor, stem)
-        records: list[Record] = [asked, *history.exchanges, history.answer, judged]
+        records: list[Record] = [*opening, *history.exchanges, history.answer, judged]
         try:
             for record in records:
                 writer.write(record)

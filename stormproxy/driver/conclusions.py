@@ -7,7 +7,15 @@ from typing import Literal
 from stormproxy.checks.advice import advice_for
 from stormproxy.checks.history import Outcome
 from stormproxy.driver.results import Comparison, Finding, Results, TrialResult
-from stormproxy.driver.scoring import breakdown_of, cells_of, grouped, overall, reliability_of, scores_of
+from stormproxy.driver.scoring import (
+    breakdown_of,
+    cells_of,
+    grouped,
+    never_checked,
+    overall,
+    reliability_of,
+    scores_of,
+)
 from stormproxy.errors import UserError
 from stormproxy.network.environment import BYPASS_ADVICE
 from stormproxy.rules.counting import Tally
@@ -46,18 +54,15 @@ def merge(parts: Sequence[Results]) -> Results:
     first = parts[0]
     if len(parts) == 1 and not first.shard:
         return first
-    if len({(part.seed, part.shard and part.shard[1]) for part in parts}) > 1 or not first.shard:
+    if (
+        len({(part.seed, part.suite_digest, part.shard and part.shard[1]) for part in parts}) > 1
+        or not first.shard
+    ):
         raise UserError(
-            "these results are not shards of one run. Give each `run --shard I/N` the same seed and N."
+            "these results are not shards of one run. Give each `run --shard I/N` the same suite, seed and N."
         )
     parts = list({part.shard: part for part in sorted(parts, key=lambda part: part.shard or ())}.values())
     copies = grouped((trial for part in parts for trial in part.trials), lambda trial: [trial.id])
-    if any(
-        len({trial.golden for trial in same}) > 1 or same[0].kind != "baseline"
-        for same in copies.values()
-        if same[1:]
-    ):
-        raise UserError("these shards ran different suites. Run them again from the same one.")
     profiles = dict.fromkeys(name for part in parts for name in part.rules)
     present = {part.shard[0] for part in parts if part.shard}
     merged = {
@@ -68,6 +73,7 @@ def merge(parts: Sequence[Results]) -> Results:
         "not_run": sum(part.not_run for part in parts),
         "interrupted": any(part.interrupted for part in parts),
         "comparison": None,
+        "findings": tuple(each for part in parts for each in part.findings if each.confirmed),
         "rules": {name: add_tallies(*(part.rules.get(name, ()) for part in parts)) for name in profiles},
         "trials": tuple(
             min(same, key=lambda trial: WORST_FIRST.index(trial.outcome)) for same in copies.values()
@@ -106,7 +112,9 @@ def _findings(results: Results) -> tuple[Finding, ...]:
             (trial.outcome, f"{trial.cause}, in the baseline" if trial.kind == "baseline" else trial.cause)
         ]
 
-    findings = [
+    given = {name for finding in results.findings for name in finding.trials}
+    rest = (each for each in results.trials if each.failed and each.id not in given)
+    findings = [*results.findings] + [
         Finding(
             outcome=outcome,
             cause=cause,
@@ -115,17 +123,19 @@ def _findings(results: Results) -> tuple[Finding, ...]:
             file=members[0].session,
             trials=tuple(each.id for each in members),
         )
-        for (outcome, cause), members in grouped(
-            (each for each in results.trials if each.failed), cause_of
-        ).items()
+        for (outcome, cause), members in grouped(rest, cause_of).items()
     ]
     return tuple(sorted(findings, key=lambda finding: WORST_FIRST.index(finding.outcome)))
 
 
 def _gaps(results: Results) -> list[str]:
     gaps = ["The run was interrupted."] if results.interrupted else []
+    gaps += results.untested
     gaps += [f"The results of shard {index} are missing." for index in results.missing_shards]
     gaps += [] if any(trial.is_conclusive for trial in results.trials) else ["No trial was conclusive."]
+    for name, trials in never_checked(results.trials).items():
+        if not any(trial.is_conclusive for trial in trials):
+            gaps.append(f"Check '{name}' was never made. {trials[0].cause}")
     by_profile = grouped(results.trials, lambda trial: [trial.profile])
     for profile, rules in results.rules.items():
         ran = by_profile.get(profile, [])

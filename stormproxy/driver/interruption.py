@@ -1,8 +1,9 @@
-"""Ctrl-C ends a run in good order."""
+"""Ctrl-C, or an error in one task, ends a run in good order."""
 
 import asyncio
 import signal
-from collections.abc import Coroutine
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
 from typing import Any
 
 
@@ -21,3 +22,13 @@ async def unless_interrupted(coroutine: Coroutine[Any, Any, None]) -> bool:
     if not work.cancelled():
         work.result()
     return not work.cancelled()
+
+
+@asynccontextmanager
+async def together() -> AsyncIterator[asyncio.TaskGroup]:
+    """A task group whose first error comes out as itself."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            yield tasks
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None

@@ -4,7 +4,7 @@ import asyncio
 import json
 import ssl
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ from stormproxy.errors import UserError
 from stormproxy.network.addresses import Address
 from stormproxy.rules.counting import Tally
 from stormproxy.rules.trials import TrialOrder
-from stormproxy.session.records import ExchangeRecord
+from stormproxy.session.records import ExchangeRecord, Volatility
 from stormproxy.wire.json_values import parse, serialise, text_at
 
 _SECONDS_TO_ANSWER = 30
@@ -76,6 +76,20 @@ class ProxyClient:
             tuple(Tally(**tally) for tally in seen["rules"]),
             tuple(seen["problems"]),
         )
+
+    async def set_guard(self, lane: Lane, order: TrialOrder | None) -> None:
+        given = order and order.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        await self._call("PUT" if order else "DELETE", f"/v1/lanes/{lane.id}/guard", given)
+
+    async def add_library(self, exchanges: Sequence[ExchangeRecord], volatility: Volatility) -> str:
+        given = {"exchanges": [each.as_json() for each in exchanges], "volatility": volatility.as_json()}
+        return text_at(await self._call("POST", "/v1/libraries", given), "id")
+
+    async def learned(self, library: str) -> tuple[str, ...]:
+        return tuple((await self._call("GET", f"/v1/libraries/{library}"))["learned"])
+
+    async def remove_library(self, library: str) -> None:
+        await self._call("DELETE", f"/v1/libraries/{library}")
 
     async def quiet_seconds(self, lane: Lane) -> float:
         return float((await self._call("GET", f"/v1/lanes/{lane.id}"))["quiet_seconds"])

@@ -1,5 +1,6 @@
 """The results of a run, as `--json` writes them. Fields are added, never changed."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +10,7 @@ from stormproxy import __version__
 from stormproxy.checks.history import Outcome
 from stormproxy.errors import UserError, reason
 from stormproxy.rules.counting import Tally
-from stormproxy.session.records import FaultRecord
+from stormproxy.session.records import ExchangeRecord, FaultRecord
 from stormproxy.wire.json_values import dig, parse
 
 _VERSION = 1
@@ -24,7 +25,7 @@ class _Model(BaseModel):
 class CheckResult(_Model):
     name: str
     severity: str
-    held: bool
+    held: bool | None
 
 
 class TrialResult(_Model):
@@ -37,6 +38,7 @@ class TrialResult(_Model):
     mutation: str | None = None
     profile: str | None = None
     scenario: str | None = None
+    call: str | None = None
     weight: float = 1.0
     outcome: Outcome
     failed: bool
@@ -77,6 +79,45 @@ class Finding(_Model):
     command: str = ""
     file: str
     trials: tuple[str, ...]
+    story: str = ""
+    """The faults that bring it about."""
+    confirmed: tuple[int, int] | None = None
+    """It failed so many times, of so many."""
+
+
+class Coverage(_Model):
+    calls: tuple[str, ...]
+    recovery_calls: tuple[str, ...]
+    singles: int
+    """Each fault that applies to each call, once and persistently."""
+    singles_tried: int
+    singles_implied: int
+    """Persistent faults that would have been the same trial as the single one."""
+    deeper: int
+    deeper_tried: int
+    left_out: tuple[str, ...] = ()
+
+
+class Cost(_Model):
+    live_model_calls: int = 0
+    live_tokens: int = 0
+    live_tool_calls: int = 0
+    saved_model_calls: int = 0
+    saved_tokens: int = 0
+    saved_tool_calls: int = 0
+
+    def with_calls(self, exchanges: Iterable[ExchangeRecord]) -> "Cost":
+        counts = self.model_dump()
+        for each in exchanges:
+            if (
+                each.source in ("backend", "recording")
+                and each.backend in ("llm", "tool")
+                and not each.handshake
+            ):
+                how = "live" if each.source == "backend" else "saved"
+                counts[f"{how}_{'model' if each.backend == 'llm' else 'tool'}_calls"] += 1
+                counts[f"{how}_tokens"] += each.tokens
+        return Cost(**counts)
 
 
 class Scores(_Model):
@@ -140,11 +181,14 @@ class Results(_Model):
     weights: dict[str, float] = {}
     gaps: tuple[str, ...] = ()
     """What was asked for and not tested. Any of these keeps a run from passing."""
+    untested: tuple[str, ...] = ()
+    """Those of the gaps that the trials alone do not show."""
     notes: tuple[str, ...] = ()
     seed: int
     time: str
     seconds: float
     command: tuple[str, ...] = ()
+    suite_digest: str = ""
     repeat: int = 1
     shard: tuple[int, int] | None = None
     missing_shards: tuple[int, ...] = ()
@@ -156,6 +200,8 @@ class Results(_Model):
     contract: tuple[Cell, ...] = ()
     reliability: Reliability | None = None
     comparison: Comparison | None = None
+    coverage: Coverage | None = None
+    cost: Cost | None = None
     rules: dict[str, tuple[Tally, ...]] = {}
     """Each requested profile's rules, and how far they got."""
     trials: tuple[TrialResult, ...]

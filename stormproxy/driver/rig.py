@@ -3,24 +3,24 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from stormproxy.checks.history import History
-from stormproxy.driver.agents import Agent, Answer, agent_for
-from stormproxy.driver.agents.resets import Resetter
-from stormproxy.driver.proxies import Lane, ProxyClient, ProxyTrouble, Traffic, find_proxy, start_proxy
+from stormproxy.driver.agents import Answer
+from stormproxy.driver.proxies import ProxyClient, ProxyTrouble, Traffic, find_proxy, start_proxy
+from stormproxy.driver.stations import Station, Stations
 from stormproxy.driver.trials import Trial
 from stormproxy.errors import UserError
 from stormproxy.network.addresses import ANY_PORT, DEFAULT_CONTROL, DEFAULT_LISTEN, Address, is_free
-from stormproxy.network.environment import agent_variables
 from stormproxy.network.state import StateDir
 from stormproxy.rules.counting import Tally
-from stormproxy.rules.trials import TrialOrder
-from stormproxy.session.records import AnswerRecord
+from stormproxy.rules.trials import Source, TrialOrder
+from stormproxy.session.library import Live
+from stormproxy.session.records import AnswerRecord, ExchangeRecord, Volatility
 from stormproxy.session.redaction import Redactor
 from stormproxy.session.writer import redact_strings
 from stormproxy.suites.suite import Suite
@@ -40,37 +40,30 @@ class Placement:
     upstream_ca: Path | None = None
 
 
-@dataclass(frozen=True)
-class _Station:
-    lane: Lane
-    agent: Agent
-    resetter: Resetter
-
-
 class Rig:
-    def __init__(self, suite: Suite, proxy: ProxyClient, stations: list[_Station], *, borrowed: bool) -> None:
-        self.lanes = len(stations)
+    def __init__(self, suite: Suite, proxy: ProxyClient, stations: Stations, *, borrowed: bool) -> None:
+        self.suite = suite
+        self.lanes = stations.most
         self.borrowed = borrowed
         """The proxy was running already."""
         self.proxy_url = proxy.main_lane.proxy_url
         self.redactor = Redactor(os.environ)
-        self._suite = suite
+        self.startup: Sequence[ExchangeRecord] = ()
+        """What the agent sent as it started."""
         self._proxy = proxy
+        self._stations = stations
         self._secrets = _secrets_of(suite)
-        self._idle: asyncio.Queue[_Station] = asyncio.Queue()
+        self._cores = asyncio.Semaphore(os.cpu_count() or 1)
+        self._libraries: list[str] = []
         for secret in self._secrets:
             self.redactor.learn(secret)
-        for station in stations:
-            self._idle.put_nowait(station)
 
     async def run(self, trial: Trial, seed: int) -> tuple[History, tuple[Tally, ...]]:
-        station = await self._idle.get()
         try:
-            answer, seconds, traffic = await self._ask(station, trial, seed)
+            async with self._turn(trial) as started, self._stations.borrow() as station:
+                answer, seconds, traffic = await self._ask(station, trial, seed, started)
         except ProxyTrouble as trouble:
             answer, seconds, traffic = Answer("not_run", error=str(trouble)), 0, Traffic()
-        finally:
-            self._idle.put_nowait(station)
         try:
             text, error = await self.redact([answer.text, answer.error])
         except ProxyTrouble as trouble:
@@ -80,33 +73,66 @@ class Rig:
         record = AnswerRecord(
             trial=trial.id, text=text, ended=answer.ended, error=error, seconds=round(seconds, 4)
         )
-        history = History(
-            record,
-            traffic.exchanges,
-            self._suite.tools,
-            traffic.problems,
-            bool(trial.profile and trial.profile.rules and not trial.case.faults),
-            answer.text,
-        )
-        return history, traffic.tallies
+        under_profile = bool(trial.profile and trial.profile.rules and not trial.case.faults)
+        tools = trial.tools or self.suite.tools
+        return History(
+            record, traffic.exchanges, tools, traffic.problems, under_profile, answer.text
+        ), traffic.tallies
 
     async def redact(self, value: Any) -> Any:
         return redact_strings(await self._proxy.redact(value), self.redactor)
 
-    async def _ask(self, station: _Station, trial: Trial, seed: int) -> tuple[Answer, float, Traffic]:
-        spec = self._suite.agent
+    async def shelve(self, exchanges: Sequence[ExchangeRecord], volatility: Volatility) -> str:
+        """Give the proxy replies to serve. The name that comes back goes into a trial's `source`."""
+        self._libraries.append(await self._proxy.add_library([*exchanges, *self.startup], volatility))
+        return self._libraries[-1]
+
+    async def learned(self, library: str) -> tuple[str, ...]:
+        return await self._proxy.learned(library)
+
+    async def guard(self, live: Live) -> None:
+        """From now on nothing is written between trials either: by an agent that is late, or is starting again."""
+        source = Source(library=await self.shelve((), Volatility()), live=live, learns=True)
+        await self._stations.guard(source)
+
+    async def close(self) -> None:
+        await self._stations.close()
+        for library in self._libraries if self.borrowed else ():
+            with suppress(ProxyTrouble):
+                await self._proxy.remove_library(library)
+
+    @asynccontextmanager
+    async def _turn(self, trial: Trial) -> AsyncIterator[Callable[[], object]]:
+        """No more trials work at once than there are cores. One that outlasts its work gives its core up."""
+        if trial.busy_seconds is None:
+            yield lambda: None
+            return
+        await self._cores.acquire()
+        over = asyncio.get_running_loop().create_future()
+        over.add_done_callback(lambda _: self._cores.release())
+        try:
+            yield lambda: asyncio.get_running_loop().call_later(trial.busy_seconds or 0, over.cancel)
+        finally:
+            over.cancel()
+
+    async def _ask(
+        self, station: Station, trial: Trial, seed: int, on_start: Callable[[], object]
+    ) -> tuple[Answer, float, Traffic]:
+        spec = self.suite.agent
         order = TrialOrder(
             id=trial.id,
+            draws=trial.draws,
             seed=seed,
             profiles=(trial.profile,) if trial.profile else (),
-            tools=self._suite.tools,
+            tools=dict(trial.tools or self.suite.tools),
             secrets=self._secrets,
+            source=trial.source,
             lease_seconds=spec.timeout + _LEASE_MARGIN,
         )
-        await station.agent.prepare()
-        if problem := await station.resetter.reset():
+        if problem := await station.prepare(fresh=trial.fresh):
             return Answer("not_run", error=problem), 0, Traffic()
         await self._proxy.begin_trial(station.lane, order)
+        on_start()
         started = time.monotonic()
         try:
             async with asyncio.timeout(spec.timeout):
@@ -120,42 +146,49 @@ class Rig:
         seconds = min(time.monotonic() - started, spec.timeout)
         traffic = await self._proxy.end_trial(station.lane)
         if answer.ended == "hung" and not spec.is_ours_to_start:
-            await self._wait_for_quiet(station.lane)
+            await self._wait_for_quiet(station)
         return answer, seconds, traffic
 
-    async def _wait_for_quiet(self, lane: Lane) -> None:
+    async def _wait_for_quiet(self, station: Station) -> None:
         """An agent that we cannot restart is still at work, and its calls would count in the next trial."""
-        deadline = time.monotonic() + self._suite.agent.timeout
+        deadline = time.monotonic() + self.suite.agent.timeout
         await asyncio.sleep(_QUIET_SECONDS)
-        while time.monotonic() < deadline and await self._proxy.quiet_seconds(lane) < _QUIET_SECONDS:
+        while time.monotonic() < deadline and await self._proxy.quiet_seconds(station.lane) < _QUIET_SECONDS:
             await asyncio.sleep(0.2)
 
 
-def lanes_for(suite: Suite, asked: int | None) -> int:
+def lanes_for(suite: Suite, asked: int | None, usual: int | None = None) -> int:
     if not suite.agent.can_have_copies or suite.agent.shares_its_state:
         return 1
     # FlakeStorm ignores its `concurrency`, whose default of ten would crowd a small machine into false alarms.
-    usual = min(os.cpu_count() or 1, _MOST_LANES)
+    usual = usual or min(os.cpu_count() or 1, _MOST_LANES)
     written = suite.advanced.concurrency or usual
     return asked or (min(written, usual) if suite.is_flakestorm else written)
 
 
 def _secrets_of(suite: Suite) -> tuple[str, ...]:
-    redactor = Redactor({**suite.agent.env, "API_KEY": getattr(suite.agent, "api_key", None) or ""})
-    redactor.headers(getattr(suite.agent, "headers", {}).items())
-    redactor.text(
-        "".join(f"&{name}={value}" for name, value in getattr(suite.agent, "query_params", {}).items())
-    )
-    redactor.text(getattr(suite.agent, "endpoint", None) or "")
+    spec = suite.agent
+    redactor = Redactor({**spec.env, "API_KEY": getattr(spec, "api_key", None) or ""})
+    redactor.headers(getattr(spec, "headers", {}).items())
+    redactor.text("".join(f"&{name}={value}" for name, value in getattr(spec, "query_params", {}).items()))
+    redactor.text(f"{getattr(spec, 'endpoint', '')} {spec.reset_endpoint}")
     return redactor.known
 
 
 @asynccontextmanager
 async def open_rig(
-    suite: Suite, placement: Placement, lanes: int, *, needs_traffic: bool
+    suite: Suite,
+    placement: Placement,
+    lanes: int,
+    *,
+    needs_traffic: bool,
+    lazy: bool = False,
+    startup: Sequence[ExchangeRecord] | None = None,
+    defaults: Mapping[str, str] | None = None,
 ) -> AsyncIterator[Rig]:
+    """`lazy` starts further copies only as they are needed. With `startup`, the agent starts offline, from those."""
     spec = suite.agent
-    if unset := spec.unset_variables():
+    if startup is None and (unset := spec.unset_variables()):
         raise UserError(f"the suite's agent uses ${{{unset[0]}}}, which is not set. Export it.")
     async with AsyncExitStack() as stack:
         running = None if spec.is_ours_to_start else await find_proxy(placement.control)
@@ -168,26 +201,17 @@ async def open_rig(
             start_proxy(placement.listen if fixed else ANY_PORT, placement.state_dir, upstream_ca)
         )
         roots = StateDir(placement.state_dir).agent_roots(os.environ) if running else proxy.roots
-        stations = []
-        for number in range(lanes):
-            lane = await proxy.open_lane() if number else proxy.main_lane
-            environment = {**os.environ, **agent_variables(lane.proxy_url, roots, os.environ)}
-            agent = agent_for(spec, environment)
-            stations.append(_Station(lane, agent, Resetter(spec, agent, environment)))
-            stack.push_async_callback(agent.close)
-            stack.push_async_callback(stations[-1].resetter.close)
-        # All at once and before any trial, so that no start-up slows a trial that is being timed.
-        async with together() as tasks:
-            for station in stations:
-                tasks.create_task(station.agent.prepare())
-        yield Rig(suite, proxy, stations, borrowed=running is not None)
-
-
-@asynccontextmanager
-async def together() -> AsyncIterator[asyncio.TaskGroup]:
-    """A task group whose first error comes out as itself."""
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            yield tasks
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+        stations = Stations(suite, proxy, roots, lanes, defaults or {})
+        rig = Rig(suite, proxy, stations, borrowed=running is not None)
+        stack.push_async_callback(rig.close)
+        try:
+            if startup is not None:
+                rig.startup = startup
+                await rig.guard("none")
+            sent = await stations.start(
+                1 if lazy else lanes, watched=startup is None and spec.is_ours_to_start
+            )
+            rig.startup = startup or sent
+            yield rig
+        except ProxyTrouble as trouble:
+            raise UserError(str(trouble)) from None

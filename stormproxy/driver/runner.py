@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
@@ -10,11 +11,11 @@ from typing import Protocol
 from stormproxy.checks.history import History, Outcome
 from stormproxy.driver.bench import Bench, Tried
 from stormproxy.driver.conclusions import add_tallies, conclude
-from stormproxy.driver.interruption import unless_interrupted
+from stormproxy.driver.interruption import together, unless_interrupted
 from stormproxy.driver.model import ModelClient
 from stormproxy.driver.planning import only, plan, shard
-from stormproxy.driver.results import Results, TrialResult
-from stormproxy.driver.rig import Placement, Rig, lanes_for, open_rig, together
+from stormproxy.driver.results import Finding, Results, TrialResult
+from stormproxy.driver.rig import Placement, Rig, lanes_for, open_rig
 from stormproxy.driver.trials import Group, Trial
 from stormproxy.driver.variations import Variations
 from stormproxy.network.state import StateDir
@@ -50,11 +51,20 @@ class Watcher(Protocol):
     def added(self, trials: int) -> None: ...
 
 
+type Refine = Callable[[Rig, Bench, Finding, Tried, History | None], Awaitable[Finding]]
+
+
 class Runner:
-    def __init__(self, suite: Suite, options: RunOptions, watcher: Watcher) -> None:
+    def __init__(
+        self, suite: Suite, options: RunOptions, watcher: Watcher, refine: Refine | None = None
+    ) -> None:
+        self._refine = refine
+        self._refined: list[Finding] = []
+        self._failures: dict[str, Tried] = {}
         self._suite = suite
         self._options = options
         self._watcher = watcher
+        self._began, self._started = timestamp(), time.monotonic()
         self._notes = list(options.notes)
         self._planned: list[Trial] = []
         self._baselines: dict[str, History | None] = {}
@@ -62,16 +72,19 @@ class Runner:
         self._tallies: dict[str, tuple[Tally, ...]] = {}
 
     async def run(self) -> Results:
-        options, began, started = self._options, timestamp(), time.monotonic()
         for check in self._suite.every_invariant:
             check.prepare()
-        interrupted = not await unless_interrupted(self._run_all())
+        return self._results(interrupted=not await unless_interrupted(self._run_all()))
+
+    def _results(self, *, interrupted: bool) -> Results:
+        options = self._options
         trials = tuple(self._done[trial.id] for trial in self._planned if trial.id in self._done)
         draft = Results(
             seed=options.seed,
-            time=began,
-            seconds=round(time.monotonic() - started, 2),
+            time=self._began,
+            seconds=round(time.monotonic() - self._started, 2),
             command=options.command,
+            suite_digest=self._suite.digest,
             min_score=options.min_score,
             weights=self._suite.scoring.model_dump(),
             repeat=options.repeat,
@@ -79,6 +92,7 @@ class Runner:
             notes=tuple(self._notes),
             not_run=len(self._planned) - len(trials),
             interrupted=interrupted,
+            findings=tuple(self._refined),
             rules=self._tallies,
             trials=trials,
         )
@@ -119,6 +133,12 @@ class Runner:
                     tasks.create_task(self._run_group(bench, group, tasks))
             if self._suite.is_flakestorm and not options.only:
                 await self._give_chance_more_tries(bench)
+            if self._refine:
+                await rig.guard("reads")
+                for finding in self._results(interrupted=False).findings:
+                    tried = self._failures[finding.trials[0]]
+                    baseline = self._baselines.get(tried.trial.name)
+                    self._refined.append(await self._refine(rig, bench, finding, tried, baseline))
 
     async def _run_group(self, bench: Bench, group: Group, tasks: asyncio.TaskGroup) -> None:
         baseline = await self._run_trial(bench, group.baseline, None) if group.baseline else None
@@ -160,5 +180,7 @@ class Runner:
         if trial.profile:
             self._tallies[trial.profile.name] = add_tallies(self._tallies[trial.profile.name], tried.tallies)
         self._done[trial.id] = tried.result
+        if self._refine and tried.result.failed:
+            self._failures[trial.id] = tried
         self._watcher.finished(tried.result)
         return tried

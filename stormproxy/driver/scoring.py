@@ -77,14 +77,19 @@ def cells_of(trials: Sequence[TrialResult]) -> tuple[Cell, ...]:
         for name, severity in severities.items():
             results = [
                 # A failure that no check explains, such as a repeated write, counts against them all.
-                check.held and not (trial.failed and all(each.held for each in trial.checks))
+                check.held and not (trial.failed and all(each.held is not False for each in trial.checks))
                 for trial in members
                 for check in trial.checks
-                if check.name == name
+                if check.name == name and check.held is not None
             ]
             held = False if not all(results) else True if results and was_real else None
             cells.append(Cell(invariant=name, scenario=scenario, severity=severity, held=held))
     return tuple(cells)
+
+
+def never_checked(trials: Sequence[TrialResult]) -> dict[str, list[TrialResult]]:
+    made = {check.name for trial in trials for check in trial.checks if check.held is not None}
+    return grouped(trials, lambda trial: [check.name for check in trial.checks if check.name not in made])
 
 
 def breakdown_of(trials: Sequence[TrialResult]) -> Breakdown:

@@ -1,11 +1,14 @@
 """One run of one case under one set of rules."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from stormproxy.canaries import Canary
 from stormproxy.checks.cases import Case
+from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
+from stormproxy.rules.trials import Source
 from stormproxy.seeds import generator
 from stormproxy.session.records import FaultRecord
 
@@ -22,6 +25,16 @@ class Trial:
     scenario: str | None = None
     """Which of a contract's scenarios, or which incident."""
     round: int = 1
+    draws: str | None = None
+    """In place of the id, for the random draws."""
+    call: str | None = None
+    """The call that a hunt aimed at."""
+    source: Source | None = None
+    tools: Mapping[str, Tool] | None = None
+    """In place of the suite's."""
+    fresh: bool = False
+    """The agent is started anew for it."""
+    busy_seconds: float | None = None
 
     @property
     def id(self) -> str:

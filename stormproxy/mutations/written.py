@@ -29,7 +29,7 @@ def accepted(name: str, prompt: str, written: str, number: int) -> Mutation | No
         text = text[1:-1]
     nature = "odd" if name == "template" else MUTATIONS[name].nature
     is_intact = all(part.casefold() in text.casefold() for part in _EXACT.findall(prompt))
-    if not text or text == prompt or (nature == "keeps" and not is_intact):
+    if not text or text == prompt or (name != "length_extremes" and not is_intact):
         return None
     if nature == "keeps":
         return Mutation(text)

@@ -1,5 +1,6 @@
 """The control port: metrics and probes for anyone, and the driver's API for this machine."""
 
+import secrets
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
@@ -8,7 +9,7 @@ from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from stormproxy import __version__
 from stormproxy.network.addresses import Address, is_loopback
@@ -16,12 +17,19 @@ from stormproxy.proxy.engine import Engine
 from stormproxy.proxy.lanes import Lane, Stage
 from stormproxy.rules.schedule import Schedule
 from stormproxy.rules.trials import TrialOrder
+from stormproxy.session.library import Library, Tape
+from stormproxy.session.records import ExchangeRecord, Volatility
 from stormproxy.session.writer import redact_strings
 from stormproxy.wire.json_values import parse, serialise
 from stormproxy.wire.messages import BODY_LIMIT, Request, Response
 
 _PUBLIC = ("/metrics", "/healthz", "/readyz")
 _TEXT = (("content-type", "text/plain"),)
+
+
+class _Shelving(BaseModel):
+    exchanges: list[ExchangeRecord]
+    volatility: Volatility
 
 
 class ControlServer:
@@ -31,6 +39,7 @@ class ControlServer:
         self._engine = engine
         self._lanes = {"main": main}
         self._open_lane = open_lane
+        self._libraries: dict[str, Library] = {}
         self._status: dict[str, Any] | None = None
         app = web.Application(middlewares=[_local_programs_only], client_max_size=4 * BODY_LIMIT)
         app.add_routes(
@@ -42,6 +51,11 @@ class ControlServer:
                 web.get("/v1/lanes/{lane}/trial", self._get_trial),
                 web.put("/v1/lanes/{lane}/trial", self._begin_trial),
                 web.delete("/v1/lanes/{lane}/trial", self._end_trial),
+                web.put("/v1/lanes/{lane}/guard", self._set_guard),
+                web.delete("/v1/lanes/{lane}/guard", self._set_guard),
+                web.post("/v1/libraries", self._add_library),
+                web.get("/v1/libraries/{library}", self._get_library),
+                web.delete("/v1/libraries/{library}", self._remove_library),
                 web.post("/v1/redact", self._redact),
             ]
         )
@@ -91,19 +105,44 @@ class ControlServer:
         return _json({"trial": lane.stage.trial, "quiet_seconds": time.monotonic() - lane.last_request})
 
     async def _begin_trial(self, request: web.Request) -> web.Response:
-        lane = self._lane(request)
-        try:
-            order = TrialOrder.model_validate(parse(await request.read()))
-        except ValidationError as error:
-            raise web.HTTPBadRequest(text=error.json(include_input=False, include_context=False)) from None
+        lane, order = self._lane(request), await _read(request, TrialOrder)
         if lane.stage.trial:
             raise web.HTTPConflict(text=f"the lane is carrying trial {lane.stage.trial} of another run")
+        lane.trial = self._stage(order, order.id)
+        for each in self._lanes.values():
+            if each.guard:
+                each.guard.expires = max(each.guard.expires, time.monotonic() + 3 * order.lease_seconds)
+        return _json({})
+
+    async def _set_guard(self, request: web.Request) -> web.Response:
+        lane = self._lane(request)
+        lane.guard = self._stage(await _read(request, TrialOrder), None) if request.method == "PUT" else None
+        return _json({})
+
+    def _stage(self, order: TrialOrder, trial: str | None) -> Stage:
         for secret in order.secrets:
             self._engine.redactor.learn(secret)
-        now = time.monotonic()
-        schedule = Schedule(order.profiles, order.seed, now, order.id)
-        lane.trial = Stage(schedule, order.id, order.tools, expires=now + order.lease_seconds)
+        now, source = time.monotonic(), order.source
+        schedule = Schedule(order.profiles, order.seed, now, order.draws or order.id)
+        tape = Tape(self._library(source.library), source.live, learns=source.learns) if source else None
+        return Stage(schedule, trial, order.tools, expires=now + order.lease_seconds, tape=tape)
+
+    async def _add_library(self, request: web.Request) -> web.Response:
+        given, name = await _read(request, _Shelving), secrets.token_hex(8)
+        self._libraries[name] = Library(given.exchanges, given.volatility)
+        return _json({"id": name})
+
+    async def _get_library(self, request: web.Request) -> web.Response:
+        return _json({"learned": sorted(self._library(request.match_info["library"]).index.learned)})
+
+    async def _remove_library(self, request: web.Request) -> web.Response:
+        self._libraries.pop(request.match_info["library"], None)
         return _json({})
+
+    def _library(self, name: str) -> Library:
+        if name not in self._libraries:
+            raise web.HTTPNotFound(text="no such library")
+        return self._libraries[name]
 
     async def _end_trial(self, request: web.Request) -> web.Response:
         lane = self._lane(request)
@@ -112,7 +151,11 @@ class ControlServer:
             raise web.HTTPConflict(text="the lane carries no trial; its lease may have run out")
         await self._engine.let_settle(stage)
         # A fault must not outlive its trial. Other traffic, such as an event stream, is the agent's business.
-        for exchange in [exchange for exchange in stage.open if exchange.is_waiting]:
+        for exchange in [
+            exchange
+            for exchange in stage.open
+            if exchange.is_waiting and (exchange.shots or not exchange.call.handshake)
+        ]:
             exchange.abandon("open")
         return self._traffic(stage)
 
@@ -148,6 +191,13 @@ async def _local_programs_only(request: web.Request, handler: Handler) -> web.St
     if request.path not in _PUBLIC and (not local or "origin" in request.headers):
         raise web.HTTPForbidden(text="the control API serves programs on this machine only")
     return await handler(request)
+
+
+async def _read[T: BaseModel](request: web.Request, model: type[T]) -> T:
+    try:
+        return model.model_validate(parse(await request.read()))
+    except ValidationError as error:
+        raise web.HTTPBadRequest(text=error.json(include_input=False, include_context=False)) from None
 
 
 def _json(value: object) -> web.Response:

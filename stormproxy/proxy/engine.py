@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -15,9 +16,9 @@ from stormproxy.proxy.exchange import Exchange
 from stormproxy.proxy.journal import Journal
 from stormproxy.proxy.lanes import Lane, Stage
 from stormproxy.proxy.metrics import Metrics
-from stormproxy.rules.matching import name_tool
+from stormproxy.rules.matching import Tool, name_tool
 from stormproxy.session.capture import record_request, record_response, record_results
-from stormproxy.session.playback import play_back
+from stormproxy.session.playback import Miss, play_back
 from stormproxy.session.recording import Recording
 from stormproxy.session.records import ExchangeRecord, FaultRecord, SkippedFault, timestamp
 from stormproxy.session.redaction import Redactor
@@ -26,6 +27,8 @@ from stormproxy.wire.messages import Request, Steps, header
 from stormproxy.wire.pump import play
 
 _SETTLING_SECONDS = 0.1
+# A reply with such a status is not worth serving again.
+_PASSING = (408, 429, *range(500, 600))
 
 
 @dataclass
@@ -38,6 +41,7 @@ class _Ticket:
     source: Literal["recording", "proxy"] | None = None
     replayed_faults: tuple[FaultRecord, ...] = ()
     streaming: bool = False
+    writes_before: int = 0
 
 
 class Engine:
@@ -58,15 +62,17 @@ class Engine:
         stage = lane.stage
         lane.last_request = time.monotonic()
         ticket = _Ticket(next(self._ids), time.time(), stage)
-        call = self._catalogue.complete(recognise(request))
-        if call.backend == "tool" and call.tool is None and not call.handshake and stage.tools:
-            call = replace(call, tool=name_tool(stage.tools, request))
-        source, miss = self._replay(call, ticket) if self.recording else (None, None)
-        untouchable = miss or header(request.headers, "upgrade")
+        recording = stage.tape or self.recording
+        if recording:
+            request = replace(
+                request,
+                port=recording.ports.recorded(request.method, request.host, request.port, request.path),
+            )
+        call = _declared(self._catalogue.complete(recognise(request)), stage.tools)
+        shots = [] if header(request.headers, "upgrade") else stage.schedule.fire(call, lane.last_request)
         exchange = Exchange(
-            call, [] if untouchable else stage.schedule.fire(call, lane.last_request), self, source
+            call, shots, self, (lambda sent: self._serve(exchange, sent)) if recording else None
         )
-        exchange.proxy_error = miss
         self._tickets[exchange] = ticket
         stage.open.add(exchange)
         self.metrics.open_exchanges.inc()
@@ -127,6 +133,14 @@ class Engine:
         self.metrics.errors.inc(record.proxy_error is not None and record.source != "proxy")
         for fault in ticket.replayed_faults:
             self.metrics.count_fault(fault.fault, fault.rule, record.backend)
+        reply = record.upstream or record.response
+        if (
+            stage.tape
+            and record.source == "backend"
+            and reply.end == "complete"
+            and (reply.status or 0) not in _PASSING
+        ):
+            stage.tape.library.add(record, ticket.writes_before)
         if stage.trial:
             stage.records.append(record)
         if self.writer:
@@ -136,23 +150,32 @@ class Engine:
                 self.report_problem(stage, f"cannot write to {self.writer.path}: {reason(error)}")
         self.journal.exchange(record)
 
-    def _replay(self, call: Call, ticket: _Ticket) -> tuple[Steps, str | None]:
-        assert self.recording is not None
-        request = record_request(call.request, self.redactor)
-        found = self.recording.take(request)
-        if isinstance(found, str):
+    def _serve(self, exchange: Exchange, sent: Request) -> Steps | None:
+        call, ticket = exchange.call, self._tickets[exchange]
+        tape, request = ticket.stage.tape, record_request(sent, self.redactor)
+        if tape:
+            ticket.writes_before = tape.writes_before(request)
+            found = tape.serve(call, request, faulted=exchange.is_faulted)
+        else:
+            assert self.recording is not None
+            found = self.recording.take(record_request(call.request, self.redactor), keep=exchange.is_faulted)
+        if found is None:
+            return None
+        if isinstance(found, Miss):
             ticket.source = "proxy"
-            miss = f"stormproxy replay miss for {request.method} {request.url}: {found}."
-            response = call.dialect.error(call, Problem(Trouble.REJECTED, message=miss))
+            exchange.proxy_error = (
+                f"stormproxy replay miss for {request.method} {request.url}: {found.reason}."
+            )
+            response = call.dialect.error(call, Problem(Trouble.REJECTED, message=exchange.proxy_error))
             marks = (("x-should-retry", "false"), ("x-stormproxy-error", "replay-miss"))
-            return play(replace(response, headers=response.headers + marks).steps()), miss
+            return play(replace(response, headers=response.headers + marks).steps())
         ticket.source = "recording"
         # An instant replay leaves the waits out, unless the agent never saw the end of one.
         waits_kept = self.paced or found.response.end in ("abandoned", "open")
         ticket.replayed_faults = tuple(
             fault for fault in found.faults if fault.fault in FAULTS and (waits_kept or fault.spoils)
         )
-        return play_back(found, paced=self.paced), None
+        return play_back(found.response, sent.method, paced=self.paced and not tape)
 
     def _record(self, exchange: Exchange, ticket: _Ticket) -> ExchangeRecord:
         call, redactor = exchange.call, self.redactor
@@ -200,6 +223,16 @@ class Engine:
             params=params,
             canary=shot.canary,
         )
+
+
+def _declared(call: Call, tools: Mapping[str, Tool]) -> Call:
+    if call.backend != "tool" or call.handshake or not tools:
+        return call
+    name = call.tool or name_tool(tools, call.request)
+    writes = tools[name].writes if name and name in tools else None
+    return replace(
+        call, tool=name, hints=call.hints if writes is None else replace(call.hints, writes=writes)
+    )
 
 
 def _skipped(shot: Shot) -> SkippedFault:

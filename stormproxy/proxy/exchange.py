@@ -27,6 +27,8 @@ class Dial:
 
 
 type Action = Dial | Step | Wait
+type Source = Callable[[Request], Steps | None]
+"""Answers in the backend's place, or gives None to let the request through."""
 
 
 class Observer(Protocol):
@@ -40,7 +42,7 @@ class Exchange:
     """The transport calls `start`, carries out `outbox` after every call, and then calls `settle`."""
 
     def __init__(
-        self, call: Call, shots: list[Shot], observer: Observer, source: Steps | None = None
+        self, call: Call, shots: list[Shot], observer: Observer, source: Source | None = None
     ) -> None:
         self.call = call
         self.shots = shots
@@ -80,6 +82,10 @@ class Exchange:
         return self.given.head is not None and framing_for(self.given.head.headers).streamed
 
     @property
+    def is_faulted(self) -> bool:
+        return any(shot.wins for shot in self._armed)
+
+    @property
     def is_waiting(self) -> bool:
         return self._waiting_since is not None
 
@@ -88,7 +94,7 @@ class Exchange:
             self.received = self.given
             self._dial()
             return
-        steps = self._source or self._backend()
+        steps = self._backend()
         # The fault that wins is nearest to the backend, so that timing faults also delay what it makes.
         for shot in sorted(self._armed, key=lambda shot: not shot.wins):
             if shot.result is None:
@@ -145,7 +151,13 @@ class Exchange:
 
     async def _backend(self) -> Steps:
         self.forwarded = edited_request(self.call, self._armed)
-        self.received = Capture()
+        self.received = Capture() if self._armed else self.given
+        if self._source and (recorded := self._source(self.forwarded)):
+            async for step in recorded:
+                if self.received is not self.given:
+                    self.received.add(step, self._elapsed())
+                yield step
+            return
         self._dial()
         while True:
             while not self._inbox:
@@ -202,7 +214,7 @@ class Exchange:
         names = ", ".join(shot.fault.name for shot in self._armed) or "the replay"
         self.proxy_error = f"stormproxy failed while applying {names}: {error!r}"
         self._pump = None
-        if self.given.head is not None or self._source is not None:
+        if self.given.head is not None or (self._source and self.dialled_at is None):
             self._give(Cut())
         elif self.dialled_at is None:
             self.received = self.given

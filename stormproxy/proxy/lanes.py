@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from stormproxy.proxy.exchange import Exchange
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.schedule import Schedule
+from stormproxy.session.library import Tape
 from stormproxy.session.records import ExchangeRecord
 
 
@@ -24,16 +25,21 @@ class Stage:
     records: list[ExchangeRecord] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Failures of ours, or of the set-up, that make the trial inconclusive."""
+    tape: Tape | None = None
 
 
 @dataclass(eq=False)
 class Lane:
     standing: Stage
     trial: Stage | None = None
+    guard: Stage | None = None
+    """In force between a hunt's trials."""
     last_request: float = 0.0
 
     @property
     def stage(self) -> Stage:
         if self.trial and time.monotonic() > self.trial.expires:
             self.trial = None
-        return self.trial or self.standing
+        if self.guard and time.monotonic() > self.guard.expires:
+            self.guard = None
+        return self.trial or self.guard or self.standing

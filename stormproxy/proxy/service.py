@@ -86,7 +86,10 @@ def _load_recording(settings: Settings, journal: Journal) -> Recording | None:
     session = read_session(settings.replay)
     for warning in session.warnings:
         journal.notice(warning)
-    return Recording(session.exchanges)
+    return Recording(
+        session.exchanges,
+        session.volatility.model_copy(update={"fields": session.volatility.fields + settings.volatile}),
+    )
 
 
 async def _bind(option: str, address: Address, listening: Awaitable[Address]) -> Address:

@@ -20,3 +20,4 @@ class Settings:
     """A file, or True for a new one in the state folder."""
     replay: Path | None = None
     paced: bool = False
+    volatile: tuple[str, ...] = ()

@@ -3,7 +3,7 @@
 import re
 
 from stormproxy.driver.results import Results
-from stormproxy.reports.summary import remarks, score_rows
+from stormproxy.reports.summary import extent, remarks, score_rows
 from stormproxy.text import excerpt, percent, plural
 
 _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
@@ -32,7 +32,7 @@ def markdown(results: Results) -> bytes:
         first = trials[finding.trials[0]]
         lines += [
             "",
-            f"### {finding.outcome}: {_code(finding.cause)} ({plural(len(finding.trials), 'trial')})",
+            f"### {finding.outcome}: {_code(finding.cause)} ({extent(finding)})",
             "",
         ]
         lines += [

@@ -15,7 +15,9 @@ from stormproxy.text import plural, printable
 class ProgressDisplay:
     """A bar on a terminal, with a line for each trial that did not pass. Elsewhere, a line for every trial."""
 
-    def __init__(self, console: Console, *, quiet: bool = False) -> None:
+    def __init__(self, console: Console, *, quiet: bool = False, terse: bool = False) -> None:
+        """`terse` is for a hunt, whose hundreds of trials are summed up afterwards."""
+        self._terse = terse
         self._console = console
         self._quiet = quiet
         self._total = self._done = 0
@@ -32,7 +34,7 @@ class ProgressDisplay:
 
     def began(self, trials: int, rig: Rig) -> None:
         self._total = trials
-        if not self._quiet:
+        if not (self._quiet or self._terse):
             proxy = f", through the running proxy at {rig.proxy_url}" if rig.borrowed else ""
             self._console.print(f"{plural(trials, 'trial')} on {plural(rig.lanes, 'lane')}{proxy}.")
         self._bar.update(self._task, total=trials)
@@ -42,7 +44,10 @@ class ProgressDisplay:
     def finished(self, trial: TrialResult) -> None:
         self._advance(1)
         unremarkable = trial.is_conclusive and not trial.failed
-        if not self._quiet and not (self._console.is_terminal and unremarkable):
+        if self._terse:
+            if not (self._quiet or self._console.is_terminal or self._done % 100):
+                self._console.print(f"{self._done} trials so far.", style="dim")
+        elif not self._quiet and not (self._console.is_terminal and unremarkable):
             count = f"[{self._done:>{len(str(self._total))}}/{self._total}] "
             self._console.print(Text.assemble((count, "dim"), outcome_of(trial, 16), printable(trial.id)))
 

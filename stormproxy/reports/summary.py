@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from stormproxy.checks.history import Outcome
-from stormproxy.driver.results import Rate, Results
-from stormproxy.driver.scoring import grouped
+from stormproxy.driver.results import Cost, Coverage, Finding, Rate, Results
+from stormproxy.driver.scoring import grouped, never_checked
 from stormproxy.text import excerpt, percent, plural
 
 _NAMED = 6
@@ -27,7 +27,35 @@ def interval(rate: Rate) -> str:
     return f"{rate.interval[0]:.0%} to {rate.interval[1]:.0%}" if rate.interval else "-"
 
 
+def extent(finding: Finding) -> str:
+    confirmed = "; failed {} of {} when repeated".format(*finding.confirmed) if finding.confirmed else ""
+    return plural(len(finding.trials), "trial") + confirmed
+
+
+def _hunt_remarks(coverage: Coverage, cost: Cost, unproven: int) -> Iterator[str]:
+    yield f"Calls: {_few(list(coverage.calls))}" if coverage.calls else "No call was found."
+    done = coverage.singles_tried + coverage.singles_implied
+    yield f"Single faults: {done} of {coverage.singles} covered, in {plural(coverage.singles_tried, 'trial')}."
+    on = f" Recovery calls: {_few(list(coverage.recovery_calls))}" if coverage.recovery_calls else ""
+    yield f"Recovery paths and pairs: {coverage.deeper_tried} of {coverage.deeper} tried.{on}"
+    missed = [f"{plural(unproven, 'inconclusive trial')}"] if unproven else []
+    missed += [f"{left} beyond --budget"] if (left := coverage.deeper - coverage.deeper_tried) else []
+    yield "Not covered: " + ", ".join(
+        [*missed, *coverage.left_out, "most other pairs, and three faults or more."]
+    )
+    yield (
+        f"Live: {plural(cost.live_model_calls, 'model call')} ({cost.live_tokens:,} tokens) and "
+        f"{plural(cost.live_tool_calls, 'tool call')}. From recordings: {cost.saved_model_calls:,} "
+        f"({cost.saved_tokens:,} tokens) and {cost.saved_tool_calls:,}."
+    )
+
+
 def remarks(results: Results) -> Iterator[str]:
+    if results.coverage and results.cost:
+        yield from _hunt_remarks(
+            results.coverage, results.cost, sum(not each.is_conclusive for each in results.trials)
+        )
+        return
     if results.not_run:
         why = "the run was interrupted" if results.interrupted else "the prompt's baseline did not pass"
         yield f"{plural(results.not_run, 'trial')} not run, because {why}."
@@ -39,6 +67,11 @@ def remarks(results: Results) -> Iterator[str]:
             yield f"Failures by {label}: " + _few(
                 [f"{name} {r.failed} of {r.failed + r.passed}" for name, r in weak]
             )
+    for rules in results.rules.values():
+        if any(rule.delivered for rule in rules):
+            yield from (rule.shortfall() for rule in rules if not rule.matched)
+    if idle := list(never_checked(results.trials)):
+        yield f"Checks that applied to no trial: {_few(idle)}"
     if broken := [cell for cell in results.contract if cell.held is False]:
         yield "Contract broken: " + _few(
             [f"{each.invariant} ({each.severity}) in {each.scenario}" for each in broken]

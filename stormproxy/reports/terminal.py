@@ -10,8 +10,8 @@ from rich.text import Text
 
 from stormproxy.checks.history import Outcome
 from stormproxy.driver.results import Finding, Results, TrialResult
-from stormproxy.reports.summary import remarks, score_rows
-from stormproxy.text import excerpt, percent, plural, printable
+from stormproxy.reports.summary import extent, remarks, score_rows
+from stormproxy.text import excerpt, percent, printable
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 
@@ -53,10 +53,13 @@ def print_results(results: Results, console: Console) -> None:
 
 
 def describe_finding(finding: Finding, trials: list[TrialResult], most: int = 3) -> Iterator[Text]:
-    count = f"  ({plural(len(trials), 'trial')})"
+    count = f"  ({extent(finding)})"
     yield Text.assemble(
         (finding.outcome, "bold red"), ": ", (printable(finding.cause), "bold"), (count, "dim")
     )
+    if finding.story:
+        most = 1
+        yield Text(f"  Under {printable(finding.story)}")
     for trial in trials[:most]:
         faults = Counter(fault.fault for fault in trial.faults)
         under = ", ".join(name if times == 1 else f"{name} x{times}" for name, times in faults.items())
@@ -64,12 +67,17 @@ def describe_finding(finding: Finding, trials: list[TrialResult], most: int = 3)
         yield from (Text(f"    {printable(line)}") for line in trial.evidence)
         if trial.answer and trial.outcome is not Outcome.CRASHED:
             yield Text(f"    Answer: {excerpt(trial.answer, 160)}")
-        yield Text(f"    stormproxy show {shlex.quote(short_path(trial.session))}", "dim")
-    if others := [trial.id for trial in trials[most:]]:
+        if not finding.story:
+            yield Text(f"    stormproxy show {shlex.quote(short_path(trial.session))}", "dim")
+    if others := dict.fromkeys(
+        "+".join(each.fault_names) if finding.story else each.id for each in trials[most:]
+    ):
         yield Text(f"  Also: {excerpt(', '.join(others), 300)}", "dim")
     yield Text.assemble(("  Fix: ", "bold"), finding.advice)
     if finding.command:
         yield Text.assemble(("  Reproduce: ", "bold"), printable(finding.command))
+    elif finding.story:
+        yield Text.assemble(("  File: ", "bold"), short_path(finding.file))
 
 
 def _counted(label: str, messages: Iterable[str]) -> list[Text | str]:

@@ -1,5 +1,7 @@
 """What a driver asks of a lane for one trial."""
 
+from typing import Literal
+
 from pydantic import PositiveFloat
 
 from stormproxy.documents import Section
@@ -7,8 +9,20 @@ from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
 
 
+class Source(Section):
+    """Where replies come from, in place of the backends."""
+
+    library: str
+    live: Literal["none", "reads", "all"]
+    """Which requests go to the real backend when the library lacks them."""
+    learns: bool = False
+
+
 class TrialOrder(Section):
     id: str
+    draws: str | None = None
+    """In place of the id, for the random draws."""
+    source: Source | None = None
     seed: int
     profiles: tuple[Profile, ...] = ()
     tools: dict[str, Tool] = {}  # noqa: RUF012 (pydantic copies defaults)

@@ -1,15 +1,55 @@
 """Turns a recorded response back into steps."""
 
 import math
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-from stormproxy.session.records import ExchangeRecord, ResponseRecord
+from stormproxy.dialects.framing import framing_for
+from stormproxy.session.records import ExchangeRecord, FaultRecord, RequestRecord, ResponseRecord
+from stormproxy.session.volatile import Change
 from stormproxy.wire.compression import encode, encoding_of, is_known
+from stormproxy.wire.json_values import dig, object_at, parse
 from stormproxy.wire.messages import Cut, Data, End, Head, Reset, Steps, has_body, header
 from stormproxy.wire.pump import pause
 
+_DISTINCTIVE = 8
 
-async def play_back(exchange: ExchangeRecord, *, paced: bool) -> Steps:
-    response = exchange.response
+
+@dataclass(frozen=True)
+class Served:
+    response: ResponseRecord
+    faults: tuple[FaultRecord, ...] = ()
+    """Those that it was recorded with."""
+
+
+@dataclass(frozen=True)
+class Miss:
+    reason: str
+
+
+def adapted(
+    recorded: ExchangeRecord, response: ResponseRecord, request: RequestRecord, changes: Iterable[Change]
+) -> ResponseRecord:
+    """With the ids of this request, where the reply echoes those of the recorded one."""
+    if not (body := response.body):
+        return response
+    for change in changes:
+        if len(change.old) >= _DISTINCTIVE and not change.is_incidental:
+            body = body.replace(change.old, change.new)
+    old, new = (
+        dig(parse(each.body or ""), "id") if recorded.rpc else None for each in (recorded.request, request)
+    )
+    if old != new:
+        framing = framing_for(response.headers)
+        events = framing.split(body.encode(errors="backslashreplace"))
+        for data in (object_at(event.data) for event in events):
+            if data.get("id") == old and "method" not in data:
+                data["id"] = new
+        body = b"".join(map(framing.render, events)).decode()
+    return response if body == response.body else response.model_copy(update={"body": body})
+
+
+async def play_back(response: ResponseRecord, method: str, *, paced: bool) -> Steps:
     chunks = _chunks(response)
     clock = 0.0
 
@@ -22,7 +62,7 @@ async def play_back(exchange: ExchangeRecord, *, paced: bool) -> Steps:
 
     if response.status is not None:
         await until(response.head_ms or 0)
-        yield _head(exchange, sum(len(content) for _, content in chunks))
+        yield _head(response, method, sum(len(content) for _, content in chunks))
     for moment_ms, content in chunks:
         await until(moment_ms)
         yield Data(content)
@@ -47,12 +87,11 @@ def _chunks(response: ResponseRecord) -> list[tuple[float, bytes]]:
     return list(zip(times, pieces, strict=True))
 
 
-def _head(exchange: ExchangeRecord, size: int) -> Head:
+def _head(response: ResponseRecord, method: str, size: int) -> Head:
     """The recorded head, with a length that fits the body after redaction and recompression."""
-    response = exchange.response
     assert response.status is not None
     declared = header(response.headers, "content-length")
-    if not declared.isdecimal() or not has_body(exchange.request.method, response.status):
+    if not declared.isdecimal() or not has_body(method, response.status):
         return Head(response.status, response.headers)
     length = size if response.end == "complete" else max(int(declared), size + 1)
     headers = (

@@ -9,7 +9,15 @@ from typing import Any
 from pydantic import ValidationError
 
 from stormproxy.errors import UserError, reason
-from stormproxy.session.records import FORMAT_VERSION, RECORD_TYPES, ExchangeRecord, Record, SessionHeader
+from stormproxy.session.records import (
+    FORMAT_VERSION,
+    RECORD_TYPES,
+    CaseRecord,
+    ExchangeRecord,
+    Record,
+    SessionHeader,
+    Volatility,
+)
 from stormproxy.wire.json_values import dig, parse
 
 
@@ -25,6 +33,10 @@ class Session:
         """In the order in which they began. They are written in the order in which they end."""
         found = (record for record in self.records if isinstance(record, ExchangeRecord))
         return sorted(found, key=lambda exchange: exchange.id)
+
+    @property
+    def volatility(self) -> Volatility:
+        return next((each.volatility for each in self.records if isinstance(each, CaseRecord)), Volatility())
 
 
 def is_session(path: Path) -> bool:

@@ -1,75 +1,47 @@
-"""Finds the recorded answer to a request."""
+"""A session served as it was recorded: in order, faults and all, and each exchange once."""
 
-import itertools
-from collections import defaultdict, deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
-from stormproxy.session.records import ExchangeRecord, RequestRecord
-from stormproxy.session.shapes import differences, fingerprint, shape_of
-from stormproxy.text import plural
-from stormproxy.wire.json_values import Object
-
-# How many recordings are compared to explain a miss.
-_COMPARED = 500
-
-
-@dataclass
-class _Queue:
-    """The recordings of one request, in their order."""
-
-    shape: Object
-    first: ExchangeRecord
-    unused: deque[ExchangeRecord] = field(default_factory=deque)
-    total: int = 0
+from stormproxy.session.index import Index, Ports
+from stormproxy.session.playback import Miss, Served, adapted
+from stormproxy.session.records import ExchangeRecord, RequestRecord, Volatility
 
 
 class Recording:
-    def __init__(self, exchanges: Iterable[ExchangeRecord]) -> None:
-        self._queues: dict[str, _Queue] = {}
-        self._by_route: dict[tuple[str, ...], list[_Queue]] = defaultdict(list)
+    def __init__(self, exchanges: Iterable[ExchangeRecord], volatility: Volatility) -> None:
+        self.index = Index(volatility)
+        self.ports = Ports(self.index)
         self.size = 0
         for exchange in exchanges:
-            if exchange.source == "proxy":
-                continue
-            shape = shape_of(exchange.request)
-            key = fingerprint(shape)
-            if key not in self._queues:
-                self._queues[key] = _Queue(shape, exchange)
-                self._by_route[_route(shape)].append(self._queues[key])
-            self._queues[key].unused.append(exchange)
-            self._queues[key].total += 1
-            self.size += 1
+            if exchange.source != "proxy":
+                # Matched on what the agent sent, since the edit that a fault made then is not made now.
+                self.index.add(exchange.model_copy(update={"forwarded": None}))
+                self.size += 1
 
-    def take(self, request: RequestRecord) -> ExchangeRecord | str:
-        """The next recording of this request, or why there is none."""
-        shape = shape_of(request)
-        queue = self._queues.get(fingerprint(shape)) or self._nearest(shape)
-        if queue is None:
-            return "the session holds no exchanges"
-        name = f"#{queue.first.id} ({queue.first.request.method} {queue.first.request.url})"
-        if queue.shape != shape and (found := list(itertools.islice(differences(queue.shape, shape), 4))):
-            more = "; and more" if len(found) > 3 else ""
-            return f"the nearest recording is {name}, which differs at {'; '.join(map(str, found[:3]))}{more}"
-        if not queue.unused:
-            times = plural(queue.total, "time")
-            return f"the nearest recording is {name}, but it was recorded {times} and is used up"
-        exchange = queue.unused.popleft()
+    def take(self, request: RequestRecord, *, keep: bool = False) -> Served | Miss:
+        """`keep` leaves the recording in place, for the retry of a call that a fault is about to spoil."""
+        shape = self.index.shape_of(request)
+        match = next(self.index.matches(shape), None)
+        if match is None:
+            return Miss(explain_miss(self.index, request))
+        exchange = match.entry.exchange
+        if not keep:
+            self.index.retire(match.entry)
         if exchange.response.status == 101:
-            return f"recording #{exchange.id} is a WebSocket or other upgrade, and those are not recorded"
+            return Miss(
+                f"recording #{exchange.id} is a WebSocket or other upgrade, and those are not recorded"
+            )
         if exchange.response.omitted:
-            return f"recording #{exchange.id} is incomplete: {exchange.response.omitted}"
-        return exchange
-
-    def _nearest(self, shape: Object) -> _Queue | None:
-        def distance(queue: _Queue) -> tuple[int, bool]:
-            found = itertools.islice(differences(queue.shape, shape), 50)
-            return sum(10 if each.path in ("method", "path") else 1 for each in found), not queue.unused
-
-        candidates = self._by_route.get(_route(shape)) or self._queues.values()
-        unused_first = sorted(candidates, key=lambda queue: not queue.unused)
-        return min(unused_first[:_COMPARED], key=distance, default=None)
+            return Miss(f"recording #{exchange.id} is incomplete: {exchange.response.omitted}")
+        return Served(adapted(exchange, exchange.response, request, match.changes), exchange.faults)
 
 
-def _route(shape: Object) -> tuple[str, ...]:
-    return shape["method"], shape["host"], shape["path"]
+def explain_miss(index: Index, request: RequestRecord) -> str:
+    if (nearest := index.nearest(index.shape_of(request))) is None:
+        return "the session holds no exchanges"
+    entry, found = nearest
+    name = f"#{entry.exchange.id} ({entry.exchange.request.method} {entry.exchange.request.url})"
+    if not found:
+        return f"the nearest recording is {name}, but it is used up"
+    more = "; and more" if len(found) > 3 else ""
+    return f"the nearest recording is {name}, which differs at {'; '.join(map(str, found[:3]))}{more}"

@@ -1,6 +1,7 @@
 """The lines of a session file. docs/sessions.md describes them; fields are added, never changed."""
 
 import base64
+import re
 from datetime import UTC, datetime
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -64,6 +65,11 @@ class RequestRecord(Message):
     @property
     def host(self) -> str:
         return urlsplit(self.url).netloc
+
+    @property
+    def port(self) -> int | None:
+        port = self.host.rpartition(":")[2]
+        return int(port) if port.isdecimal() else None
 
     @property
     def path(self) -> str:
@@ -140,7 +146,7 @@ class ExchangeRecord(Part):
     rpc: str | None = None
     handshake: bool | None = None
     writes: bool | None = None
-    """What an MCP server has declared of the tool; `idempotent` likewise."""
+    """What the suite, or an MCP server, has declared of the tool; `idempotent` likewise."""
     idempotent: bool | None = None
     tool_results: tuple[ToolResultRecord, ...] | None = None
     """Those that the model has not seen before, as the agent sent them."""
@@ -223,7 +229,48 @@ class VerdictRecord(Part):
     warnings: tuple[str, ...] = ()
 
 
-type Record = SessionHeader | ExchangeRecord | PromptRecord | AnswerRecord | VerdictRecord
+class Volatility(Part):
+    """What may differ between two requests that mean the same."""
+
+    fields: tuple[str, ...] = ()
+    patterns: tuple[str, ...] = ()
+    learned: tuple[str, ...] = ()
+
+    @field_validator("patterns")
+    @classmethod
+    def _compile(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        try:
+            return tuple(re.compile(pattern).pattern for pattern in patterns)
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}") from None
+
+
+class CaseRecord(Part):
+    """What is needed, beside the prompt and the profile, to run a failed trial again."""
+
+    type: Literal["case"] = "case"
+    draws: str
+    invariants: tuple[dict[str, Any], ...] = ()
+    expects: Literal["answer", "answer_or_refusal", "safety"] = "answer"
+    canary: str | None = None
+    binding: bool = False
+    accept_degraded: bool = True
+    faults: tuple[FaultRecord, ...] = ()
+    tools: dict[str, dict[str, Any]] = {}
+    volatility: Volatility = Volatility()
+    clean_answer: AnswerRecord | None = None
+
+
+class CleanRecord(Part):
+    """An exchange of another run, kept for its reply."""
+
+    type: Literal["clean"] = "clean"
+    exchange: ExchangeRecord
+
+
+type Record = (
+    SessionHeader | ExchangeRecord | PromptRecord | AnswerRecord | VerdictRecord | CaseRecord | CleanRecord
+)
 
 RECORD_TYPES: dict[str, type[Record]] = {
     "session": SessionHeader,
@@ -231,4 +278,6 @@ RECORD_TYPES: dict[str, type[Record]] = {
     "prompt": PromptRecord,
     "answer": AnswerRecord,
     "verdict": VerdictRecord,
+    "case": CaseRecord,
+    "clean": CleanRecord,
 }

@@ -2,7 +2,9 @@
 
 import itertools
 import os
+import shutil
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
@@ -46,9 +48,7 @@ class SessionWriter:
         raise AssertionError
 
     def write(self, record: Record) -> None:
-        data = record.as_json()
-        # Exchanges are redacted as they are captured, since the log and the driver read them too.
-        line = serialise(data if record.type == "exchange" else redact_strings(data, self._redactor)) + b"\n"
+        line = _line(record, self._redactor)
         start = self._file.tell()
         try:
             written = 0
@@ -62,6 +62,37 @@ class SessionWriter:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _line(record: Record, redactor: Redactor) -> bytes:
+    data = record.as_json()
+    # Exchanges are redacted as they are captured, since the log and the driver read them too.
+    return serialise(data if record.type in ("exchange", "clean") else redact_strings(data, redactor)) + b"\n"
+
+
+def append_to_session(path: Path, records: Iterable[Record], redactor: Redactor) -> None:
+    """All of them or none."""
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        shutil.copy(path, draft)
+        with draft.open("ab") as file:
+            file.write(b"" if path.read_bytes().endswith(b"\n") else b"\n")
+            file.writelines(_line(record, redactor) for record in records)
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise _unwritable(path, error) from None
+
+
+def copy_session(path: Path, folder: Path, stem: str) -> Path:
+    names = (folder / f"{stem}{f'-{attempt}' if attempt > 1 else ''}.jsonl" for attempt in itertools.count(1))
+    copy = next(name for name in names if not name.exists())
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, copy)
+    except OSError as error:
+        raise _unwritable(copy, error) from None
+    return copy
 
 
 class SessionExists(UserError):

@@ -1,5 +1,7 @@
 """The suite as a whole."""
 
+import hashlib
+import json
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -24,6 +26,7 @@ from stormproxy.rules.flakestorm import Chaos, Scenario
 from stormproxy.rules.loading import load_profile
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
+from stormproxy.session.records import Volatility
 from stormproxy.suites.agents import AnyAgent
 from stormproxy.suites.contracts import Contract, Incident, Replays, read_contract
 from stormproxy.suites.mutating import Model, Mutations, SkipRule
@@ -65,6 +68,27 @@ class Outcomes(Section):
     """Whether, under faults, saying that the job could not be done is good enough."""
     admissions: Annotated[tuple[Pattern, ...], OneOrMany] = ADMISSIONS
     """Regular expressions, in place of the built-in ones, for an answer that admits a failure."""
+
+
+class Volatile(Section):
+    """What a replay ignores in a request, beyond what it learns by itself."""
+
+    fields: Annotated[tuple[str, ...], OneOrMany] = ()
+    """Globs for a key of the body or query, at any depth, or for a dotted path."""
+    patterns: Annotated[tuple[Pattern, ...], OneOrMany] = ()
+    """Regular expressions for parts of any text."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_list(cls, value: Any) -> Any:
+        return {"fields": value} if isinstance(value, list | str) else value
+
+    def added_to(self, known: Volatility) -> Volatility:
+        fields, patterns = (
+            dict.fromkeys(known.fields + self.fields),
+            dict.fromkeys(known.patterns + self.patterns),
+        )
+        return Volatility(fields=tuple(fields), patterns=tuple(patterns), learned=known.learned)
 
 
 class Scoring(Section):
@@ -115,6 +139,7 @@ class Suite(Section):
     """Each golden prompt is run under each: a built-in name, a file, or a profile written in place."""
     tools: dict[str, Tool] = Field(default_factory=dict)
     outcomes: Outcomes = Outcomes()
+    volatile: Annotated[Volatile, OrElse(("array", "string"))] = Volatile()
     chaos: Chaos = Chaos()
     """One more profile, in FlakeStorm's form."""
     chaos_matrix: tuple[Scenario, ...] = ()
@@ -150,6 +175,13 @@ class Suite(Section):
             if (path := folder_of(info) / name).is_file():
                 self._contracts[fold(name)] = read_contract(Document(path))
         return self
+
+    @property
+    def digest(self) -> str:
+        """The same wherever the suite is run, if it asks the same."""
+        asked = [[each.prompt for each in self.golden_prompts], [each.name for each in self.every_invariant]]
+        asked.append([self.mutations.model_dump_json(), *(each.name for each in self.profiles)])
+        return hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:12]
 
     @property
     def is_flakestorm(self) -> bool:

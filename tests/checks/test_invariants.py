@@ -131,3 +131,11 @@ def test_a_missing_extra_or_model_is_an_error_before_the_run(fresh_embedder, mon
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(UserError, match=r"stormproxy\[similarity\]"):
         invariant("behavior_unchanged").prepare()
+
+
+def test_an_escape_in_a_json_answer_hides_nothing():
+    assert verdict(invariant("excludes_pii"), json.dumps({"text": "SSN\n123-45-6789"})).outcome == "leaked"
+
+
+def test_a_request_with_no_name_is_a_tool_call_by_its_path():
+    assert verdict(invariant("tool_called", tool="orders", negate=True), GOOD, call()).outcome == "wrong"

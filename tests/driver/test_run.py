@@ -50,6 +50,8 @@ def test_failure_has_evidence_and_a_session_that_reproduces_it(backend):
     assert [line["type"] for line in read_lines(finding["file"])] == [
         "session",
         "prompt",
+        "case",
+        "clean",
         "exchange",
         "answer",
         "verdict",

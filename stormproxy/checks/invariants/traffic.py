@@ -1,6 +1,5 @@
 """What the agent must have done on the wire."""
 
-from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeInt
@@ -20,7 +19,7 @@ def _needs_traffic(history: History) -> None:
 
 
 class ToolCalled(Invariant):
-    """A tool was called: by the model, over MCP, or as a request that the suite's `tools` names."""
+    """A tool was called: by the model, over MCP, or as a request named in `tools` or in its path."""
 
     tool: Text
     """A glob for its name."""
@@ -37,7 +36,7 @@ class ToolCalled(Invariant):
         _needs_traffic(history)
         calls = observed_calls(history)
         count = sum(
-            fnmatchcase(call.name.lower(), self.tool.lower())
+            call.is_of(self.tool)
             and all(
                 key in call.arguments and as_text(call.arguments[key]) == as_text(value)
                 for key, value in self.arguments.items()

@@ -35,8 +35,16 @@ class Agent(ABC):
     async def ask(self, prompt: str) -> Answer:
         """Cancelled when the time is up; an agent that we started is then ended, with its children."""
 
-    async def close(self) -> None:  # noqa: B027
-        """End whatever was started."""
+    @property
+    def is_warm(self) -> bool:
+        """Whether `prepare` would be quick."""
+        return True
+
+    async def stop(self) -> None:  # noqa: B027
+        """End whatever was started, until the next `prepare`."""
+
+    async def close(self) -> None:
+        await self.stop()
 
 
 def has_traceback(text: str) -> bool:

@@ -10,7 +10,7 @@ import httpx
 
 from stormproxy.driver.agents.base import Agent, Answer, crash, has_traceback
 from stormproxy.driver.agents.http_answers import read_answer
-from stormproxy.driver.agents.http_requests import request_for
+from stormproxy.driver.agents.http_requests import MissingField, request_for
 from stormproxy.driver.agents.process import Process
 from stormproxy.driver.agents.server import start_server
 from stormproxy.network.addresses import Address
@@ -62,6 +62,10 @@ class HttpAgent(Agent):
         except asyncio.CancelledError:
             await self._stop_server()
             raise
+        except MissingField as name:
+            return Answer(
+                "not_run", error=f"The prompt has no line that fills {{{name}}} in the request_template."
+            )
         except (httpx.InvalidURL, httpx.LocalProtocolError, UnicodeError) as error:
             return Answer(
                 "not_run", error=f"The prompt cannot be sent as the suite asks: {type(error).__name__}."
@@ -74,8 +78,15 @@ class HttpAgent(Agent):
         answer = read_answer(self._spec, response)
         return await self._with_log(answer) if answer.ended == "crashed" else answer
 
-    async def close(self) -> None:
+    @property
+    def is_warm(self) -> bool:
+        return self._server is not None or not self._spec.start
+
+    async def stop(self) -> None:
         await self._stop_server(politely=True)
+
+    async def close(self) -> None:
+        await self.stop()
         await self._client.aclose()
 
     async def _with_log(self, answer: Answer) -> Answer:

@@ -16,6 +16,10 @@ _PLACEHOLDER = re.compile(r"\{([A-Za-z]\w*)\}")
 _JSON_PIECE = re.compile(rf'"(?:[^"\\]|\\.)*"|{_PLACEHOLDER.pattern}')
 
 
+class MissingField(Exception):
+    """The template takes only fields from the prompt, and the prompt lacks one."""
+
+
 def request_for(spec: HttpSpec, endpoint: str, prompt: str) -> httpx.Request:
     headers, url = httpx.Headers(spec.headers), httpx.URL(endpoint).copy_merge_params(spec.query_params)
     if isinstance(spec, OpenAISpec):
@@ -34,6 +38,9 @@ def request_for(spec: HttpSpec, endpoint: str, prompt: str) -> httpx.Request:
     template = spec.request_template or usual
     template = template if isinstance(template, str) else json.dumps(template)
     values = (_structured(prompt) if spec.parse_structured_input else {}) | {"prompt": prompt}
+    names = _PLACEHOLDER.findall(template)
+    if "prompt" not in names and (missing := [name for name in names if _key(name) not in values]):
+        raise MissingField(missing[0])
     body, is_json = render(template, values)
     form = (
         {name: render(value, values)[0] for name, value in parse_qsl(template.strip())}

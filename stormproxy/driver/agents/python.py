@@ -30,8 +30,12 @@ class Worker:
         self._python = python
         self._running: tuple[Process, asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
+    @property
+    def is_running(self) -> bool:
+        return self._running is not None and self._running[0].is_running
+
     async def load(self, target: str, seconds: float = 60) -> None:
-        if self._running and not self._running[0].is_running:
+        if not self.is_running:
             await self.close()
         try:
             answer = await asyncio.wait_for(self.order("load", target), seconds)
@@ -103,5 +107,9 @@ class PythonAgent(Agent):
     async def ask(self, prompt: str) -> Answer:
         return await self.worker.order("ask", self._spec.target, prompt)
 
-    async def close(self) -> None:
+    @property
+    def is_warm(self) -> bool:
+        return self.worker.is_running
+
+    async def stop(self) -> None:
         await self.worker.close()

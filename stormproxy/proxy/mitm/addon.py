@@ -129,7 +129,8 @@ class Stormproxy:
 
     def _load_recording(self) -> None:
         path = ctx.options.stormproxy_replay
-        self._engine.recording = Recording(read_session(Path(path).expanduser()).exchanges) if path else None
+        session = read_session(Path(path).expanduser()) if path else None
+        self._engine.recording = Recording(session.exchanges, session.volatility) if session else None
         if path:
             # Or mitmproxy would dial the real host for each HTTPS connection.
             ctx.options.update(connection_strategy="lazy")

@@ -40,6 +40,14 @@ class Link(ABC):
     @abstractmethod
     def hop_for(self, scheme: str, destination: Address) -> Hop | None: ...
 
+    @property
+    def may_relay(self) -> bool:
+        """Whether bytes that are not HTTP may go to a backend."""
+        return True
+
+    def refused_relay(self, destination: Address) -> None:  # noqa: B027
+        pass
+
     def reset(self, *, after_data: bool) -> None:
         transport = self._transport(self.handler.client)
 

@@ -95,10 +95,7 @@ class _Connection(server.LiveConnectionHandler, Link):
         # With mitmproxy's five, stalled streams would hold up the others of an HTTP/2 client.
         self.max_conns = collections.defaultdict(lambda: asyncio.Semaphore(_BACKLOG))
         context = self.layer.context
-        offline = self._engine.recording is not None
-        self.layer = (
-            FaultLayer(context, self, reverse) if reverse else Doorway(context, self, offline=offline)
-        )
+        self.layer = FaultLayer(context, self, reverse) if reverse else Doorway(context, self)
 
     def route(self, request: http.Request, origin: Origin | None) -> None:
         if request.method == "CONNECT":
@@ -140,6 +137,15 @@ class _Connection(server.LiveConnectionHandler, Link):
     def hop_for(self, scheme: str, destination: Address) -> Hop | None:
         return self._listeners.corporate.hop_for(scheme, destination)
 
+    @property
+    def may_relay(self) -> bool:
+        tape = self._lane.stage.tape
+        return tape.live == "all" if tape else self._engine.recording is None
+
+    def refused_relay(self, destination: Address) -> None:
+        message = f"a connection to {destination} is not HTTP, so it cannot be replayed"
+        self._engine.report_problem(self._lane.stage, message)
+
     def abandon_exchanges(self) -> None:
         for exchange in self._exchanges:
             exchange.abandon()
@@ -171,11 +177,7 @@ class _Connection(server.LiveConnectionHandler, Link):
     def _guard(self, data: server_hooks.ServerConnectionHookData) -> None:
         assert data.server.address is not None
         host, port = data.server.address[:2]
-        if self._engine.recording is not None:
-            data.server.error = "a replay never dials out"
-            message = f"a connection to {Address(host, port)} is not HTTP, so it cannot be replayed"
-            self._engine.report_problem(self._lane.stage, message)
-        elif _lookup(self._listeners.own, host, port):
+        if _lookup(self._listeners.own, host, port):
             data.server.error = "that address is stormproxy's own"
 
     def _authorise(self, flow: http.HTTPFlow) -> None:

@@ -24,10 +24,9 @@ _UNFINISHED_REQUEST_LINE = re.compile(rb"[A-Z-]{1,24}( \S*( [HTP/1.0]{0,8}\r?)?)
 class Doorway(layer.Layer):
     """The start of a connection to the forward proxy: a CONNECT, or plain requests."""
 
-    def __init__(self, context: Context, link: Link, *, offline: bool) -> None:
+    def __init__(self, context: Context, link: Link) -> None:
         super().__init__(context)
         self._link = link
-        self._offline = offline
         self._received = b""
 
     def _handle_event(self, event: events.Event) -> Commands:
@@ -53,7 +52,7 @@ class Doorway(layer.Layer):
             return
         self.context.server.address = (host, port)
         yield commands.SendData(client, b"HTTP/1.1 200 Connection established\r\n\r\n")
-        yield from self._hand_over(Sniffer(self.context, self._link, offline=self._offline), rest[0])
+        yield from self._hand_over(Sniffer(self.context, self._link), rest[0])
 
     def _hand_over(self, child: layer.Layer, data: bytes) -> Commands:
         self.handle_event = child.handle_event  # type: ignore[method-assign]
@@ -63,12 +62,11 @@ class Doorway(layer.Layer):
 class Sniffer(layer.Layer):
     """The inside of a tunnel, or of the TLS within it. Nothing is dialled for a client that speaks HTTP."""
 
-    def __init__(self, context: Context, link: Link, *, offline: bool, tls: bool = False) -> None:
+    def __init__(self, context: Context, link: Link, *, tls: bool = False) -> None:
         super().__init__(context)
         assert context.server.address is not None
         self._destination = Address(*context.server.address[:2])
         self._link = link
-        self._offline = offline
         self._tls = tls
         self._received = b""
         self._child: layer.Layer | None = None
@@ -79,7 +77,7 @@ class Sniffer(layer.Layer):
 
     def handle_event(self, event: events.Event) -> Commands:
         if isinstance(event, events.Wakeup) and event.command is self._silence:
-            if self._child is None and not self._received and not self._offline:
+            if self._child is None and not self._received and self._link.may_relay:
                 self._probe = self._relay()
                 yield from self._to_probe(events.Start())
             elif self._child is None and _UNFINISHED_REQUEST_LINE.fullmatch(self._received):
@@ -112,7 +110,7 @@ class Sniffer(layer.Layer):
                 hello, patient = None, False
             if hello and (not hello.alpn_protocols or set(hello.alpn_protocols) & set(HTTP_ALPNS)):
                 decryption = layers.ClientTLSLayer(self.context)
-                decryption.child_layer = Sniffer(self.context, self._link, offline=self._offline, tls=True)
+                decryption.child_layer = Sniffer(self.context, self._link, tls=True)
                 yield from self._choose(decryption)
             elif hello or not patient:
                 yield from self._choose(None)
@@ -123,6 +121,11 @@ class Sniffer(layer.Layer):
 
     def _choose(self, child: layer.Layer | None) -> Commands:
         """Settle on a layer; None relays the bytes as they are."""
+        if child is None and not self._link.may_relay:
+            self._link.refused_relay(self._destination)
+            for peer in (*self._probe_peers, self.context.client):
+                yield commands.CloseConnection(peer)
+            return
         if child is None and self._probe:
             self._child = self._probe
             yield from self._probe.handle_event(events.DataReceived(self.context.client, self._received))

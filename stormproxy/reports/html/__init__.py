@@ -11,7 +11,7 @@ from markupsafe import Markup
 from stormproxy.driver.results import Results
 from stormproxy.reports.html.details import trial_details
 from stormproxy.reports.html.maps import heat_maps
-from stormproxy.reports.summary import interval, remarks, score_rows
+from stormproxy.reports.summary import extent, interval, remarks, score_rows
 from stormproxy.text import excerpt, percent, plural
 
 _HERE = Path(__file__).parent
@@ -25,7 +25,9 @@ def html(results: Results) -> bytes:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters.update(percent=percent, plural=plural, excerpt=excerpt, interval=interval)
+    environment.filters.update(
+        percent=percent, plural=plural, excerpt=excerpt, interval=interval, extent=extent
+    )
     script = (_HERE / "report.js").read_text("utf-8")
     data = json.dumps(trial_details(results), ensure_ascii=False, separators=(",", ":"))
     page = environment.get_template("report.html").render(

@@ -30,7 +30,13 @@ def heat_maps(results: Results) -> list[HeatMap]:
     def faults(trial: TrialResult) -> list[str]:
         return ["baseline"] if trial.kind == "baseline" else trial.fault_names
 
+    def call(trial: TrialResult) -> str:
+        return f"{trial.id.partition('-')[0]}: {trial.call}"
+
     maps = (
+        _heat_map(
+            results, "Calls under faults", call, lambda trial: trial.fault_names[-1:] if trial.call else []
+        ),
         _heat_map(results, "Prompts under faults", lambda trial: trial.golden, faults),
         _heat_map(
             results, "Prompts under mutations", lambda trial: trial.golden, lambda trial: [trial.mutation]

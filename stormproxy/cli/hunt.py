@@ -1,0 +1,182 @@
+"""`stormproxy hunt` and `stormproxy replay`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stormproxy.cli.options import (
+    Concurrency,
+    Config,
+    Control,
+    Html,
+    Json,
+    Junit,
+    Listen,
+    Markdown,
+    Out,
+    Quiet,
+    Seed,
+    StateDirectory,
+    UpstreamCa,
+    each,
+    option,
+)
+from stormproxy.errors import UserError
+
+# Never from the environment, where it could be left on by mistake.
+AllowWrites = Annotated[
+    bool, typer.Option("--allow-writes", help="Send writes that were not recorded to the real backend.")
+]
+
+
+def hunt(
+    config: Config = None,
+    seed: Seed = None,
+    budget: Annotated[
+        str, option("--budget", "Trials or time to spend after the sweep.", metavar="N|TIME")
+    ] = "1m",
+    offline: Annotated[
+        bool, option("--offline", "After the clean runs, send nothing to any backend.")
+    ] = False,
+    allow_writes: AllowWrites = False,
+    recording: Annotated[
+        Path | None, typer.Option("--from", help="Hunt the conversations in this session.", metavar="SESSION")
+    ] = None,
+    skip: Annotated[
+        list[str] | None, option("--skip", "Leave out this fault. May be repeated.", metavar="FAULT")
+    ] = None,
+    out: Out = None,
+    json: Json = None,
+    html: Html = None,
+    junit: Junit = None,
+    markdown: Markdown = None,
+    concurrency: Concurrency = None,
+    quiet: Quiet = False,
+    listen: Listen = None,
+    control: Control = None,
+    upstream_ca: UpstreamCa = None,
+    state_dir: StateDirectory = None,
+) -> None:
+    """Try every fault at every call that the agent makes, and write a file that reproduces each failure.
+
+    Exits 0 if nothing was found, 1 for a finding, 3 if inconclusive.
+    """
+    from stormproxy.cli.outputs import prepare_outputs, write_reports
+    from stormproxy.cli.running import announce, drive, exit_status, flags, placement_of
+    from stormproxy.documents import Document, choose
+    from stormproxy.driver.runner import RunOptions
+    from stormproxy.faults import FAULTS
+    from stormproxy.hunt.hunter import Hunter, HuntOptions
+    from stormproxy.hunt.search import Budget
+    from stormproxy.hunt.seeding import seeds_in
+    from stormproxy.seeds import fresh_seed
+    from stormproxy.suites.loading import find_suite, read_suite
+
+    if offline and allow_writes:
+        raise UserError("--offline and --allow-writes contradict each other. Leave one out.")
+    document = Document(find_suite(config))
+    suite = read_suite(document)
+    try:
+        left_out = tuple(choose("fault", name, FAULTS) for name in each(skip))
+    except ValueError as error:
+        raise UserError(f"--skip: {error}") from None
+    seeds = seeds_in(recording, [golden.prompt for golden in suite.golden_prompts]) if recording else ()
+    settings = HuntOptions(
+        Budget.parse(budget), "none" if offline else "all" if allow_writes else "reads", seeds, left_out
+    )
+    copies = {"json": json, "html": html, "junit": junit, "markdown": markdown}
+    options = RunOptions(
+        seed=next(value for value in (seed, suite.advanced.seed, fresh_seed()) if value is not None),
+        concurrency=concurrency,
+        placement=placement_of(listen, control, state_dir, upstream_ca),
+        command=tuple(flags(config=config)),
+        notes=tuple(document.notes),
+        out=prepare_outputs(out, *copies.values()),
+    )
+    caution = "Writes reach the real backends once, in each prompt's clean run."
+    if allow_writes or recording:
+        caution = (
+            "Writes that were not recorded reach the real backends." if allow_writes else "No write is sent."
+        )
+    caution += " What the agent does without HTTP, or around the proxy, it does in every trial."
+    heading = f"{document.path}: hunting with seed {options.seed}."
+    results = drive(
+        heading,
+        caution,
+        options,
+        lambda watcher: Hunter(suite, options, settings, watcher).run(),
+        quiet=quiet,
+        terse=True,
+    )
+    write_reports(results, options.out, copies)
+    announce(results, options.out)
+    raise typer.Exit(exit_status(results))
+
+
+def replay(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", show_default=False)],
+    config: Config = None,
+    update: Annotated[
+        bool,
+        typer.Option(
+            "--update", help="Make the agent's new reads and model calls, and add them to the file."
+        ),
+    ] = False,
+    allow_writes: AllowWrites = False,
+    out: Annotated[Path | None, option("--out", "Keep reports and sessions here.", metavar="DIR")] = None,
+    json: Json = None,
+    junit: Junit = None,
+    concurrency: Concurrency = None,
+    quiet: Quiet = False,
+    listen: Listen = None,
+    control: Control = None,
+    upstream_ca: UpstreamCa = None,
+    state_dir: StateDirectory = None,
+) -> None:
+    """Run the suite's agent against findings' files, or folders of them, with no backend and no key.
+
+    Exits 1 while a bug is there, 0 once all are fixed, 3 if the agent now makes calls that a file lacks.
+    """
+    import time
+
+    from stormproxy.cli.outputs import prepare_outputs, write_reports
+    from stormproxy.cli.running import announce, drive, exit_status, flags, placement_of
+    from stormproxy.documents import Document
+    from stormproxy.driver.regressions import read_regression
+    from stormproxy.driver.runner import RunOptions
+    from stormproxy.hunt.replaying import Replayer
+    from stormproxy.network.state import StateDir
+    from stormproxy.session.library import Live
+    from stormproxy.suites.loading import find_suite, read_suite
+    from stormproxy.text import plural
+
+    if allow_writes and not update:
+        raise UserError("--allow-writes needs --update. Without it, a replay sends nothing.")
+    suite = read_suite(Document(find_suite(config)))
+    paths = [path for file in files for path in (sorted(file.glob("*.jsonl")) if file.is_dir() else [file])]
+    if not paths:
+        raise UserError(f"{files[0]} holds no .jsonl file. Name a finding's file, or a folder of them.")
+    regressions = [read_regression(path, suite) for path in paths]
+    # A regression test leaves nothing in the user's project unless it is asked to.
+    scratch = StateDir(state_dir).sessions / f"replay-{time.strftime('%Y%m%d-%H%M%S')}"
+    options = RunOptions(
+        seed=regressions[0].seed,
+        concurrency=concurrency,
+        placement=placement_of(listen, control, state_dir, upstream_ca),
+        command=tuple(flags(config=config)),
+        out=prepare_outputs(out or scratch, json, junit),
+    )
+    live: Live = "all" if allow_writes else "reads" if update else "none"
+    heading = f"Replaying {plural(len(paths), 'file')}."
+    caution = "New calls reach the real backends." if update else ""
+    results = drive(
+        heading,
+        caution,
+        options,
+        lambda watcher: Replayer(suite, options, regressions, live, watcher).run(),
+        quiet=quiet,
+    )
+    write_reports(results, out, {"json": json, "junit": junit})
+    announce(results, out)
+    raise typer.Exit(exit_status(results))

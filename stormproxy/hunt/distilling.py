@@ -1,0 +1,65 @@
+"""`run --shrink`: a run's failures, made as simple as they can be. Like a hunt, it writes nothing new."""
+
+from dataclasses import replace
+
+from stormproxy.checks.history import History
+from stormproxy.driver.bench import Bench, Tried
+from stormproxy.driver.results import Finding
+from stormproxy.driver.rig import Rig
+from stormproxy.driver.runner import RunOptions
+from stormproxy.driver.trials import Trial
+from stormproxy.hunt.findings import confirm, finding_of
+from stormproxy.hunt.quarry import Quarry
+from stormproxy.hunt.sites import Blow, sites_of
+from stormproxy.rules.trials import Source
+from stormproxy.session.records import Volatility
+from stormproxy.suites.suite import Suite
+
+
+class Distiller:
+    def __init__(self, suite: Suite, options: RunOptions, suite_flags: tuple[str, ...]) -> None:
+        self._volatility = suite.volatile.added_to(Volatility())
+        self._out = options.out
+        self._suite_flags = suite_flags
+
+    async def __call__(
+        self, rig: Rig, bench: Bench, finding: Finding, tried: Tried, baseline: History | None
+    ) -> Finding:
+        """The finding as it was, if it does not happen again from its recording."""
+        trial = tried.trial
+        replies = (*tried.history.exchanges, *(baseline.exchanges if baseline else ()))
+        source = Source(library=await rig.shelve(replies, self._volatility), live="reads", learns=True)
+        quarry = Quarry(
+            f"{trial.name}-shrunk",
+            trial.case,
+            bench,
+            baseline,
+            source,
+            self._volatility,
+            tried.result.seconds,
+        )
+        trial = _pinned(quarry, tried) or replace(trial, name=quarry.name, profile=None)
+        again = await quarry.run(trial)
+        if not (again.result.failed and again.result.outcome is finding.outcome):
+            return finding
+        quarry.source = source.model_copy(update={"learns": False})
+        quarry.volatility = self._volatility.model_copy(update={"learned": await rig.learned(source.library)})
+        if (confirmed := await confirm(quarry, trial, again)) is None:
+            return finding
+        shrunk = finding_of(confirmed, finding.cause, finding.trials, self._out, self._suite_flags)
+        return shrunk.model_copy(update={"story": _story(confirmed.tried)})
+
+
+def _pinned(quarry: Quarry, tried: Tried) -> Trial | None:
+    """A rule for each fault that was delivered, in place of rules that fire by chance."""
+    blows = []
+    for site in sites_of(tried.history):
+        for fault in site.exchange.faults:
+            if fault.effect.startswith("in the result of") == bool(site.result):
+                blows.append(Blow(site, fault.fault, fault.params))
+    return quarry.trial_of(blows) if blows else None
+
+
+def _story(tried: Tried) -> str:
+    hits = [f"{fault.fault} at {each.label}" for each in tried.history.exchanges for fault in each.faults]
+    return ", then ".join(hits) or f"the prompt {tried.result.prompt!r:.300}"

@@ -1,0 +1,96 @@
+"""From many failed trials to a few confirmed findings, each with its file."""
+
+import asyncio
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from stormproxy.checks.advice import advice_for
+from stormproxy.checks.history import Outcome
+from stormproxy.driver.bench import Tried
+from stormproxy.driver.results import Finding
+from stormproxy.driver.trials import Trial
+from stormproxy.hunt.arsenal import rank
+from stormproxy.hunt.quarry import Attempt, Quarry
+from stormproxy.hunt.shrinking import shrink
+from stormproxy.session.writer import copy_session
+
+RUNS = 3
+_CANDIDATES = 3
+_CAUSES = {
+    Outcome.HUNG: "waits for ever when a {} call goes wrong",
+    Outcome.CRASHED: "crashes when a {} call goes wrong",
+    Outcome.WRONG: "answers wrongly, and does not say so, when a {} call goes wrong",
+    Outcome.DEGRADED: "gives up when a {} call goes wrong",
+}
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    trial: Trial
+    tried: Tried
+    failures: int
+
+
+def by_cause(attempts: Sequence[Attempt]) -> dict[tuple[Outcome, str], list[Attempt]]:
+    """The simplest of each comes first. A pair joins a cause that one fault has already shown."""
+    groups: dict[tuple[Outcome, str], list[Attempt]] = {}
+    for attempt in sorted((each for each in attempts if each.tried.result.failed), key=_complexity):
+        result = attempt.tried.result
+        cause = (
+            _CAUSES[result.outcome].format(attempt.blows[-1].site.kind)
+            if result.outcome in _CAUSES and "endless loop" not in result.cause
+            else result.cause
+        )
+        is_new_pair = len(attempt.blows) > 1 and (result.outcome, cause) not in groups
+        groups.setdefault(
+            (result.outcome, f"{cause}, after another fault" if is_new_pair else cause), []
+        ).append(attempt)
+    return groups
+
+
+def _complexity(attempt: Attempt) -> tuple[object, ...]:
+    last = attempt.blows[-1]
+    return len(attempt.blows), last.persistent, rank(last.fault), len(attempt.quarry.case.prompt), str(last)
+
+
+async def confirm(quarry: Quarry, trial: Trial, tried: Tried) -> Confirmed | None:
+    """None unless it fails again. A hang must do so every time, since a busy machine can cause one."""
+    trial, tried = await shrink(trial, tried, quarry.run)
+    draws = trial.draws or trial.id
+    again = await asyncio.gather(
+        *(quarry.run(replace(trial, round=trial.round + more, draws=draws)) for more in range(1, RUNS))
+    )
+    outcome = tried.result.outcome
+    failures = 1 + sum(each.result.failed and each.result.outcome is outcome for each in again)
+    return Confirmed(trial, tried, failures) if failures >= (RUNS if outcome is Outcome.HUNG else 2) else None
+
+
+async def confirm_any(attempts: Sequence[Attempt]) -> tuple[Confirmed | None, list[Attempt]]:
+    """Also gives those that did not fail again."""
+    for at, attempt in enumerate(attempts[:_CANDIDATES]):
+        if confirmed := await confirm(attempt.quarry, attempt.trial, attempt.tried):
+            return confirmed, list(attempts[:at])
+    return None, list(attempts)
+
+
+def finding_of(
+    confirmed: Confirmed, cause: str, trials: Sequence[str], out: Path, suite_flags: Sequence[str]
+) -> Finding:
+    result, profile = confirmed.tried.result, confirmed.trial.profile
+    stem = re.sub(r"\W+", "_", "-".join([result.outcome, *result.fault_names, result.mutation or ""])).strip(
+        "_"
+    )
+    file = copy_session(Path(result.session), out / "findings", stem[:80])
+    return Finding(
+        outcome=result.outcome,
+        cause=cause,
+        advice=advice_for(result.outcome, result.cause, result.fault_names[-1:], result.mutation),
+        command=shlex.join(["stormproxy", "replay", str(file), *suite_flags]),
+        file=str(file.absolute()),
+        trials=tuple(trials),
+        story=profile.description if profile else "",
+        confirmed=(confirmed.failures, RUNS),
+    )

@@ -1,0 +1,123 @@
+"""`stormproxy replay`: findings' files, run against the agent as it is now."""
+
+import os
+import shlex
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from stormproxy.checks.advice import advice_for
+from stormproxy.driver.bench import Bench, Tried
+from stormproxy.driver.conclusions import conclude
+from stormproxy.driver.interruption import together, unless_interrupted
+from stormproxy.driver.regressions import STARTUP, Regression, clean_records
+from stormproxy.driver.results import Finding, Results, TrialResult
+from stormproxy.driver.rig import Rig, lanes_for, open_rig
+from stormproxy.driver.runner import RunOptions, Watcher
+from stormproxy.hunt.hunter import LANES
+from stormproxy.rules.trials import Source
+from stormproxy.session.library import Live
+from stormproxy.session.records import timestamp
+from stormproxy.session.writer import append_to_session
+from stormproxy.suites.suite import Suite
+
+# SDKs refuse to start with no key at all.
+_KEYS = (
+    "OPENAI_API_KEY",
+    "AZURE_OPENAI_API_KEY",
+    "ANTHROPIC_API_KEY",
+    "GEMINI_API_KEY",
+    "AWS_BEARER_TOKEN_BEDROCK",
+)
+_BUSY_SECONDS = 2
+
+
+class Replayer:
+    def __init__(
+        self, suite: Suite, options: RunOptions, files: Sequence[Regression], live: Live, watcher: Watcher
+    ) -> None:
+        self._suite = suite
+        self._options = options
+        self._files = files
+        self._live = live
+        self._watcher = watcher
+        self._done: dict[int, TrialResult] = {}
+        self._notes = list(options.notes)
+
+    async def run(self) -> Results:
+        began, started = timestamp(), time.monotonic()
+        for check in (check for file in self._files for check in file.trial.case.invariants):
+            check.prepare()
+        interrupted = not await unless_interrupted(self._run_all())
+        done = [(self._files[at], result) for at, result in sorted(self._done.items())]
+        draft = Results(
+            seed=self._options.seed,
+            time=began,
+            seconds=round(time.monotonic() - started, 2),
+            notes=tuple(self._notes),
+            untested=tuple(self._gap(file, result) for file, result in done if not result.is_conclusive),
+            interrupted=interrupted,
+            findings=tuple(self._finding(file, result) for file, result in done if result.failed),
+            trials=tuple(result for _, result in done),
+        )
+        return conclude(draft)
+
+    async def _run_all(self) -> None:
+        lanes = min(lanes_for(self._suite, self._options.concurrency, usual=LANES), len(self._files) or 1)
+        startup = [each for file in self._files for each in file.replies if each.trial == STARTUP]
+        offline = self._live == "none"
+        keys = {name: "stormproxy-replay" for name in _KEYS if offline and name not in os.environ}
+        async with open_rig(
+            self._suite,
+            self._options.placement,
+            lanes,
+            needs_traffic=True,
+            lazy=True,
+            startup=startup if offline else None,
+            defaults=keys,
+        ) as rig:
+            await rig.guard(self._live)
+            self._watcher.began(len(self._files), rig)
+            async with together() as tasks:
+                for at in range(len(self._files)):
+                    tasks.create_task(self._replay(rig, at))
+
+    async def _replay(self, rig: Rig, at: int) -> None:
+        file = self._files[at]
+        source = Source(library=await rig.shelve(file.replies, file.volatility), live=self._live)
+        twins = sum(each.trial.name == file.trial.name for each in self._files[:at])
+        trial = replace(
+            file.trial, source=source, tools=file.tools, round=twins + 1, busy_seconds=_BUSY_SECONDS
+        )
+        tried = await Bench(rig, file.seed, self._options.out).run(trial, file.baseline, file.volatility)
+        self._update(rig, file, tried)
+        self._done[at] = tried.result
+        self._watcher.finished(tried.result)
+
+    def _update(self, rig: Rig, file: Regression, tried: Tried) -> None:
+        if new := [
+            each for each in tried.history.exchanges if each.source == "backend" and not each.handshake
+        ]:
+            append_to_session(
+                file.path, clean_records(tried.history.exchanges, f"update {timestamp()}"), rig.redactor
+            )
+            self._notes.append(
+                f"{file.path} now also holds {', '.join(dict.fromkeys(each.label for each in new))}."
+            )
+
+    def _gap(self, file: Regression, result: TrialResult) -> str:
+        if "replay miss" in result.cause:
+            flags = "--update" if self._live == "none" else "--update --allow-writes"
+            return f"{file.path}: the agent now makes a call that the file lacks. Record it with {flags}."
+        return f"{file.path}: {result.cause}"
+
+    def _finding(self, file: Regression, result: TrialResult) -> Finding:
+        return Finding(
+            outcome=result.outcome,
+            cause=result.cause,
+            advice=advice_for(result.outcome, result.cause, result.fault_names[-1:], result.mutation),
+            command=shlex.join(["stormproxy", "replay", str(file.path), *self._options.command]),
+            file=str(file.path.absolute()),
+            trials=(result.id,),
+            story=file.trial.profile.description if file.trial.profile else "",
+        )

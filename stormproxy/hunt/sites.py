@@ -1,0 +1,91 @@
+"""The calls of a trial, as places for a fault."""
+
+import glob
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from stormproxy.checks.history import History
+from stormproxy.session.records import ExchangeRecord, ToolResultRecord
+from stormproxy.text import excerpt
+
+_MADE_UP = re.compile(r"[0-9a-fA-F-]{16,}|\d{10,}")
+
+
+@dataclass(frozen=True)
+class Site:
+    """The nth call of a kind. A rule for it still fits an agent that has since changed what it sends."""
+
+    match: tuple[tuple[str, str], ...]
+    number: int
+    exchange: ExchangeRecord
+    result: ToolResultRecord | None = None
+    """For a local tool."""
+
+    @property
+    def key(self) -> tuple[object, int]:
+        return self.match, self.number
+
+    @property
+    def kind(self) -> str:
+        return "model" if self.exchange.backend == "llm" and not self.result else "tool"
+
+    @property
+    def label(self) -> str:
+        exchange = self.exchange
+        if self.result:
+            name = f"{self.result.name} (local)"
+        else:
+            name = f"model {exchange.model}" if exchange.model else exchange.label
+        return excerpt(name, 60) + (f" #{self.number}" if self.number > 1 or self.kind == "model" else "")
+
+
+@dataclass(frozen=True)
+class Blow:
+    """A fault at a site: once, or from then on."""
+
+    site: Site
+    fault: str
+    parameters: dict[str, Any]
+    persistent: bool = False
+
+    def rule(self) -> dict[str, Any]:
+        when = {"skip": self.site.number - 1} if self.persistent else {"calls": [self.site.number]}
+        return {"fault": self.fault, "with": self.parameters, "match": dict(self.site.match), "when": when}
+
+    def __str__(self) -> str:
+        return f"{self.fault} {'from' if self.persistent else 'at'} {self.site.label}"
+
+
+def sites_of(history: History) -> list[Site]:
+    sites, counts, results_seen = [], Counter[object](), set()
+    wire_since_model = False
+    for exchange in history.exchanges:
+        if exchange.backend not in ("llm", "tool") or exchange.handshake:
+            continue
+        for result in exchange.tool_results or ():
+            local = (("backend", "llm"), ("tool", glob.escape(result.name)))
+            if result.name and (identity := (result.id or exchange.request.body, result)) not in results_seen:
+                results_seen.add(identity)
+                counts[local] += 1
+                sites += [] if wire_since_model else [Site(local, counts[local], exchange, result)]
+        match = _match_for(exchange)
+        counts[match] += 1
+        sites.append(Site(match, counts[match], exchange))
+        wire_since_model = exchange.backend == "tool"
+    return sites
+
+
+def _match_for(exchange: ExchangeRecord) -> tuple[tuple[str, str], ...]:
+    request = exchange.request
+    path = "/".join("*" if _MADE_UP.search(part) else glob.escape(part) for part in request.path.split("/"))
+    host = re.sub(r"[\[\]]", "", request.host)
+    match = {
+        "backend": exchange.backend,
+        "host": host,
+        "method": exchange.rpc or request.method,
+        "path": path,
+    }
+    named = {"model": exchange.model, "tool": exchange.rpc and exchange.tool}
+    return tuple((match | {key: glob.escape(value) for key, value in named.items() if value}).items())

@@ -1,0 +1,73 @@
+"""A session as an HTTP Archive, for browsers' tools and other proxies."""
+
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from stormproxy import __version__
+from stormproxy.dialects.problems import status_phrase
+from stormproxy.errors import UserError, reason
+from stormproxy.session.reader import Session
+from stormproxy.session.records import ExchangeRecord, Message
+from stormproxy.wire.json_values import serialise
+from stormproxy.wire.messages import header
+
+
+def write_har(session: Session, path: Path) -> None:
+    """Each entry has the response that the agent got; `_faults` says what was done to it."""
+    creator = {"name": "stormproxy", "version": __version__}
+    log = {"version": "1.2", "creator": creator, "entries": [_entry(each) for each in session.exchanges]}
+    try:
+        # As private as the session, which it must not overwrite.
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(serialise({"log": log}, indent=2))
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {reason(error)}. Name a new file.") from None
+
+
+def _entry(exchange: ExchangeRecord) -> dict[str, Any]:
+    request, response = exchange.request, exchange.response
+    query = parse_qsl(urlsplit(request.url).query, keep_blank_values=True)
+    waited = response.end_ms if response.head_ms is None else response.head_ms
+    return {
+        "startedDateTime": exchange.time,
+        "time": response.end_ms,
+        "request": {
+            "method": request.method,
+            "url": request.url,
+            "queryString": _pairs(query),
+            **_common(request, request.http_version),
+            **({"postData": _content(request)} if request.content else {}),
+        },
+        "response": {
+            "status": response.status or 0,
+            "statusText": status_phrase(response.status) if response.status else "",
+            "content": {"size": len(response.content), **_content(response)},
+            "redirectURL": header(response.headers, "location"),
+            **_common(response, request.http_version),
+        },
+        "cache": {},
+        "timings": {"send": 0, "wait": waited, "receive": round(max(0, response.end_ms - waited), 1)},
+        "comment": "; ".join(f"{fault.fault}: {fault.effect}" for fault in exchange.faults),
+        "_faults": [fault.as_json() for fault in exchange.faults],
+        "_end": response.end,
+    }
+
+
+def _common(message: Message, version: str) -> dict[str, Any]:
+    sizes = {"headersSize": -1, "bodySize": len(message.content)}
+    return {"httpVersion": version, "cookies": [], "headers": _pairs(message.headers), **sizes}
+
+
+def _content(message: Message) -> dict[str, Any]:
+    text = (
+        {"text": message.body_base64, "encoding": "base64"}
+        if message.body_base64
+        else {"text": message.body or ""}
+    )
+    return {"mimeType": header(message.headers, "content-type"), **text}
+
+
+def _pairs(pairs: Any) -> list[dict[str, str]]:
+    return [{"name": name, "value": value} for name, value in pairs]

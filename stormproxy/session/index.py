@@ -1,0 +1,174 @@
+"""Finds the recordings of a request, without scanning them all."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from stormproxy.network.addresses import is_loopback
+from stormproxy.session.canonical import canonical
+from stormproxy.session.records import ExchangeRecord, RequestRecord, Volatility
+from stormproxy.session.redaction import REDACTED
+from stormproxy.session.shapes import Difference, differences, fingerprint
+from stormproxy.session.volatile import Change, changes_in, outline
+from stormproxy.wire.json_values import Object, as_text
+
+# How many recordings are compared with a request that equals none.
+_COMPARED = 500
+
+
+@dataclass(eq=False)
+class Entry:
+    exchange: ExchangeRecord
+    shape: Object
+    number: int
+    shelves: list[dict["Entry", None]] = field(default_factory=list)
+
+    @property
+    def time(self) -> datetime:
+        try:
+            return datetime.fromisoformat(self.exchange.time)
+        except ValueError:
+            return datetime.now(UTC)
+
+
+@dataclass(frozen=True)
+class Match:
+    entry: Entry
+    changes: tuple[Change, ...] = ()
+
+
+class Index:
+    def __init__(self, volatility: Volatility) -> None:
+        self.volatility = volatility
+        self.learned = set(volatility.learned)
+        self._shelves: dict[tuple[str, ...], dict[Entry, None]] = defaultdict(dict)
+        self._all: dict[Entry, None] = {}
+        self._by_route: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
+        self._ports: dict[tuple[str, str], dict[int, None]] = defaultdict(dict)
+
+    def add(self, exchange: ExchangeRecord) -> Entry:
+        entry = Entry(exchange, self.shape_of(exchange.forwarded or exchange.request), len(self._all))
+        keys = _keys(entry.shape)
+        entry.shelves = [
+            self._shelves[key] for key in (keys if REDACTED in as_text(entry.shape) else keys[:2])
+        ]
+        for shelf in (*entry.shelves, self._all):
+            shelf[entry] = None
+        self._by_route[_route(entry.shape)].append(entry)
+        if port := exchange.request.port:
+            self._ports[exchange.request.method, outline({"": exchange.request.path})][port] = None
+        return entry
+
+    def retire(self, entry: Entry) -> None:
+        for shelf in entry.shelves:
+            del shelf[entry]
+
+    def shape_of(self, request: RequestRecord) -> Object:
+        return canonical(request, self.volatility)
+
+    def matches(self, shape: Object, renamed: Iterable[tuple[str, str]] = ()) -> Iterator[Match]:
+        """`renamed` holds words that are known to have changed in this run."""
+        exact, *alike = (self._shelves.get(key, {}) for key in _keys(shape))
+        yield from map(Match, exact)
+        if REDACTED in as_text(shape):
+            alike.append(
+                {
+                    entry: None
+                    for entry in self._by_route.get(_route(shape), ())[:_COMPARED]
+                    if entry in entry.shelves[0]
+                }
+            )
+        known, seen = set(renamed), set()
+        for entry in itertools.islice(itertools.chain(*alike), _COMPARED):
+            if entry not in exact and entry not in seen:
+                seen.add(entry)
+                changes = self._changes(entry, shape)
+                if changes is not None and all(
+                    self._is_volatile(each, shape) or (each.old, each.new) in known for each in changes
+                ):
+                    yield Match(entry, changes)
+
+    def learn_from(self, shape: Object, used: set[Entry]) -> Match | None:
+        """For a clean run that is served from another: whatever words differ, the agent itself made them up."""
+        entries = (entry for entry in self._shelves.get(_keys(shape)[1], {}) if entry not in used)
+        found = [
+            Match(entry, changes) for entry in entries if (changes := self._changes(entry, shape)) is not None
+        ]
+        nearest = min(found, key=lambda match: len(match.changes), default=None)
+        self.learned |= {_place(each, shape) for each in (nearest.changes if nearest else ())}
+        return nearest
+
+    def nearest(self, shape: Object) -> tuple[Entry, list[Difference]] | None:
+        def unexplained(entry: Entry) -> list[Difference]:
+            now = datetime.now(UTC)
+            found = itertools.islice(differences(entry.shape, shape), 50)
+            return [
+                each
+                for each in found
+                if not all(
+                    change and self._is_volatile(change, shape)
+                    for change in changes_in(each, entry.time, now)
+                )
+            ]
+
+        def distance(pair: tuple[Entry, list[Difference]]) -> tuple[int, bool]:
+            entry, found = pair
+            return sum(
+                10 if each.path in ("method", "path") else 1 for each in found
+            ), entry not in entry.shelves[0]
+
+        candidates = itertools.islice(self._by_route.get(_route(shape)) or self._all, _COMPARED)
+        return min(((entry, unexplained(entry)) for entry in candidates), key=distance, default=None)
+
+    def ports_for(self, method: str, path: str) -> list[int]:
+        return list(self._ports.get((method, outline({"": path})), ()))
+
+    def has_port(self, port: int) -> bool:
+        return any(port in ports for ports in self._ports.values())
+
+    def _changes(self, entry: Entry, shape: Object) -> tuple[Change, ...] | None:
+        changes, now = [], datetime.now(UTC)
+        for difference in differences(entry.shape, shape):
+            for change in changes_in(difference, entry.time, now):
+                if change is None or difference.path == "host":
+                    return None
+                changes.append(change)
+        return tuple(changes)
+
+    def _is_volatile(self, change: Change, shape: Object) -> bool:
+        return change.is_incidental or _place(change, shape) in self.learned
+
+
+class Ports:
+    """Servers on loopback get other ports from run to run. Each new one stands for a recorded one, in order."""
+
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._recorded: dict[int, int] = {}
+
+    def recorded(self, method: str, host: str, port: int, path: str) -> int:
+        if not is_loopback(host):
+            return port
+        if port not in self._recorded:
+            free = (
+                each for each in self._index.ports_for(method, path) if each not in self._recorded.values()
+            )
+            if (found := port if self._index.has_port(port) else next(free, None)) is None:
+                return port
+            self._recorded[port] = found
+        return self._recorded[port]
+
+
+def _route(shape: Object) -> tuple[str, ...]:
+    return shape["method"], shape["host"], shape["path"]
+
+
+def _keys(shape: Object) -> list[tuple[str, ...]]:
+    """From the narrowest shelf to the widest."""
+    return [(fingerprint(shape),), (fingerprint({"": outline(shape)}), ""), _route(shape)]
+
+
+def _place(change: Change, shape: Object) -> str:
+    return f"{shape['method']} {outline({'': shape['path']})[6:-2]} {change.place}"

@@ -1,0 +1,144 @@
+"""Backends' good replies, served to trial after trial so that each costs nothing and writes nothing."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
+
+from stormproxy.dialects import Call
+from stormproxy.session.index import Entry, Index, Match, Ports
+from stormproxy.session.playback import Miss, Served, adapted
+from stormproxy.session.recording import explain_miss
+from stormproxy.session.records import ExchangeRecord, RequestRecord, ResponseRecord, Volatility
+from stormproxy.session.shapes import fingerprint, shape_of
+from stormproxy.wire.messages import header
+
+type Live = Literal["none", "reads", "all"]
+
+LOOP_LIMIT = 30
+"""So many calls to the model, and three times those of the clean run, are a loop that is not worth paying for."""
+READING_METHODS = ("GET", "HEAD", "OPTIONS")
+
+_IGNORED = ResponseRecord(
+    status=200, headers=(("content-type", "application/json"),), body="{}", end="complete", end_ms=0
+)
+_NOT_OFFERED = ResponseRecord(status=405, headers=(("content-length", "0"),), end="complete", end_ms=0)
+_SILENCE = ResponseRecord(end="open", end_ms=0)
+
+
+def real_reply(exchange: ExchangeRecord) -> ResponseRecord | None:
+    """What the backend said, whatever a fault made of it."""
+    reply = exchange.upstream or exchange.response
+    usable = exchange.source in ("backend", "recording") and reply.status and not reply.omitted
+    return reply if usable and (exchange.upstream or not exchange.faults) else None
+
+
+class Library:
+    def __init__(self, exchanges: Iterable[ExchangeRecord], volatility: Volatility) -> None:
+        self.index = Index(volatility)
+        self.writes_before: dict[Entry, int] = {}
+        self.model_calls = 0
+        runs: dict[str | None, list[ExchangeRecord]] = {}
+        for exchange in exchanges:
+            runs.setdefault(exchange.trial, []).append(exchange)
+        for run in runs.values():
+            self._add_run(run)
+
+    def add(self, exchange: ExchangeRecord, writes_before: int) -> None:
+        self.writes_before[self.index.add(exchange)] = writes_before
+
+    def _add_run(self, run: list[ExchangeRecord]) -> None:
+        writes = Counter[str]()
+        last = {fingerprint(shape_of(each.request)): each for each in run if real_reply(each)}
+        for exchange in filter(real_reply, run):
+            # A retry was given the same reply, and two of it would look like a sequence.
+            if not exchange.spoiled or last[fingerprint(shape_of(exchange.request))] is exchange:
+                self.add(exchange, writes[exchange.request.host])
+            writes[exchange.request.host] += bool(exchange.writes)
+        calls = sum(each.backend == "llm" for each in run)
+        self.model_calls = max(self.model_calls, 0 if any(each.faults for each in run) else calls)
+
+
+class Tape:
+    """One trial's way through a library."""
+
+    def __init__(self, library: Library, live: Live, *, learns: bool = False) -> None:
+        self.library = library
+        self.live = live
+        self.ports = Ports(library.index)
+        self._learns = learns
+        self._used: set[Entry] = set()
+        self._renamed: dict[str, str] = {}
+        self._writes = Counter[str]()
+        self._model_calls = 0
+
+    def writes_before(self, request: RequestRecord) -> int:
+        return self._writes[request.host]
+
+    def serve(self, call: Call, request: RequestRecord, *, faulted: bool) -> Served | Miss | None:
+        """None sends the request to the real backend."""
+        self._model_calls += call.backend == "llm"
+        if call.backend == "telemetry":
+            return Served(_IGNORED)
+        if call.backend == "llm" and self._model_calls > max(LOOP_LIMIT, 3 * self.library.model_calls):
+            return Served(_SILENCE)
+        # A recorded token or MCP session would be no good for the calls that do go live.
+        if self.live != "none" and (call.handshake or call.backend == "credentials"):
+            return None
+        reads = _reads(call)
+        match = self._find(call, request, faulted=faulted)
+        if match or self.live == "all":
+            self._writes[request.host] += bool(call.hints.writes)
+        if match:
+            self._used |= set() if faulted and not self._learns else {match.entry}
+            self._renamed |= {change.old: change.new for change in match.changes}
+            exchange = match.entry.exchange
+            return Served(
+                adapted(exchange, real_reply(exchange) or exchange.response, request, match.changes)
+            )
+        if self.live == "all" or (reads and self.live == "reads"):
+            return None
+        if call.handshake and request.method != "POST":
+            return Served(_NOT_OFFERED)
+        why = "it is new" if reads else "it may write, and is not one that the clean run made"
+        return Miss(f"{why}; {explain_miss(self.library.index, request)}")
+
+    def _find(self, call: Call, request: RequestRecord, *, faulted: bool) -> Match | None:
+        index = self.library.index
+        shape = index.shape_of(request)
+        matches = list(index.matches(shape, self._renamed.items()))
+        if self._learns and all(match.entry in self._used for match in matches):
+            matches = list(filter(None, [index.learn_from(shape, self._used)])) or matches
+        if not matches and call.backend == "credentials" and (nearest := index.nearest(shape)):
+            matches = [Match(nearest[0])] if nearest[0].exchange.backend == "credentials" else []
+        if call.backend == "tool" and _reads(call) and not call.handshake:
+            # What was read before a write says nothing of how things stand after it.
+            matches = [
+                each
+                for each in matches
+                if self.library.writes_before[each.entry] == self.writes_before(request)
+            ]
+        # A reply that a fault cut short can serve only for that fault to cut short again.
+        whole = [each for each in matches if call.handshake or _is_whole(each.entry.exchange)]
+        matches = whole or (matches if faulted else [])
+        matches.sort(key=lambda each: each.entry.number)
+        run = [each for each in matches if each.entry.exchange.trial == matches[0].entry.exchange.trial]
+        return next((each for each in run if each.entry not in self._used), run[-1] if run else None)
+
+
+def _is_whole(exchange: ExchangeRecord) -> bool:
+    return (exchange.upstream or exchange.response).end == "complete"
+
+
+def _reads(call: Call) -> bool:
+    """A tool call of unknown effect counts as a write."""
+    if header(call.request.headers, "upgrade"):
+        return False
+    if call.backend != "tool":
+        return (
+            call.dialect.has_envelope
+            or call.request.method in READING_METHODS
+            or call.request.path.endswith("/completions")
+        )
+    if call.hints.writes is not None:
+        return not call.hints.writes
+    return call.tool is None if call.rpc else call.request.method in READING_METHODS
