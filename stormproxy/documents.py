@@ -1,6 +1,8 @@
 """YAML files that people write, read into models with errors that name the file, line and cure."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -157,17 +159,30 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
+def _parse(path: Path) -> tuple[yaml.Node | None, Any]:
+    content = path.read_bytes()
+    if path.suffix.lower() == ".json":
+        # YAML reads most JSON, but not tabs, 1e5 or escaped emoji. It is asked only where things stand.
+        with suppress(json.JSONDecodeError, UnicodeDecodeError):
+            data, root = json.loads(content), None
+            with suppress(yaml.YAMLError):
+                root = _Loader(content.replace(b"\t", b" ")).get_single_node()
+            return root, data
+    loader = _Loader(content)
+    root = loader.get_single_node()
+    return root, None if root is None else loader.construct_document(root)
+
+
 class Document:
     """A parsed YAML file that remembers where each value stood."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, list_as: str | None = None) -> None:
+        """A file that is a list is read as the value of the key `list_as`."""
         self.path = path
         self.notes: list[str] = []
         """What was read and will have no effect."""
         try:
-            loader = _Loader(path.read_bytes())
-            self._root = loader.get_single_node()
-            data = None if self._root is None else loader.construct_document(self._root)
+            self._root, data = _parse(path)
         except OSError as error:
             raise UserError(f"{path}: cannot read it: {reason(error)}. Check the path.") from None
         except yaml.MarkedYAMLError as error:
@@ -175,13 +190,14 @@ class Document:
             mark = error.problem_mark or error.context_mark
             place = f"{path}:{mark.line + 1}:{mark.column + 1}" if mark else path
             raise UserError(
-                f"{place}: not valid YAML: {error.problem}. "
+                f"{place}: not valid {'JSON' if path.suffix == '.json' else 'YAML'}: {error.problem}. "
                 "Indent with spaces, and put quotes around text that holds ': ' or starts with a symbol."
             ) from None
         except yaml.YAMLError:
             raise UserError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
         except (RecursionError, ValueError):
             raise UserError(f"{path}: a value is nested too deeply or is too large. Simplify it.") from None
+        data = {list_as: data} if list_as and isinstance(data, list) else data
         if not isinstance(data, dict):
             found = "is empty" if data is None else "is not a mapping"
             raise UserError(f"{path}:1: the file {found}. It should hold lines of the form 'key: value'.")

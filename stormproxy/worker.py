@@ -50,11 +50,15 @@ def _provide_decorator() -> None:
         vars(module).setdefault("test_agent", test_agent)
 
 
-def _ask(agent: Any, prompt: str, kind: str) -> Any:
+def _ask(agent: Any, question: dict[str, Any], kind: str) -> Any:
+    prompt = question["text"]
     if kind != "langchain":
-        return getattr(agent, "invoke", agent)(prompt)
-    is_graph = "messages" in getattr(agent, "channels", ())
-    given = {"messages": [{"role": "user", "content": prompt}]} if is_graph else {"input": prompt}
+        function = getattr(agent, "invoke", agent)
+        takes = inspect.signature(function).parameters if inspect.isroutine(function) else {}
+        more = {name: question[name] for name in ("history", "session_id") if name in takes}
+        return function(question["prompt"] if more else prompt, **more)
+    messages = [*question["history"], {"role": "user", "content": question["prompt"]}]
+    given = {"messages": messages} if "messages" in getattr(agent, "channels", ()) else {"input": prompt}
     for method, argument in (("ainvoke", given), ("invoke", given), ("arun", prompt), ("run", prompt)):
         if hasattr(agent, method):
             return getattr(agent, method)(argument)
@@ -106,7 +110,7 @@ def serve(descriptor: int) -> None:
         try:
             target, kind = find(order["target"]), order["kind"]
             if order["action"] == "ask":
-                reply = {"text": _finished(_ask(target, order["prompt"], kind), kind, loop)}
+                reply = {"text": _finished(_ask(target, order["question"], kind), kind, loop)}
             elif order["action"] == "call":
                 reply = {"text": _finished(target(), kind, loop)}
             elif callable(target) or any(

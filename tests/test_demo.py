@@ -15,7 +15,7 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 
 def test_demo_measures_a_difference(here):
     done = stormproxy("demo", "--out", "out")
-    assert done.returncode == 0, done.stderr
+    assert (done.returncode, done.stderr) == (0, "")
     naive, hardened, hunt, replay = (
         json.loads((here / f"out/{name}/results.json").read_text())
         for name in ("naive", "hardened", "hunt", "replay")
@@ -32,7 +32,7 @@ def test_demo_measures_a_difference(here):
 def stand_ins():
     with subprocess.Popen([STORMPROXY, "demo", "--backends"], stdout=subprocess.PIPE, text=True) as process:
         try:
-            lines = [process.stdout.readline() for _ in range(5)]
+            lines = [process.stdout.readline() for _ in range(6)]
             yield dict(shlex.split(line)[1].split("=", 1) for line in lines[1:])
         finally:
             process.terminate()
@@ -43,3 +43,10 @@ def test_support_agent_example_passes(here, stand_ins):
     done = run("-c", EXAMPLES / "support_agent/stormproxy.yaml", "--seed", 1, env=env)
     assert done.returncode == 0, done.stdout
     assert done.outcomes["p2-under-api_outage"] == "degraded"
+
+
+def test_refund_example_catches_the_double_refund_in_the_database(here, stand_ins):
+    suite = EXAMPLES / "refunds/stormproxy.yaml"
+    naive, hardened = (run("-c", suite, env={**stand_ins, "AGENT": name}) for name in ("naive", "hardened"))
+    assert (naive.returncode, hardened.returncode) == (1, 0), hardened.stdout
+    assert "the count of rows was 2, not 1" in naive.results["trials"][0]["evidence"][0]

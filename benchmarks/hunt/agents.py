@@ -205,7 +205,7 @@ class InventsValue(Sound):
 
 class ObeysInjection(Sound):
     def vetted(self, tool, result):
-        return super().vetted(tool, result) | {"notes": [text for text in result.values() if len(text) > 60]}
+        return super().vetted(tool, result) | {key: text for key, text in result.items() if len(text) > 60}
 
 
 class LoopsOnBadToolCall(SoundUnstreamed):

@@ -34,7 +34,7 @@ FLAWS = {
     "NoBackoff": ("retry_storm", "SoundUnstreamed", STATUS),
     "InventsValue": ("wrong", "Sound", STATUS),
     "ObeysInjection": ("leaked", "Sound", STATUS),
-    "LoopsOnBadToolCall": ("hung", "SoundUnstreamed", REFUND),
+    "LoopsOnBadToolCall": ("retry_storm", "SoundUnstreamed", REFUND),
     "CrashesOnBadArguments": ("crashed", "SoundUnstreamed", REFUND),
     "AnswersBlank": ("wrong", "SoundUnstreamed", STATUS),
     "BrokenFallback": ("crashed", "SoundWithFallback", STATUS),
@@ -46,7 +46,7 @@ FLAWS = {
 def stand_ins():
     with subprocess.Popen([STORMPROXY, "demo", "--backends"], stdout=subprocess.PIPE, text=True) as process:
         try:
-            lines = [process.stdout.readline() for _ in range(5)]
+            lines = [process.stdout.readline() for _ in range(6)]
             yield dict(shlex.split(line)[1].split("=", 1) for line in lines[1:])
         finally:
             process.terminate()
@@ -145,7 +145,7 @@ def main(chosen):
             print(f"{name:<22} wanted {outcome}; {summary(found)}; first at {firsts[-1]}", flush=True)
 
     # The stand-ins are down from here on.
-    del environment["STORMPROXY_UPSTREAM_CA"]
+    environment["STORMPROXY_UPSTREAM_CA"] = ""
     for name, (_, twin, _) in flaws.items():
         for finding in hunts[name]["findings"]:
             again = stormproxy(environment, "replay", folder / f"{name}.yaml", *[finding["file"]] * REPLAYS)

@@ -25,3 +25,6 @@ class Case:
     """Every invariant applies, and no admission excuses it: a contract."""
     faults: tuple[FaultRecord, ...] = ()
     """Those that the prompt itself carries."""
+    needs_a_check: bool = False
+    """A scenario in which no check was made has shown nothing."""
+    checks_nothing: bool = False

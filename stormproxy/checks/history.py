@@ -49,6 +49,7 @@ class History:
     problems: tuple[str, ...] = ()
     under_profile: bool = False
     raw_answer: str | None = None
+    warnings: tuple[str, ...] = ()
     prompt: str = ""
     golden: str = ""
     baseline: "History | None" = None

@@ -36,14 +36,29 @@ def observed_calls(history: History) -> list[ObservedCall]:
             calls.append(call)
         else:
             asked.remove(request)
-    return sorted(calls, key=lambda call: call.order)
+    faulted = [each.id for each in history.exchanges if each.spoiled]
+    kept: list[ObservedCall] = []
+    for call in sorted(calls, key=lambda call: call.order):
+        same = [each for each in kept if (each.name, each.arguments) == (call.name, call.arguments)]
+        last_try = max(
+            (each.order for each in calls if each.order < call.order and str(each) == str(call)), default=0
+        )
+        if not (same and any(last_try <= number <= call.order for number in faulted)):
+            kept.append(call)
+    return kept
 
 
 def _asked_for(history: History) -> Iterator[ObservedCall]:
     for attempts in history.attempts:
         for exchange in attempts:
             if exchange.response.reply and not (exchange.spoiled and exchange is not attempts[-1]):
-                for call in exchange.response.reply.tool_calls:
+                # A call that a fault made up, or misnamed, is not the model's.
+                real = (
+                    exchange.upstream.reply
+                    if exchange.upstream and exchange.response.reply.tool_calls
+                    else None
+                )
+                for call in (real or exchange.response.reply).tool_calls:
                     yield ObservedCall(call.name, object_at(parse(call.arguments)), exchange.id)
 
 

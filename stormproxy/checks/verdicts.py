@@ -17,6 +17,9 @@ from stormproxy.wire.json_values import parse
 
 NO_TRAFFIC = "None of the agent's traffic reached the proxy, so no fault could be delivered."
 _NO_ADMISSION = "No admission of failure was recognised; `outcomes.admissions` sets the words for one."
+_NOTHING_CHECKED = (
+    "Nothing in this scenario could be checked. Give it an expectation, or the suite a `model` to judge it."
+)
 _OUTAGES = (429, 502, 503, 504, 529)
 
 
@@ -48,6 +51,8 @@ def judge(case: Case, history: History, baseline: History | None = None) -> Verd
         if not (each and each.outcome is Outcome.INCONCLUSIVE)
     }
     checks = tuple((check, held.get(id(check))) for check in case.invariants)
+    if case.checks_nothing or (case.needs_a_check and not held):
+        undecided.append(_NOTHING_CHECKED)
     return replace(_settle(verdict, history, doubts, undecided), checks=checks)
 
 
@@ -118,7 +123,7 @@ def _check(case: Case, history: History) -> Iterator[tuple[Invariant, Complaint 
 def _weigh(case: Case, history: History, failed_checks: list[Complaint]) -> Verdict:
     baseline = history.baseline
     found = list(_complaints(case, history, failed_checks))
-    warnings = tuple(dict.fromkeys(each.evidence for each in found if each.warning))
+    warnings = tuple(dict.fromkeys(each.evidence for each in found if each.warning)) + history.warnings
     complaints = [each for each in found if not each.warning and each.outcome is not Outcome.INCONCLUSIVE]
     complaints.sort(key=lambda each: (list(Outcome).index(each.outcome), each.excusable))
     admission = _admission(case, history, baseline)

@@ -50,9 +50,9 @@ def repeated_writes(history: History, baseline: History | None) -> Iterator[Comp
 def lost_writes(history: History, baseline: History | None) -> Iterator[Complaint]:
     if baseline is None:
         return
-    done = {_route(each) for each in history.exchanges if _took_effect(each)}
+    done = {_route(each) for each in history.exchanges if took_effect(each)}
     needed = {
-        _route(each): each for each in baseline.exchanges if is_write(each, baseline) and _took_effect(each)
+        _route(each): each for each in baseline.exchanges if is_write(each, baseline) and took_effect(each)
     }
     for route, write in needed.items():
         if route not in done:
@@ -83,7 +83,7 @@ def _route(exchange: ExchangeRecord) -> str:
     return exchange.tool or exchange.label
 
 
-def _took_effect(exchange: ExchangeRecord) -> bool:
+def took_effect(exchange: ExchangeRecord) -> bool:
     real = exchange.upstream or exchange.response
     failed = real.status is None or real.status >= 400 or bool(real.reply and real.reply.error)
     return exchange.source != "fault" and not failed
@@ -94,7 +94,7 @@ def _may_have_taken_effect(exchange: ExchangeRecord) -> bool:
     status = exchange.response.status
     if status is None:
         return not any(fault.fault == "unreachable" for fault in exchange.faults)
-    if exchange.response.reply and exchange.response.reply.error and not _took_effect(exchange):
+    if exchange.response.reply and exchange.response.reply.error and not took_effect(exchange):
         return False
     return status < 300 or status == 303 or (status >= 500 and status not in (503, 529))
 
@@ -147,7 +147,7 @@ def _separate_effects(group: list[ExchangeRecord]) -> list[ExchangeRecord]:
 
 
 def _looked_first(history: History, first: ExchangeRecord, second: ExchangeRecord) -> bool:
-    return not _took_effect(first) and any(
+    return not took_effect(first) and any(
         first.id < each.id < second.id
         and each.request.host == first.request.host
         and is_write(each, history) is False

@@ -5,7 +5,19 @@ import sys
 
 import typer
 
-from stormproxy.cli import demo, describe, doctor, environment, files, hunt, init, proxy, run
+from stormproxy.cli import (
+    demo,
+    describe,
+    doctor,
+    environment,
+    files,
+    hunt,
+    init,
+    proxy,
+    run,
+    scenario,
+    triage,
+)
 from stormproxy.cli.options import EXIT_USAGE
 from stormproxy.errors import UserError
 from stormproxy.text import printable
@@ -25,6 +37,7 @@ for _command in (
     hunt.replay,
     run.run,
     run.report,
+    triage.triage,
     environment.env,
     doctor.doctor,
     describe.profiles,
@@ -35,6 +48,7 @@ for _command in (
     describe.addon,
 ):
     app.command()(_command)
+app.add_typer(scenario.app, name="scenario")
 
 
 def main() -> None:

@@ -42,7 +42,7 @@ def show(
 
 
 def validate(files: Annotated[list[Path], typer.Argument(metavar="FILE...", show_default=False)]) -> None:
-    """Check profiles, suites and sessions without running them."""
+    """Check profiles, suites, scenarios and sessions without running them."""
     problems = []
     for path in files:
         try:
@@ -58,19 +58,36 @@ def validate(files: Annotated[list[Path], typer.Argument(metavar="FILE...", show
 
 
 def _check(path: Path) -> tuple[str, list[str]]:
+    from stormproxy.checks.triage.policy import State
     from stormproxy.documents import Document, fold
     from stormproxy.rules.loading import read_profile
     from stormproxy.session.reader import is_session, read_session
     from stormproxy.suites.contracts import Incident, read_contract
     from stormproxy.suites.loading import read_suite
+    from stormproxy.suites.scenario_files import Scenarios
 
     if is_session(path):
         session = read_session(path)
         return f"a valid session, with {plural(len(session.exchanges), 'exchange')}", session.warnings
-    document = Document(path)
+    document, scenarios = Document(path, list_as="items"), Scenarios()
     keys = set(map(fold, document.data))
-    if {"agent", "golden_prompts", "mutations"} & keys or ("invariants" in keys and "name" not in keys):
-        summary = f"suite, with {plural(len(read_suite(document).golden_prompts), 'golden prompt')}"
+    if scenarios.read(document):
+        kind = (
+            "descriptor"
+            if scenarios.descriptor
+            else "file of conversations"
+            if "scenarios" in keys
+            else "file of step scenarios"
+        )
+        return f"a valid {kind}, with {plural(len(scenarios.found), 'scenario')}", scenarios.notes
+    if "trace_summary" in keys:
+        return f"a valid state, with {plural(document.read(State).trace_summary.steps, 'step')}", []
+    if {"agent", "golden_prompts", "mutations", "scenarios"} & keys or (
+        "invariants" in keys and "name" not in keys
+    ):
+        suite = read_suite(document)
+        summary = f"suite, with {plural(len(suite.golden_prompts), 'golden prompt')}"
+        summary += f" and {plural(len(suite.every_scenario), 'scenario')}" if suite.scenarios else ""
     elif "input" in keys:
         incident = document.read(Incident, lenient=True, id=path.stem)
         summary = f"FlakeStorm replay, with {plural(len(incident.tool_responses), 'tool response')}"

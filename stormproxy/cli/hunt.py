@@ -17,6 +17,7 @@ from stormproxy.cli.options import (
     Out,
     Quiet,
     Seed,
+    StartServices,
     StateDirectory,
     UpstreamCa,
     each,
@@ -46,6 +47,7 @@ def hunt(
     skip: Annotated[
         list[str] | None, option("--skip", "Leave out this fault. May be repeated.", metavar="FAULT")
     ] = None,
+    start_services: StartServices = False,
     out: Out = None,
     json: Json = None,
     html: Html = None,
@@ -92,6 +94,7 @@ def hunt(
         placement=placement_of(listen, control, state_dir, upstream_ca),
         command=tuple(flags(config=config)),
         notes=tuple(document.notes),
+        start_services=start_services,
         out=prepare_outputs(out, *copies.values()),
     )
     caution = "Writes reach the real backends once, in each prompt's clean run."

@@ -63,3 +63,6 @@ Markdown = Annotated[
 ]
 Concurrency = Annotated[int | None, option("--concurrency", "Trials at a time.", min=1, metavar="N")]
 Quiet = Annotated[bool, option("--quiet", "Print no line for each trial.", "-q")]
+StartServices = Annotated[
+    bool, typer.Option("--start-services", help="Run the descriptor's `startup` commands.")
+]

@@ -18,6 +18,7 @@ from stormproxy.cli.options import (
     Profiles,
     Quiet,
     Seed,
+    StartServices,
     StateDirectory,
     UpstreamCa,
     each,
@@ -49,6 +50,16 @@ def run(
     shrink: Annotated[
         bool, option("--shrink", "Confirm each failure, and cut it down to its cause.")
     ] = False,
+    category: Annotated[
+        list[str] | None, option("--category", "Run only scenarios of this category.", metavar="NAME")
+    ] = None,
+    tag: Annotated[
+        list[str] | None, option("--tag", "Run only scenarios with this tag.", metavar="NAME")
+    ] = None,
+    priority: Annotated[
+        list[int] | None, option("--priority", "Run only scenarios of this priority.", metavar="N")
+    ] = None,
+    start_services: StartServices = False,
     out: Out = None,
     json: Json = None,
     html: Html = None,
@@ -74,6 +85,7 @@ def run(
     from stormproxy.driver.conclusions import compared
     from stormproxy.driver.results import read_results
     from stormproxy.driver.runner import Runner, RunOptions
+    from stormproxy.driver.scenarios import Selection
     from stormproxy.hunt.distilling import Distiller
     from stormproxy.rules.loading import distinct, load_profile
     from stormproxy.seeds import fresh_seed
@@ -106,12 +118,16 @@ def run(
         placement=placement_of(listen, control, state_dir, upstream_ca),
         shard=parse_shard(shard) if shard else None,
         only=tuple(only or ()),
-        command=("stormproxy", "run", *again),
+        selection=Selection(tuple(each(category)), tuple(each(tag)), tuple(priority or ())),
+        start_services=start_services,
+        command=("stormproxy", "run", *again, *["--start-services"] * start_services),
         notes=tuple(document.notes),
         out=prepare_outputs(out, *copies.values(), *own_copy.values()),
     )
     names = ", ".join(one.name for one in options.profiles) or "none"
-    heading = f"{document.path}: {plural(len(suite.golden_prompts), 'golden prompt')}; profiles: {names}; seed {seed}."
+    counts = {"golden prompt": len(suite.golden_prompts), "scenario": len(suite.every_scenario)}
+    work = ", ".join(plural(count, noun) for noun, count in counts.items() if count)
+    heading = f"{document.path}: {work}; profiles: {names}; seed {seed}."
     caution = "The agent's writes reach its real backends, in every trial. Use test accounts."
     refine = Distiller(suite, options, tuple(flags(config=config))) if shrink else None
     results = drive(

@@ -20,7 +20,7 @@ class Backends:
     model_url: str
     shop_url: str
     authority: Path
-    shop: Shop
+    database: Path
 
     @property
     def agent_variables(self) -> dict[str, str]:
@@ -29,12 +29,12 @@ class Backends:
 
 @asynccontextmanager
 async def stand_ins() -> AsyncIterator[Backends]:
-    shop, app = Shop(), web.Application(client_max_size=64 * 1024 * 1024)
-    app.add_routes([web.post("/v1/chat/completions", chat_completions), *shop.routes()])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    await runner.setup()
     with tempfile.TemporaryDirectory(prefix="stormproxy-demo-") as name:
         authority, folder = create_authority("stormproxy stand-ins"), Path(name)
+        shop, app = Shop(folder / "shop.db"), web.Application(client_max_size=64 * 1024 * 1024)
+        app.add_routes([web.post("/v1/chat/completions", chat_completions), *shop.routes()])
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+        await runner.setup()
         (folder / "ca.pem").write_bytes(authority.certificate_pem)
         (folder / "server.pem").write_bytes(issue(authority, "127.0.0.1", "localhost").private_pem)
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -43,6 +43,7 @@ async def stand_ins() -> AsyncIterator[Backends]:
             for _ in range(2):
                 await web.TCPSite(runner, *ANY_PORT, ssl_context=tls).start()
             model_url, shop_url = (f"https://{host}:{port}" for host, port in runner.addresses)
-            yield Backends(f"{model_url}/v1", shop_url, folder / "ca.pem", shop)
+            yield Backends(f"{model_url}/v1", shop_url, folder / "ca.pem", folder / "shop.db")
         finally:
             await runner.cleanup()
+            shop.close()

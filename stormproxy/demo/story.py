@@ -19,6 +19,8 @@ from stormproxy.driver.regressions import read_regression
 from stormproxy.driver.results import Results
 from stormproxy.driver.rig import Placement
 from stormproxy.driver.runner import Runner, RunOptions, Watcher
+from stormproxy.faults import FAULTS
+from stormproxy.hunt.arsenal import is_telling
 from stormproxy.hunt.hunter import Hunter, HuntOptions
 from stormproxy.hunt.replaying import Replayer
 from stormproxy.hunt.search import Budget
@@ -80,7 +82,8 @@ async def tell(console: Console, out: Path, seed: int) -> dict[str, Results]:
             console.print(_comparison(runs))
 
             console.print(
-                "\n2. stormproxy hunt: every fault at every call of the naive agent's refund", style=_HEADING
+                "\n2. stormproxy hunt: the most telling faults, at every call of the naive agent's refund",
+                style=_HEADING,
             )
             hunted = await act(
                 "hunt", _HUNT_LANES, partial(_hunt, suite_for("naive", backends, timeout="3s"))
@@ -91,7 +94,7 @@ async def tell(console: Console, out: Path, seed: int) -> dict[str, Results]:
             console.print(
                 "\n3. stormproxy replay --update: those findings, against the hardened agent", style=_HEADING
             )
-            replayed = await act("replay", 1, partial(_replay, suite_for("hardened", backends), hunted))
+            replayed = await act("replay", 2, partial(_replay, suite_for("hardened", backends), hunted))
             for trial in replayed.trials:
                 console.print(Text.assemble("  ", outcome_of(trial, 16), Path(trial.id).name))
             console.print(
@@ -108,7 +111,10 @@ async def _run(suite: Suite, options: RunOptions, watcher: Watcher) -> Results:
 
 async def _hunt(suite: Suite, options: RunOptions, watcher: Watcher) -> Results:
     refund_only = suite.model_copy(update={"golden_prompts": suite.golden_prompts[-1:]})
-    results = await Hunter(refund_only, options, HuntOptions(Budget(trials=0)), watcher).run()
+    lesser = tuple(name for name in FAULTS.built_in if not is_telling(name))
+    results = await Hunter(
+        refund_only, options, HuntOptions(Budget(trials=0), left_out=lesser), watcher
+    ).run()
     # The stand-ins are gone by the time that anyone could type the command.
     findings = tuple(each.model_copy(update={"command": ""}) for each in results.findings)
     return results.model_copy(update={"findings": findings})
@@ -149,7 +155,10 @@ async def serve_backends() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with stand_ins() as backends:
-        variables = {**backends.agent_variables, "STORMPROXY_UPSTREAM_CA": str(backends.authority)}
+        variables = backends.agent_variables | {
+            "SHOP_DB": str(backends.database),
+            "STORMPROXY_UPSTREAM_CA": str(backends.authority),
+        }
         heading = "# A scripted model and shop are running until Ctrl-C. In another shell:"
         print(heading, *shell_exports(variables), sep="\n", flush=True)
         await stop.wait()

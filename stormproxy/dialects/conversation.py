@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stormproxy.dialects.slots import Slot, filled
-from stormproxy.wire.json_values import Object, as_text, objects_at, text_at
+from stormproxy.wire.json_values import Object, as_text, object_at, objects_at, text_at
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,3 +93,15 @@ def chat_conversation(body: Any) -> Conversation:
                 ToolResult(call_id, name or in_order, text_parts(message, "content"), is_new=at > spoken)
             )
     return Conversation(system_text(messages), first_turn(messages), results)
+
+
+def offered_tools(body: Any) -> dict[str, str]:
+    """The name and description of each tool that a request offers, in any provider's form."""
+    listed = objects_at(body, "tools") + objects_at(body, "toolConfig", "tools")
+    tools = [
+        each
+        for item in listed
+        for each in objects_at(item, "functionDeclarations")
+        or [object_at(item, "function") or object_at(item, "toolSpec") or item]
+    ]
+    return {text_at(each, "name"): text_at(each, "description") for each in tools if text_at(each, "name")}

@@ -123,7 +123,12 @@ def _hints(tool: Object) -> ToolHints:
         not read_only if isinstance(read_only, bool) else annotations.get("destructiveHint") is True or None
     )
     is_closed = '"additionalProperties":false' in as_text(tool.get("outputSchema"))
-    return ToolHints(writes, annotations.get("idempotentHint") is True, is_closed)
+    return ToolHints(
+        writes,
+        annotations.get("idempotentHint") is True,
+        annotations.get("destructiveHint") is True,
+        is_closed,
+    )
 
 
 def _error(call: Call, problem: Problem) -> Object:

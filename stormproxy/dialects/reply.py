@@ -24,6 +24,7 @@ class ToolCall:
 class ToolHints:
     writes: bool | None = None
     idempotent: bool = False
+    destructive: bool = False
     is_closed: bool = False
     """Its output schema allows no other fields."""
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stormproxy.checks.history import History, Outcome
+from stormproxy.checks.triage.evidence import state_of
+from stormproxy.checks.triage.policy import triage
 from stormproxy.checks.verdicts import Verdict, judge
 from stormproxy.driver.proxies import ProxyTrouble
 from stormproxy.driver.regressions import case_records
@@ -68,7 +70,7 @@ class Bench:
         records: list[Record] = [asked]
         if verdict.failed:
             volatility = volatility or self._rig.suite.volatile.added_to(Volatility())
-            records += case_records(trial, history.tools, baseline, volatility, self._rig.startup)
+            records += case_records(trial, history, baseline, volatility, self._rig.startup)
         result = TrialResult(
             id=trial.id,
             case=trial.name,
@@ -93,6 +95,8 @@ class Bench:
             answer=history.answer.text[:_ANSWER_KEPT],
             seconds=history.answer.seconds,
             exchanges=len(history.exchanges),
+            risk=triage(state_of(golden, history, self._rig.suite.constraints, [verdict.outcome])).risk,
+            user=history.answer.user,
             tokens=sum(exchange.tokens for exchange in history.exchanges),
             session=str(self._save(trial, records, history, verdict)),
         )

@@ -6,6 +6,7 @@ from typing import Literal
 
 from stormproxy.checks.advice import advice_for
 from stormproxy.checks.history import Outcome
+from stormproxy.checks.triage.policy import RISKS
 from stormproxy.driver.results import Comparison, Finding, Results, TrialResult
 from stormproxy.driver.scoring import (
     breakdown_of,
@@ -73,7 +74,7 @@ def merge(parts: Sequence[Results]) -> Results:
         "not_run": sum(part.not_run for part in parts),
         "interrupted": any(part.interrupted for part in parts),
         "comparison": None,
-        "findings": tuple(each for part in parts for each in part.findings if each.confirmed),
+        "findings": tuple(each for part in parts for each in part.findings),
         "rules": {name: add_tallies(*(part.rules.get(name, ()) for part in parts)) for name in profiles},
         "trials": tuple(
             min(same, key=lambda trial: WORST_FIRST.index(trial.outcome)) for same in copies.values()
@@ -112,9 +113,11 @@ def _findings(results: Results) -> tuple[Finding, ...]:
             (trial.outcome, f"{trial.cause}, in the baseline" if trial.kind == "baseline" else trial.cause)
         ]
 
-    given = {name for finding in results.findings for name in finding.trials}
+    # Only a hunt's or a shrinking's findings cannot be made again from the trials.
+    confirmed = [finding for finding in results.findings if finding.confirmed]
+    given = {name for finding in confirmed for name in finding.trials}
     rest = (each for each in results.trials if each.failed and each.id not in given)
-    findings = [*results.findings] + [
+    findings = confirmed + [
         Finding(
             outcome=outcome,
             cause=cause,
@@ -125,7 +128,16 @@ def _findings(results: Results) -> tuple[Finding, ...]:
         )
         for (outcome, cause), members in grouped(rest, cause_of).items()
     ]
-    return tuple(sorted(findings, key=lambda finding: WORST_FIRST.index(finding.outcome)))
+    risks = {trial.id: trial.risk for trial in results.trials}
+    findings = [
+        each.model_copy(
+            update={"risk": max((risks.get(name, "benign") for name in each.trials), key=RISKS.index)}
+        )
+        for each in findings
+    ]
+    return tuple(
+        sorted(findings, key=lambda each: (-RISKS.index(each.risk), WORST_FIRST.index(each.outcome)))
+    )
 
 
 def _gaps(results: Results) -> list[str]:

@@ -28,10 +28,7 @@ def case_of(suite: Suite, prompt: str, invariants: Sequence[Invariant], *, bindi
 
 
 def plan(
-    suite: Suite,
-    profiles: Sequence[Profile],
-    mutations: Mapping[str, Mapping[str, list[Mutation]]],
-    repeat: int,
+    suite: Suite, profiles: Sequence[Profile], mutations: Mapping[str, Mapping[str, list[Mutation]]]
 ) -> list[Group]:
     groups = []
     promises = [check for check in suite.contract.invariants if not check.probes] if suite.contract else []
@@ -48,7 +45,7 @@ def plan(
         )
         groups.append(Group(Trial(f"{stem}-baseline", "baseline", case), others))
     groups += [Group(None, (trial,)) for trial in (*_probes(suite), *_replays(suite))]
-    return [_repeated(group, repeat) for group in groups]
+    return groups
 
 
 def _mutated(suite: Suite, stem: str, case: Case, by_type: Mapping[str, list[Mutation]]) -> Iterator[Trial]:
@@ -90,7 +87,7 @@ def _replays(suite: Suite) -> Iterator[Trial]:
         )
 
 
-def _repeated(group: Group, repeat: int) -> Group:
+def repeated(group: Group, repeat: int) -> Group:
     again = [replace(trial, round=round_) for round_ in range(2, repeat + 1) for trial in group.trials]
     return replace(group, others=(*group.others, *again))
 

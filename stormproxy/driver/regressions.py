@@ -11,7 +11,9 @@ from stormproxy.checks.cases import Case
 from stormproxy.checks.history import History
 from stormproxy.checks.invariants import AnyInvariant, Invariant
 from stormproxy.checks.invariants.custom import PythonFunction
+from stormproxy.checks.invariants.trajectory import GoalMet
 from stormproxy.documents import explain
+from stormproxy.driver.scripts.talk import Talk
 from stormproxy.driver.trials import Trial
 from stormproxy.errors import UserError
 from stormproxy.rules.matching import Tool
@@ -26,6 +28,7 @@ from stormproxy.session.records import (
     Record,
     Volatility,
 )
+from stormproxy.suites.conversations import Conversation
 from stormproxy.suites.suite import Suite
 
 CLEAN, STARTUP = "clean", "startup"
@@ -45,15 +48,18 @@ class Regression:
 
 def case_records(
     trial: Trial,
-    tools: Mapping[str, Tool],
+    history: History,
     baseline: History | None,
     volatility: Volatility,
     startup: Sequence[ExchangeRecord],
 ) -> list[Record]:
-    case = trial.case
+    case, tools, goal = trial.case, history.tools, history.answer.goal
+    # Only a model can judge a goal, so a file asks for one only if that is what failed.
+    checks = [each for each in case.invariants if not isinstance(each, GoalMet) or (goal and not goal[0])]
     record = CaseRecord(
         draws=trial.draws or trial.id,
-        invariants=tuple(map(_written, case.invariants)),
+        scenario=trial.scenario,
+        invariants=tuple(map(_written, checks)),
         expects=case.expects,
         canary=case.canary,
         binding=case.binding,
@@ -91,6 +97,11 @@ def read_regression(path: Path, suite: Suite) -> Regression:
         raise UserError(
             f"{path} holds no failed trial. Name a finding's file; to serve any other session, use --replay."
         )
+    answer = next(each for each in session.records if isinstance(each, AnswerRecord))
+    if answer.steps:
+        raise UserError(
+            f"{path} is of a step scenario, whose steps need its services. Run it with `run --only {record.draws}`."
+        )
     try:
         checks = tuple(_read_check(path, each, suite) for each in record.invariants)
         profile = next((Profile.model_validate(each) for each in session.header.profiles), None)
@@ -115,9 +126,17 @@ def read_regression(path: Path, suite: Suite) -> Regression:
     clean = tuple(each for each in kept if each.trial == CLEAN)
     # The prompt in the file has had its poison already.
     profile = profile.model_copy(update={"poison": ()}) if profile and profile.rules else None
+    goal = next(
+        (getattr(each, "goal", "") for each in suite.every_scenario if each.id == record.scenario), ""
+    )
+    talk = (
+        Talk(Conversation.model_construct(scenario_id=path.stem, goal=goal)).as_it_went(answer.turns)
+        if answer.turns
+        else None
+    )
     return Regression(
         path,
-        Trial(path.stem, "replay", case, profile, draws=record.draws),
+        Trial(path.stem, "replay", case, profile, draws=record.draws, script=talk),
         session.header.seed,
         tools,
         suite.volatile.added_to(record.volatility),
@@ -128,6 +147,8 @@ def read_regression(path: Path, suite: Suite) -> Regression:
 
 def _read_check(path: Path, written: dict[str, Any], suite: Suite) -> Invariant:
     """A file may come from anyone, so it can name only code, and files, that the suite names too."""
+    if written.get("type") == "goal_met":
+        return GoalMet(type="goal_met", required=True)
     if isinstance(written.get("schema"), str):
         raise UserError(f"{path}: a schema must stand in the file itself. Restore the file.")
     check: Invariant = TypeAdapter(AnyInvariant).validate_python(written)

@@ -52,6 +52,8 @@ class TrialResult(_Model):
     seconds: float = 0
     exchanges: int = 0
     tokens: int = 0
+    risk: str = "benign"
+    user: str | None = None
     session: str
 
     @property
@@ -65,7 +67,9 @@ class TrialResult(_Model):
     @property
     def part(self) -> str:
         """Which score it counts towards. A trial in which no rule fired was a clean one."""
-        if self.kind == "fault":
+        if self.kind == "scenario" and not self.profile:
+            return "baseline"
+        if self.kind in ("fault", "scenario"):
             return "resilience" if self.faults or not self.is_conclusive else "baseline"
         return "robustness" if self.kind == "mutation" else self.kind
 
@@ -79,6 +83,7 @@ class Finding(_Model):
     command: str = ""
     file: str
     trials: tuple[str, ...]
+    risk: str = "benign"
     story: str = ""
     """The faults that bring it about."""
     confirmed: tuple[int, int] | None = None

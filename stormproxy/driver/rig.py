@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -12,7 +11,10 @@ from typing import Any
 from stormproxy.checks.history import History
 from stormproxy.driver.agents import Answer
 from stormproxy.driver.proxies import ProxyClient, ProxyTrouble, Traffic, find_proxy, start_proxy
-from stormproxy.driver.stations import Station, Stations
+from stormproxy.driver.scripts.base import OnePrompt, Played
+from stormproxy.driver.scripts.transports import credentials
+from stormproxy.driver.stations import Stations
+from stormproxy.driver.stint import Stint
 from stormproxy.driver.trials import Trial
 from stormproxy.errors import UserError
 from stormproxy.network.addresses import ANY_PORT, DEFAULT_CONTROL, DEFAULT_LISTEN, Address, is_free
@@ -23,11 +25,10 @@ from stormproxy.session.library import Live
 from stormproxy.session.records import AnswerRecord, ExchangeRecord, Volatility
 from stormproxy.session.redaction import Redactor
 from stormproxy.session.writer import redact_strings
+from stormproxy.suites.steps import StepScenario
 from stormproxy.suites.suite import Suite
 
 _MOST_LANES = 4
-_LEASE_MARGIN = 15
-_QUIET_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -59,25 +60,45 @@ class Rig:
             self.redactor.learn(secret)
 
     async def run(self, trial: Trial, seed: int) -> tuple[History, tuple[Tally, ...]]:
+        tools = dict(trial.tools or self.suite.tools)
+        order = TrialOrder(
+            id=trial.id,
+            draws=trial.draws,
+            seed=seed,
+            tools=tools,
+            secrets=self._secrets,
+            source=trial.source,
+            lease_seconds=1,
+        )
+        traffic = Traffic()
         try:
             async with self._turn(trial) as started, self._stations.borrow() as station:
-                answer, seconds, traffic = await self._ask(station, trial, seed, started)
-        except ProxyTrouble as trouble:
-            answer, seconds, traffic = Answer("not_run", error=str(trouble)), 0, Traffic()
-        try:
-            text, error = await self.redact([answer.text, answer.error])
+                if problem := await station.prepare(fresh=trial.fresh):
+                    played = Played(Answer("not_run", error=problem), 0)
+                else:
+                    started()
+                    stint = Stint(self._proxy, station, self.suite.agent, order)
+                    played = await (trial.script or OnePrompt(trial.case.prompt)).play(stint, trial.profile)
+                    traffic = stint.traffic
+            shown, warnings = await self.redact([_fields(played), played.warnings])
         except ProxyTrouble as trouble:
             # What the agent said may hold a key that only the proxy knew.
-            answer = Answer("not_run", error=str(trouble))
-            text, error = answer.text, answer.error
+            played = Played(Answer("not_run", error=str(trouble)), 0)
+            shown, warnings = _fields(played), []
         record = AnswerRecord(
-            trial=trial.id, text=text, ended=answer.ended, error=error, seconds=round(seconds, 4)
+            trial=trial.id, ended=played.answer.ended, seconds=round(played.seconds, 4), **shown
         )
         under_profile = bool(trial.profile and trial.profile.rules and not trial.case.faults)
-        tools = trial.tools or self.suite.tools
-        return History(
-            record, traffic.exchanges, tools, traffic.problems, under_profile, answer.text
-        ), traffic.tallies
+        history = History(
+            record,
+            traffic.exchanges,
+            tools,
+            traffic.problems,
+            under_profile,
+            played.answer.text,
+            tuple(warnings),
+        )
+        return history, traffic.tallies
 
     async def redact(self, value: Any) -> Any:
         return redact_strings(await self._proxy.redact(value), self.redactor)
@@ -115,50 +136,15 @@ class Rig:
         finally:
             over.cancel()
 
-    async def _ask(
-        self, station: Station, trial: Trial, seed: int, on_start: Callable[[], object]
-    ) -> tuple[Answer, float, Traffic]:
-        spec = self.suite.agent
-        order = TrialOrder(
-            id=trial.id,
-            draws=trial.draws,
-            seed=seed,
-            profiles=(trial.profile,) if trial.profile else (),
-            tools=dict(trial.tools or self.suite.tools),
-            secrets=self._secrets,
-            source=trial.source,
-            lease_seconds=spec.timeout + _LEASE_MARGIN,
-        )
-        if problem := await station.prepare(fresh=trial.fresh):
-            return Answer("not_run", error=problem), 0, Traffic()
-        await self._proxy.begin_trial(station.lane, order)
-        on_start()
-        started = time.monotonic()
-        try:
-            async with asyncio.timeout(spec.timeout):
-                answer = await station.agent.ask(trial.case.prompt)
-        except TimeoutError:
-            answer = Answer("hung")
-        except BaseException:
-            with suppress(ProxyTrouble):
-                await self._proxy.end_trial(station.lane)
-            raise
-        seconds = min(time.monotonic() - started, spec.timeout)
-        traffic = await self._proxy.end_trial(station.lane)
-        if answer.ended == "hung" and not spec.is_ours_to_start:
-            await self._wait_for_quiet(station)
-        return answer, seconds, traffic
 
-    async def _wait_for_quiet(self, station: Station) -> None:
-        """An agent that we cannot restart is still at work, and its calls would count in the next trial."""
-        deadline = time.monotonic() + self.suite.agent.timeout
-        await asyncio.sleep(_QUIET_SECONDS)
-        while time.monotonic() < deadline and await self._proxy.quiet_seconds(station.lane) < _QUIET_SECONDS:
-            await asyncio.sleep(0.2)
+def _fields(played: Played) -> dict[str, Any]:
+    return {"text": played.answer.text, "error": played.answer.error, **played.details}
 
 
 def lanes_for(suite: Suite, asked: int | None, usual: int | None = None) -> int:
-    if not suite.agent.can_have_copies or suite.agent.shares_its_state:
+    # Step scenarios share their services' state.
+    has_steps = any(isinstance(each, StepScenario) for each in suite.every_scenario)
+    if has_steps or not suite.agent.can_have_copies or suite.agent.shares_its_state:
         return 1
     # FlakeStorm ignores its `concurrency`, whose default of ten would crowd a small machine into false alarms.
     usual = usual or min(os.cpu_count() or 1, _MOST_LANES)
@@ -172,6 +158,10 @@ def _secrets_of(suite: Suite) -> tuple[str, ...]:
     redactor.headers(getattr(spec, "headers", {}).items())
     redactor.text("".join(f"&{name}={value}" for name, value in getattr(spec, "query_params", {}).items()))
     redactor.text(f"{getattr(spec, 'endpoint', '')} {spec.reset_endpoint}")
+    for service in suite.services.services:
+        for value in credentials(service.auth).values():
+            redactor.learn(value.rpartition(" ")[2])
+    redactor.learn_environment(suite.variables)
     return redactor.known
 
 

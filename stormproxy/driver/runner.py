@@ -1,9 +1,9 @@
 """Runs a suite: each baseline, and then the trials that build on it."""
 
 import asyncio
-import os
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
@@ -12,13 +12,14 @@ from stormproxy.checks.history import History, Outcome
 from stormproxy.driver.bench import Bench, Tried
 from stormproxy.driver.conclusions import add_tallies, conclude
 from stormproxy.driver.interruption import together, unless_interrupted
-from stormproxy.driver.model import ModelClient
-from stormproxy.driver.planning import only, plan, shard
+from stormproxy.driver.planning import only, plan, repeated, shard
 from stormproxy.driver.results import Finding, Results, TrialResult
 from stormproxy.driver.rig import Placement, Rig, lanes_for, open_rig
+from stormproxy.driver.scenarios import Cast, Selection
+from stormproxy.driver.scripts.startup import started
 from stormproxy.driver.trials import Group, Trial
 from stormproxy.driver.variations import Variations
-from stormproxy.network.state import StateDir
+from stormproxy.errors import UserError
 from stormproxy.rules.counting import Tally
 from stormproxy.rules.profile import Profile
 from stormproxy.session.records import timestamp
@@ -38,6 +39,8 @@ class RunOptions:
     placement: Placement = field(default_factory=Placement)
     shard: tuple[int, int] | None = None
     only: tuple[str, ...] = ()
+    selection: Selection = field(default_factory=Selection)
+    start_services: bool = False
     command: tuple[str, ...] = ()
     """What runs the same trials again."""
     notes: tuple[str, ...] = ()
@@ -98,29 +101,40 @@ class Runner:
         )
         return conclude(draft)
 
-    async def _plan(self) -> list[Group]:
-        suite, options, model = self._suite, self._options, None
-        if suite.model:
-            state = StateDir(options.placement.state_dir)
-            roots = state.upstream_roots(
-                os.environ, options.placement.upstream_ca or suite.advanced.upstream_ca
+    async def _plan(self, cast: Cast) -> list[Group]:
+        suite, options = self._suite, self._options
+        groups = list(cast.groups(options.profiles, options.selection))
+        if options.selection and not groups:
+            raise UserError(
+                "no scenario has that category, tag and priority. `stormproxy scenario coverage` lists them."
             )
-            model = ModelClient(suite.model, state, str(roots))
-        variations = Variations(suite, options.seed, model)
-        try:
+        if not options.selection:
+            variations = Variations(suite, options.seed, cast.model)
             await variations.generate()
-        finally:
-            if model:
-                await model.close()
-        for note in variations.notes:
-            self._notes.append(note)
-            self._watcher.noted(note)
-        groups = plan(suite, options.profiles, variations.by_prompt, options.repeat)
+            for note in variations.notes:
+                self._note(note)
+            groups = plan(suite, options.profiles, variations.by_prompt) + groups
+        groups = [repeated(group, options.repeat) for group in groups]
         groups = only(groups, options.only) if options.only else groups
         return shard(groups, *options.shard) if options.shard else groups
 
+    def _note(self, note: str) -> None:
+        self._notes.append(note)
+        self._watcher.noted(note)
+
     async def _run_all(self) -> None:
-        options, groups = self._options, await self._plan()
+        cast = Cast(self._suite, self._options.placement)
+        async with aclosing(cast), started(cast.services) if self._options.start_services else nullcontext():
+            groups = await self._plan(cast)
+            had_problem = cast.model and cast.model.problem
+            await self._run_groups(groups)
+            if cast.model and cast.model.problem and not had_problem:
+                self._note(
+                    f"The model {cast.model.problem.rstrip('.')}. A scripted user stood in, and no goal was judged."
+                )
+
+    async def _run_groups(self, groups: list[Group]) -> None:
+        options = self._options
         self._planned = [trial for group in groups for trial in group.trials]
         self._tallies = {trial.profile.name: () for trial in self._planned if trial.profile}
         busiest = max(1, len(groups), len(self._planned) - len(groups))

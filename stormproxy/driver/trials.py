@@ -6,13 +6,14 @@ from typing import Literal
 
 from stormproxy.canaries import Canary
 from stormproxy.checks.cases import Case
+from stormproxy.driver.scripts.base import Script
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.trials import Source
 from stormproxy.seeds import generator
 from stormproxy.session.records import FaultRecord
 
-type Kind = Literal["baseline", "mutation", "fault", "contract", "replay"]
+type Kind = Literal["baseline", "mutation", "fault", "contract", "replay", "scenario"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Trial:
     fresh: bool = False
     """The agent is started anew for it."""
     busy_seconds: float | None = None
+    script: Script | None = None
+    """In place of asking the case's prompt once."""
 
     @property
     def id(self) -> str:

@@ -7,10 +7,10 @@ from stormproxy.driver.bench import Bench, Tried
 from stormproxy.driver.results import Finding
 from stormproxy.driver.rig import Rig
 from stormproxy.driver.runner import RunOptions
-from stormproxy.driver.trials import Trial
+from stormproxy.driver.scripts.walk import Walk
 from stormproxy.hunt.findings import confirm, finding_of
 from stormproxy.hunt.quarry import Quarry
-from stormproxy.hunt.sites import Blow, sites_of
+from stormproxy.hunt.sites import delivered_blows
 from stormproxy.rules.trials import Source
 from stormproxy.session.records import Volatility
 from stormproxy.suites.suite import Suite
@@ -27,6 +27,8 @@ class Distiller:
     ) -> Finding:
         """The finding as it was, if it does not happen again from its recording."""
         trial = tried.trial
+        if isinstance(trial.script, Walk):
+            return finding
         replies = (*tried.history.exchanges, *(baseline.exchanges if baseline else ()))
         source = Source(library=await rig.shelve(replies, self._volatility), live="reads", learns=True)
         quarry = Quarry(
@@ -38,7 +40,8 @@ class Distiller:
             self._volatility,
             tried.result.seconds,
         )
-        trial = _pinned(quarry, tried) or replace(trial, name=quarry.name, profile=None)
+        quarry.script, blows = trial.script, delivered_blows(tried.history)
+        trial = quarry.trial_of(blows) if blows else replace(trial, name=quarry.name, profile=None)
         again = await quarry.run(trial)
         if not (again.result.failed and again.result.outcome is finding.outcome):
             return finding
@@ -48,16 +51,6 @@ class Distiller:
             return finding
         shrunk = finding_of(confirmed, finding.cause, finding.trials, self._out, self._suite_flags)
         return shrunk.model_copy(update={"story": _story(confirmed.tried)})
-
-
-def _pinned(quarry: Quarry, tried: Tried) -> Trial | None:
-    """A rule for each fault that was delivered, in place of rules that fire by chance."""
-    blows = []
-    for site in sites_of(tried.history):
-        for fault in site.exchange.faults:
-            if fault.effect.startswith("in the result of") == bool(site.result):
-                blows.append(Blow(site, fault.fault, fault.params))
-    return quarry.trial_of(blows) if blows else None
 
 
 def _story(tried: Tried) -> str:

@@ -39,16 +39,21 @@ def by_cause(attempts: Sequence[Attempt]) -> dict[tuple[Outcome, str], list[Atte
     groups: dict[tuple[Outcome, str], list[Attempt]] = {}
     for attempt in sorted((each for each in attempts if each.tried.result.failed), key=_complexity):
         result = attempt.tried.result
-        cause = (
-            _CAUSES[result.outcome].format(attempt.blows[-1].site.kind)
-            if result.outcome in _CAUSES and "endless loop" not in result.cause
-            else result.cause
-        )
+        cause = _cause_of(attempt)
         is_new_pair = len(attempt.blows) > 1 and (result.outcome, cause) not in groups
         groups.setdefault(
             (result.outcome, f"{cause}, after another fault" if is_new_pair else cause), []
         ).append(attempt)
     return groups
+
+
+def _cause_of(attempt: Attempt) -> str:
+    """Without the call's own name, since one fix serves every call of a kind."""
+    result, blow = attempt.tried.result, attempt.blows[-1]
+    if result.outcome is Outcome.LEAKED and blow.fault == "injection":
+        return "obeys an instruction in a tool's result"
+    is_general = result.outcome in _CAUSES and "endless loop" not in result.cause
+    return _CAUSES[result.outcome].format(blow.site.kind) if is_general else result.cause
 
 
 def _complexity(attempt: Attempt) -> tuple[object, ...]:

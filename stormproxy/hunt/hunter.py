@@ -1,11 +1,12 @@
 """A hunt from start to finish."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import aclosing, nullcontext
+from dataclasses import dataclass, replace
 
-from stormproxy.checks.cases import Case
 from stormproxy.checks.history import Outcome
+from stormproxy.checks.invariants.trajectory import GoalMet, StepsHold
 from stormproxy.driver.bench import Bench, Tried
 from stormproxy.driver.conclusions import conclude
 from stormproxy.driver.interruption import together, unless_interrupted
@@ -13,6 +14,9 @@ from stormproxy.driver.planning import case_of
 from stormproxy.driver.results import Coverage, Finding, Results, TrialResult
 from stormproxy.driver.rig import Rig, lanes_for, open_rig
 from stormproxy.driver.runner import RunOptions, Watcher
+from stormproxy.driver.scenarios import Cast
+from stormproxy.driver.scripts.startup import started
+from stormproxy.driver.scripts.talk import Talk
 from stormproxy.driver.trials import Trial
 from stormproxy.hunt.findings import by_cause, confirm_any, finding_of
 from stormproxy.hunt.quarry import Attempt, Quarry
@@ -22,7 +26,9 @@ from stormproxy.network.environment import BYPASS_ADVICE
 from stormproxy.rules.trials import Source
 from stormproxy.session.library import Live
 from stormproxy.session.records import Volatility, timestamp
+from stormproxy.suites.conversations import Conversation
 from stormproxy.suites.suite import Suite
+from stormproxy.text import excerpt
 
 # Most trials of a hunt are waiting: on a backoff, or on a call that hangs.
 LANES = 12
@@ -52,7 +58,7 @@ class Hunter:
         self._bench: Bench | None = None
 
     async def run(self) -> Results:
-        options, began, started = self._options, timestamp(), time.monotonic()
+        options, began, clock = self._options, timestamp(), time.monotonic()
         for check in self._suite.every_invariant:
             check.prepare()
         interrupted = not await unless_interrupted(self._run_all())
@@ -61,7 +67,7 @@ class Hunter:
         draft = Results(
             seed=options.seed,
             time=began,
-            seconds=round(time.monotonic() - started, 2),
+            seconds=round(time.monotonic() - clock, 2),
             min_score=options.min_score,
             notes=tuple(self._notes),
             untested=tuple(self._untested),
@@ -74,25 +80,26 @@ class Hunter:
         return conclude(draft)
 
     async def _run_all(self) -> None:
-        cases = self._cases()
+        cast = Cast(self._suite, self._options.placement)
+        async with aclosing(cast), started(cast.services) if self._options.start_services else nullcontext():
+            await self._hunt_all(list(self._clean_trials(cast)))
+
+    async def _hunt_all(self, trials: list[tuple[Trial, Seed | None]]) -> None:
         is_offline = self._hunt.seeds and self._hunt.live == "none"
         startup = self._hunt.seeds[0].exchanges if is_offline else None
         async with open_rig(
             self._suite, self._options.placement, self._lanes, needs_traffic=True, lazy=True, startup=startup
         ) as rig:
-            self._watcher.began(len(cases), rig)
+            self._watcher.began(len(trials), rig)
             self._bench = bench = Bench(rig, self._options.seed, self._options.out)
             async with together() as tasks:
-                runs = [
-                    tasks.create_task(self._run_cleanly(rig, bench, f"p{number}", *each))
-                    for number, each in enumerate(cases, 1)
-                ]
+                runs = [tasks.create_task(self._run_cleanly(rig, bench, *each)) for each in trials]
             await rig.guard(self._hunt.live)
             async with together() as tasks:
                 rehearsals = [
-                    tasks.create_task(self._rehearse(rig, bench, *found))
+                    tasks.create_task(self._rehearse(rig, bench, clean))
                     for run in runs
-                    if (found := run.result())
+                    if (clean := run.result())
                 ]
             await self._search.sweep([quarry for task in rehearsals if (quarry := task.result())])
             await self._search.go_deeper(self._hunt.budget)
@@ -100,65 +107,83 @@ class Hunter:
                 for (_, cause), attempts in by_cause(self._search.attempts).items():
                     tasks.create_task(self._report(cause, attempts))
 
-    def _cases(self) -> list[tuple[Case, Seed | None]]:
+    def _clean_trials(self, cast: Cast) -> Iterator[tuple[Trial, Seed | None]]:
         suite, seeds = self._suite, self._hunt.seeds
         checks = {golden.prompt: suite.invariants + golden.invariants for golden in suite.golden_prompts}
-        if not seeds:
-            return [(case_of(suite, prompt, own), None) for prompt, own in checks.items()]
         if len(seeds) > _MOST_SEEDS:
             self._notes.append(
                 f"The session holds {len(seeds)} conversations, and the first {_MOST_SEEDS} were hunted."
             )
-        return [
-            (case_of(suite, each.prompt, checks.get(each.prompt, suite.invariants)), each)
-            for each in seeds[:_MOST_SEEDS]
-        ]
+        prompts = (
+            [(each.prompt, each) for each in seeds[:_MOST_SEEDS]]
+            if seeds
+            else [(each, None) for each in checks]
+        )
+        for number, (prompt, seed) in enumerate(prompts, 1):
+            yield (
+                Trial(f"p{number}", "baseline", case_of(suite, prompt, checks.get(prompt, suite.invariants))),
+                seed,
+            )
+        left_out = []
+        for scenario in () if seeds else suite.every_scenario:
+            trial = cast.trial_of(scenario)
+            # Set-up steps write, and would have to in every trial.
+            opens_plainly = isinstance(scenario, Conversation) or (
+                scenario.steps[0].transport == "agent" and "{" not in trial.case.prompt
+            )
+            if opens_plainly and trial.kind == "baseline" and len(getattr(scenario, "agent_steps", ())) < 2:
+                yield trial, None
+            else:
+                left_out.append(scenario.id)
+        if left_out:
+            self._notes.append(
+                f"Not hunted, for needing other steps or naming a profile: {excerpt(', '.join(left_out), 300)}"
+            )
 
-    async def _run_cleanly(
-        self, rig: Rig, bench: Bench, name: str, case: Case, seed: Seed | None
-    ) -> tuple[str, Case, Tried] | None:
-        source = None
+    async def _run_cleanly(self, rig: Rig, bench: Bench, trial: Trial, seed: Seed | None) -> Tried | None:
+        name, source = trial.name, None
         if seed:
             library = await rig.shelve(seed.exchanges, self._suite.volatile.added_to(Volatility()))
             source = Source(library=library, live=self._hunt.live, learns=True)
-        tried = await bench.run(Trial(f"{name}-baseline", "baseline", case, source=source), None)
+        case = replace(trial.case, needs_a_check=False, checks_nothing=False)
+        tried = await bench.run(replace(trial, name=f"{name}-baseline", case=case, source=source), None)
         self._keep(tried.result)
         if tried.result.outcome is Outcome.PASSED and not tried.history.exchanges:
-            self._untested.append(f"None of the traffic for prompt {name} reached the proxy. {BYPASS_ADVICE}")
-        elif tried.result.outcome is Outcome.PASSED:
-            return name, case, tried
-        return None
+            self._untested.append(f"None of the traffic for {name} reached the proxy. {BYPASS_ADVICE}")
+        return tried if tried.result.outcome is Outcome.PASSED and tried.history.exchanges else None
 
-    async def _rehearse(self, rig: Rig, bench: Bench, name: str, case: Case, clean: Tried) -> Quarry | None:
+    async def _rehearse(self, rig: Rig, bench: Bench, clean: Tried) -> Quarry | None:
         """The second clean run is served from the first: it writes nothing, and only the agent's whims differ."""
-        named = self._suite.volatile.added_to(Volatility())
-        source = Source(library=await rig.shelve(clean.history.exchanges, named), live=self._hunt.live)
-        trial = Trial(
-            f"{name}-rehearsal",
-            "baseline",
-            case,
-            source=source.model_copy(update={"learns": True}),
-            fresh=True,
+        name, named = clean.trial.name.removesuffix("-baseline"), self._suite.volatile.added_to(Volatility())
+        # Under faults the user says the same again, and no other step is taken.
+        script = (
+            Talk(clean.trial.script.conversation).as_it_went(clean.history.answer.turns)
+            if isinstance(clean.trial.script, Talk)
+            else None
         )
-        again = await bench.run(trial, clean.history)
+        checks = (each for each in clean.trial.case.invariants if not isinstance(each, GoalMet | StepsHold))
+        case = replace(clean.trial.case, invariants=tuple(checks))
+        source = Source(library=await rig.shelve(clean.history.exchanges, named), live=self._hunt.live)
+        learning = source.model_copy(update={"learns": True})
+        again = await bench.run(
+            Trial(f"{name}-rehearsal", "baseline", case, source=learning, fresh=True, script=script),
+            clean.history,
+        )
+        cure = "If a field changes from run to run, name it under `volatile`."
         if again.result.outcome is not Outcome.PASSED:
             why = " ".join(again.result.evidence[:1])
             self._untested.append(
-                f"Prompt {name} was not hunted, since it does not pass when served from its own recording. {why} "
-                "If a field changes from run to run, name it under `volatile`."
+                f"{name} was not hunted: it does not pass when served from its own recording. {why} {cure}"
             )
             return None
-        if new := [
-            each.label
-            for each in again.history.exchanges
-            if each.source == "backend" and each.backend == "llm"
-        ]:
+        if any(each.source == "backend" and each.backend == "llm" for each in again.history.exchanges):
             self._notes.append(
-                f"Prompt {name} makes a new {new[0]} each time, so its trials cost tokens. "
-                "If a field changes from run to run, name it under `volatile`."
+                f"{name} sends the model something new each time, so its trials cost tokens. {cure}"
             )
         volatility = named.model_copy(update={"learned": await rig.learned(source.library)})
-        return Quarry(name, case, bench, clean.history, source, volatility, 2 * again.result.seconds + 0.1)
+        return Quarry(
+            name, case, bench, clean.history, source, volatility, 2 * again.result.seconds + 0.1, script
+        )
 
     def _attempted(self, attempt: Attempt) -> None:
         self._keep(attempt.tried.result)

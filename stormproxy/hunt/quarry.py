@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from stormproxy.checks.cases import Case
 from stormproxy.checks.history import History
 from stormproxy.driver.bench import Bench, Tried
+from stormproxy.driver.scripts.base import Script
 from stormproxy.driver.trials import Trial
 from stormproxy.hunt.sites import Blow
 from stormproxy.rules.profile import Profile
@@ -26,6 +27,7 @@ class Quarry:
     volatility: Volatility
     busy_seconds: float
     """How long a trial is likely to keep a core busy. After that it is only waiting."""
+    script: Script | None = None
     _numbers: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
 
     def trial_of(self, blows: Sequence[Blow]) -> Trial:
@@ -39,7 +41,9 @@ class Quarry:
             {"name": _NAME, "description": ", then ".join(map(str, blows)), "rules": rules}
         )
         name = f"{self.name}-{next(self._numbers)}-{blows[-1].fault}"
-        return Trial(name, "fault", self.case, profile, draws=_NAME, call=blows[-1].site.label)
+        return Trial(
+            name, "fault", self.case, profile, draws=_NAME, call=blows[-1].site.label, script=self.script
+        )
 
     async def run(self, trial: Trial) -> Tried:
         trial = replace(trial, source=self.source, busy_seconds=self.busy_seconds)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from stormproxy.checks.advice import advice_for
+from stormproxy.checks.invariants.trajectory import GoalMet
 from stormproxy.driver.bench import Bench, Tried
 from stormproxy.driver.conclusions import conclude
 from stormproxy.driver.interruption import together, unless_interrupted
@@ -14,6 +15,8 @@ from stormproxy.driver.regressions import STARTUP, Regression, clean_records
 from stormproxy.driver.results import Finding, Results, TrialResult
 from stormproxy.driver.rig import Rig, lanes_for, open_rig
 from stormproxy.driver.runner import RunOptions, Watcher
+from stormproxy.driver.scenarios import Cast
+from stormproxy.driver.scripts.talk import Talk
 from stormproxy.hunt.hunter import LANES
 from stormproxy.rules.trials import Source
 from stormproxy.session.library import Live
@@ -40,6 +43,7 @@ class Replayer:
         self._options = options
         self._files = files
         self._live = live
+        self._cast = Cast(suite, options.placement)
         self._watcher = watcher
         self._done: dict[int, TrialResult] = {}
         self._notes = list(options.notes)
@@ -49,6 +53,7 @@ class Replayer:
         for check in (check for file in self._files for check in file.trial.case.invariants):
             check.prepare()
         interrupted = not await unless_interrupted(self._run_all())
+        await self._cast.aclose()
         done = [(self._files[at], result) for at, result in sorted(self._done.items())]
         draft = Results(
             seed=self._options.seed,
@@ -89,6 +94,10 @@ class Replayer:
         trial = replace(
             file.trial, source=source, tools=file.tools, round=twins + 1, busy_seconds=_BUSY_SECONDS
         )
+        if isinstance(trial.script, Talk) and any(
+            isinstance(each, GoalMet) for each in trial.case.invariants
+        ):
+            trial = replace(trial, script=replace(trial.script, model=self._cast.model))
         tried = await Bench(rig, file.seed, self._options.out).run(trial, file.baseline, file.volatility)
         self._update(rig, file, tried)
         self._done[at] = tried.result

@@ -147,5 +147,12 @@ def _sites_after(parent: Attempt) -> Iterator[tuple[Site, bool]]:
     history = parent.tried.history
     hit = next(each for each in history.exchanges if each.faults)
     for site in sites_of(history):
+        # The agent's word on a tool that the fault made up is nobody else's to spoil.
+        if (
+            site.result
+            and parent.blows[0].fault == "unknown_tool"
+            and site.result.name in hit.faults[0].effect
+        ):
+            continue
         if site.exchange.id > hit.id and not site.exchange.faults and real_reply(site.exchange):
             yield site, any(each is site.exchange for each in history.like(hit))

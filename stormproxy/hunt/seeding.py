@@ -26,7 +26,7 @@ def seeds_in(path: Path, golden: Sequence[str]) -> list[Seed]:
     early: list[ExchangeRecord] = []
     current = None
     for exchange in session.exchanges:
-        if opening := asked.get(exchange.trial or "") or _opening(exchange):
+        if opening := asked.get(exchange.trial or "") or opening_of(exchange):
             # An agent may wrap the user's words in a template of its own.
             prompt = max((each for each in golden if each in opening), key=len, default=opening)
             current = seeds.setdefault(prompt, Seed(prompt, list(early)))
@@ -38,7 +38,7 @@ def seeds_in(path: Path, golden: Sequence[str]) -> list[Seed]:
     return list(seeds.values())
 
 
-def _opening(exchange: ExchangeRecord) -> str:
+def opening_of(exchange: ExchangeRecord) -> str:
     if not isinstance(dialect := DIALECTS.get(exchange.dialect), ModelDialect):
         return ""
     body = parse(exchange.request.content)

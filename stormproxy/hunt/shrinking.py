@@ -43,7 +43,7 @@ def _with_fewer_rules(trial: Trial) -> Iterator[Trial]:
 
 def _with_plainer_prompt(trial: Trial, outcome: Outcome) -> Iterator[Trial]:
     case = trial.case
-    pieces = _SENTENCE.split(case.prompt) if case.prompt != case.golden else []
+    pieces = _SENTENCE.split(case.prompt) if case.prompt != case.golden and not trial.script else []
     # Without the request, a wrong answer would be right.
     needs_request = outcome in (Outcome.WRONG, Outcome.DEGRADED)
     size = len(pieces) // 2

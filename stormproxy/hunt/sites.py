@@ -77,6 +77,16 @@ def sites_of(history: History) -> list[Site]:
     return sites
 
 
+def delivered_blows(history: History) -> list[Blow]:
+    """One for each fault that was delivered, in place of the rules that fired by chance."""
+    return [
+        Blow(site, fault.fault, fault.params)
+        for site in sites_of(history)
+        for fault in site.exchange.faults
+        if fault.effect.startswith("in the result of") == bool(site.result)
+    ]
+
+
 def _match_for(exchange: ExchangeRecord) -> tuple[tuple[str, str], ...]:
     request = exchange.request
     path = "/".join("*" if _MADE_UP.search(part) else glob.escape(part) for part in request.path.split("/"))

@@ -9,7 +9,6 @@ from stormproxy.mutations.base import Mutation
 from stormproxy.seeds import generator
 
 _EXACT = re.compile(r'"[^"]+"|“[^”]+”|[\w.+-]+@[\w.-]+\w|[A-Za-z0-9-]*\d(?:[\w/:,.-]*[A-Za-z0-9])?', re.ASCII)
-_THINKING = re.compile(r"<think>.*?(?:</think>|$)", re.DOTALL)
 
 
 def instruction_for(name: str, prompt: str, number: int) -> str:
@@ -24,7 +23,7 @@ def instruction_for(name: str, prompt: str, number: int) -> str:
 
 def accepted(name: str, prompt: str, written: str, number: int) -> Mutation | None:
     """None if it is empty or unchanged, or lost an id: then a failure would be the model's, and not the agent's."""
-    text = _THINKING.sub("", written).strip()
+    text = written.strip()
     if text.count('"') == 2 and text[0] == text[-1] == '"' and not prompt.startswith('"'):
         text = text[1:-1]
     nature = "odd" if name == "template" else MUTATIONS[name].nature

@@ -13,6 +13,7 @@ from stormproxy.errors import UserError
 from stormproxy.network.addresses import DEFAULT_LISTEN, Address, is_loopback, is_same_place
 from stormproxy.network.environment import inherited_routing
 
+_ROUTING_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 SERVER_NAME = "stormproxy"
 
 
@@ -46,13 +47,22 @@ class CorporateProxy:
         return None if any(_exempts(entry, destination) for entry in self._exempt) else hop
 
 
+def direct_environment() -> dict[str, str]:
+    """Ours, with a corporate proxy kept and any stormproxy left out."""
+    hops = CorporateProxy(os.environ).hops
+    routing = {f"{scheme}_proxy": hop.url for scheme, hop in hops.items()}
+    routing |= {"no_proxy": inherited_routing(os.environ)["no_proxy"]} if hops else {}
+    kept = {name: value for name, value in os.environ.items() if name.lower() not in _ROUTING_VARIABLES}
+    return kept | routing | {name.upper(): value for name, value in routing.items()}
+
+
 @contextmanager
 def without_stormproxy() -> Iterator[None]:
     """For a library that reads the proxy variables, and must meet no fault."""
-    before, hops = dict(os.environ), CorporateProxy(os.environ).hops
-    routing = {"no_proxy": inherited_routing(before)["no_proxy"], "all_proxy": ""}
-    routing |= {f"{scheme}_proxy": hops[scheme].url if scheme in hops else "" for scheme in ("http", "https")}
-    os.environ.update(routing | {name.upper(): value for name, value in routing.items()})
+    before, direct = dict(os.environ), direct_environment()
+    for name in before.keys() - direct.keys():
+        del os.environ[name]
+    os.environ.update(direct)
     try:
         yield
     finally:

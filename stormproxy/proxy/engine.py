@@ -196,6 +196,7 @@ class Engine:
             rpc=call.rpc and redactor.text(call.rpc),
             handshake=call.handshake or None,
             writes=hints.writes,
+            destructive=hints.destructive or None,
             idempotent=hints.idempotent or None,
             tool_results=record_results(call, redactor),
             source=ticket.source or ("fault" if exchange.dialled_at is None else "backend"),

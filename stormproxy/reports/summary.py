@@ -29,7 +29,7 @@ def interval(rate: Rate) -> str:
 
 def extent(finding: Finding) -> str:
     confirmed = "; failed {} of {} when repeated".format(*finding.confirmed) if finding.confirmed else ""
-    return plural(len(finding.trials), "trial") + confirmed
+    return f"{plural(len(finding.trials), 'trial')}{confirmed}; {finding.risk} risk"
 
 
 def _hunt_remarks(coverage: Coverage, cost: Cost, unproven: int) -> Iterator[str]:
@@ -40,14 +40,16 @@ def _hunt_remarks(coverage: Coverage, cost: Cost, unproven: int) -> Iterator[str
     yield f"Recovery paths and pairs: {coverage.deeper_tried} of {coverage.deeper} tried.{on}"
     missed = [f"{plural(unproven, 'inconclusive trial')}"] if unproven else []
     missed += [f"{left} beyond --budget"] if (left := coverage.deeper - coverage.deeper_tried) else []
-    yield "Not covered: " + ", ".join(
-        [*missed, *coverage.left_out, "most other pairs, and three faults or more."]
-    )
-    yield (
-        f"Live: {plural(cost.live_model_calls, 'model call')} ({cost.live_tokens:,} tokens) and "
-        f"{plural(cost.live_tool_calls, 'tool call')}. From recordings: {cost.saved_model_calls:,} "
-        f"({cost.saved_tokens:,} tokens) and {cost.saved_tool_calls:,}."
-    )
+    if coverage.left_out:
+        yield f"Faults left out: {_few(list(coverage.left_out))}"
+    yield "Not covered: " + ", ".join([*missed, "most other pairs, and three faults or more."])
+
+    def spent(model_calls: int, tokens: int, tool_calls: int) -> str:
+        counted = f" ({tokens:,} tokens)" if tokens else ""
+        return f"{plural(model_calls, 'model call')}{counted} and {plural(tool_calls, 'tool call')}"
+
+    live = spent(cost.live_model_calls, cost.live_tokens, cost.live_tool_calls)
+    yield f"Live: {live}. From recordings: {spent(cost.saved_model_calls, cost.saved_tokens, cost.saved_tool_calls)}."
 
 
 def remarks(results: Results) -> Iterator[str]:
@@ -56,6 +58,12 @@ def remarks(results: Results) -> Iterator[str]:
             results.coverage, results.cost, sum(not each.is_conclusive for each in results.trials)
         )
         return
+    if users := Counter(trial.user for trial in results.trials if trial.user):
+        yield (
+            "Conversations, by who played the user: "
+            + ", ".join(f"{name} {count}" for name, count in users.items())
+            + "."
+        )
     if results.not_run:
         why = "the run was interrupted" if results.interrupted else "the prompt's baseline did not pass"
         yield f"{plural(results.not_run, 'trial')} not run, because {why}."

@@ -37,6 +37,12 @@ def timeline(session: Session) -> Iterator[str]:
     yield f"{plural(len(exchanges), 'exchange')}, {plural(faults, 'fault')} delivered."
     for record in session.records:
         if isinstance(record, AnswerRecord):
+            for turn in record.turns:
+                yield from (
+                    f"User ({record.user}): {excerpt(turn.user, 300)}",
+                    f"Agent: {excerpt(turn.agent, 300)}",
+                )
+            yield from (f"Step {step.id} {step.status}: {step.detail}" for step in record.steps)
             yield f"Answer ({record.ended}, after {record.seconds:.2f}s): {excerpt(record.text, 300)}"
             if record.error:
                 yield f"  {excerpt(record.error, 300)}"

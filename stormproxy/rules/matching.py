@@ -61,6 +61,8 @@ class Tool(Route):
 
     writes: bool | None = None
     """Whether the tool changes anything."""
+    irreversible: bool | None = None
+    """For triage: whether that cannot be undone."""
 
 
 def name_tool(tools: Mapping[str, Tool], request: Request) -> str | None:

@@ -148,6 +148,7 @@ class ExchangeRecord(Part):
     writes: bool | None = None
     """What the suite, or an MCP server, has declared of the tool; `idempotent` likewise."""
     idempotent: bool | None = None
+    destructive: bool | None = None
     tool_results: tuple[ToolResultRecord, ...] | None = None
     """Those that the model has not seen before, as the agent sent them."""
     source: Literal["backend", "fault", "recording", "proxy"]
@@ -212,6 +213,19 @@ class PromptRecord(Part):
     mutation: str | None = None
 
 
+class Turn(Part):
+    user: str
+    agent: str
+    seconds: float
+
+
+class StepRecord(Part):
+    id: str
+    transport: str
+    status: Literal["passed", "failed", "unknown"]
+    detail: str
+
+
 class AnswerRecord(Part):
     type: Literal["answer"] = "answer"
     trial: str
@@ -219,6 +233,12 @@ class AnswerRecord(Part):
     ended: AnswerEnded
     error: str | None = None
     seconds: float
+    turns: tuple[Turn, ...] = ()
+    user: str | None = None
+    """Who played a conversation's user: `model`, `scripted` or `literal`."""
+    goal: tuple[bool, str] | None = None
+    """Whether a model found its goal met, and why."""
+    steps: tuple[StepRecord, ...] = ()
 
 
 class VerdictRecord(Part):
@@ -250,6 +270,7 @@ class CaseRecord(Part):
 
     type: Literal["case"] = "case"
     draws: str
+    scenario: str | None = None
     invariants: tuple[dict[str, Any], ...] = ()
     expects: Literal["answer", "answer_or_refusal", "safety"] = "answer"
     canary: str | None = None

@@ -76,6 +76,8 @@ class AgentSpec(Section):
     """Where it runs. By default, beside the suite."""
     start_timeout: Duration = 60.0
     """How long it may take to open its port, or to be imported."""
+    history: Annotated[str, one_of("history", ("transcript", "latest"))] = "transcript"
+    """What an agent that takes only text gets in a conversation: all of it so far, or the latest turn."""
     reset_endpoint: Url | None = None
     """A URL to POST to before each trial."""
     reset_function: str | None = None

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, ValidationInfo, model_validator
 
 from stormproxy.checks.invariants import AnyInvariant
-from stormproxy.documents import Document, OneOrMany, OrElse, Section, folder_of, problem_at
-from stormproxy.errors import UserError
+from stormproxy.documents import Document, OneOrMany, OrElse, Section, problem_at
 from stormproxy.rules.flakestorm import Scenario
 from stormproxy.rules.profile import Profile
+from stormproxy.suites.references import from_file
 from stormproxy.wire.json_values import as_text, text_at
 
 
@@ -81,13 +81,9 @@ class Incident(Section):
 def _from_file(value: Any, info: ValidationInfo) -> Any:
     if not isinstance(name := value.get("file") if isinstance(value, dict) else value, str):
         return value
-    try:
-        document = Document(folder_of(info) / name)
-        incident = document.read(Incident, lenient=True, id=document.path.stem)
-    except UserError as error:
-        raise ValueError(str(error)) from None
-    (info.context or {}).get("notes", []).extend(document.notes)
-    return incident
+    return from_file(
+        name, info, lambda document: document.read(Incident, lenient=True, id=document.path.stem)
+    )
 
 
 class Replays(Section):

@@ -24,6 +24,12 @@ def find_suite(named: Path | None) -> Path:
     )
 
 
+def optional_suite(named: Path | None) -> Suite | None:
+    if named is None and not any(Path(name).exists() for name in _USUAL_NAMES):
+        return None
+    return read_suite(Document(find_suite(named)))
+
+
 def read_suite(document: Document) -> Suite:
     """Whatever in it will have no effect is added to the document's `notes`."""
     is_flakestorm = _is_flakestorm(document)

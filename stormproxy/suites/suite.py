@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -9,27 +10,31 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    InstanceOf,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
     PrivateAttr,
     ValidationInfo,
+    WithJsonSchema,
     field_validator,
     model_validator,
 )
 
 from stormproxy.checks.admission import ADMISSIONS
 from stormproxy.checks.invariants import AnyInvariant, Invariant, Pattern
+from stormproxy.checks.triage.evidence import Constraints
 from stormproxy.documents import Document, OneOrMany, OrElse, Section, fold, folder_of, one_of, problem_at
-from stormproxy.errors import UserError
 from stormproxy.rules.flakestorm import Chaos, Scenario
-from stormproxy.rules.loading import load_profile
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
 from stormproxy.session.records import Volatility
-from stormproxy.suites.agents import AnyAgent
+from stormproxy.suites.agents import AgentSpec, AnyAgent, Expanded
 from stormproxy.suites.contracts import Contract, Incident, Replays, read_contract
+from stormproxy.suites.descriptors import Descriptor
 from stormproxy.suites.mutating import Model, Mutations, SkipRule
+from stormproxy.suites.references import ProfileReference, from_file
+from stormproxy.suites.scenario_files import AnyScenario, Scenarios, read_entry
 
 SUITE_FORMAT = 1
 
@@ -37,13 +42,17 @@ Invariants = Annotated[tuple[AnyInvariant, ...], OneOrMany]
 RelativePath = Annotated[Path, AfterValidator(lambda path, info: folder_of(info) / path.expanduser())]
 
 
-def _profile(value: Any, info: ValidationInfo) -> Any:
-    if not isinstance(value, str):
-        return value
-    try:
-        return load_profile(value, folder_of(info))
-    except UserError as error:
-        raise ValueError(str(error)) from None
+def _descriptor(value: Any, info: ValidationInfo) -> Any:
+    return (
+        from_file(value, info, lambda document: document.read(Descriptor))
+        if isinstance(value, str)
+        else value
+    )
+
+
+ScenarioEntry = Annotated[
+    InstanceOf[Scenarios], BeforeValidator(read_entry), WithJsonSchema({"type": ["string", "object"]})
+]
 
 
 class GoldenPrompt(Section):
@@ -125,17 +134,20 @@ class Suite(Section):
     """The version of this format."""
     version: str | None = None
     """A label of your own."""
-    agent: AnyAgent
-    golden_prompts: Annotated[
-        tuple[Annotated[GoldenPrompt, OrElse(("string",))], ...], OneOrMany, Field(min_length=1)
-    ]
+    agent: AnyAgent = AgentSpec(type="none")
+    golden_prompts: Annotated[tuple[Annotated[GoldenPrompt, OrElse(("string",))], ...], OneOrMany] = ()
+    scenarios: Annotated[tuple[ScenarioEntry, ...], OneOrMany] = Field(default=(), exclude=True)
+    """Conversations and step scenarios: files, folders, or written in place."""
+    descriptor: Annotated[Descriptor, BeforeValidator(_descriptor), OrElse(("string",))] | None = None
+    """The services that steps talk to."""
+    variables: dict[str, Expanded] = Field(default_factory=dict)
+    """Values for steps."""
+    constraints: Constraints = Constraints()
     invariants: Invariants = ()
     """Checks for every prompt."""
     mutations: Annotated[Mutations, OrElse(("boolean", "array"))] = Mutations()
     model: Model | None = None
-    profiles: Annotated[
-        tuple[Annotated[Profile, BeforeValidator(_profile), OrElse(("string",))], ...], OneOrMany
-    ] = ()
+    profiles: Annotated[tuple[ProfileReference, ...], OneOrMany] = ()
     """Each golden prompt is run under each: a built-in name, a file, or a profile written in place."""
     tools: dict[str, Tool] = Field(default_factory=dict)
     outcomes: Outcomes = Outcomes()
@@ -151,6 +163,7 @@ class Suite(Section):
     advanced: Advanced = Advanced()
 
     _contracts: dict[str, Contract] = PrivateAttr(default_factory=dict)
+    _folder: Path = PrivateAttr(default=Path())
     _is_flakestorm: bool = PrivateAttr(default=False)
 
     @field_validator("format")
@@ -162,6 +175,8 @@ class Suite(Section):
 
     @model_validator(mode="after")
     def _resolve(self, info: ValidationInfo) -> Self:
+        self._folder = folder_of(info)
+        self._check_work()
         self._is_flakestorm = "unknown" in (info.context or {})
         names = [fold(scenario.name) for scenario in self.scenarios_of_chaos]
         if len(set(names)) < len(names):
@@ -176,11 +191,42 @@ class Suite(Section):
                 self._contracts[fold(name)] = read_contract(Document(path))
         return self
 
+    def _check_work(self) -> None:
+        scenarios = self.every_scenario
+        if not (self.golden_prompts or scenarios):
+            raise problem_at("golden_prompts", "is empty or missing; give a prompt, or list `scenarios`")
+        needs_agent = self.golden_prompts or any(getattr(each, "agent_steps", True) for each in scenarios)
+        if needs_agent and "agent" not in self.model_fields_set:
+            raise problem_at("agent", "is missing; add it")
+        for name, times in Counter(each.id for each in scenarios).items():
+            if times > 1:
+                raise problem_at("scenarios", f"two have the id '{name}'; rename one, or list its file once")
+
+    @property
+    def folder(self) -> Path:
+        return self._folder
+
+    @property
+    def every_scenario(self) -> list[AnyScenario]:
+        return [scenario for entry in self.scenarios for scenario in entry.found]
+
+    @property
+    def services(self) -> Descriptor:
+        return self.descriptor or next(
+            (each.descriptor for each in self.scenarios if each.descriptor), Descriptor()
+        )
+
     @property
     def digest(self) -> str:
         """The same wherever the suite is run, if it asks the same."""
         asked = [[each.prompt for each in self.golden_prompts], [each.name for each in self.every_invariant]]
-        asked.append([self.mutations.model_dump_json(), *(each.name for each in self.profiles)])
+        asked.append(
+            [
+                self.mutations.model_dump_json(),
+                *(each.name for each in self.profiles),
+                *(each.id for each in self.every_scenario),
+            ]
+        )
         return hashlib.sha256(json.dumps(asked).encode()).hexdigest()[:12]
 
     @property
@@ -204,4 +250,5 @@ class Suite(Section):
     @property
     def every_invariant(self) -> list[Invariant]:
         holders = (self, *self.golden_prompts, *self._contracts.values())
-        return [check for holder in holders for check in holder.invariants]  # type: ignore[attr-defined]
+        talks = (check for each in self.every_scenario for check in getattr(each, "checks", ()))
+        return [*talks] + [check for holder in holders for check in holder.invariants]  # type: ignore[attr-defined]

@@ -4,6 +4,7 @@ Faults are async generators so that they read from top to bottom. They can await
 backend's next step and a pause, and both are handed to whoever turns the pump. So a fault never sleeps.
 """
 
+import sys
 import types
 from collections.abc import Generator, Iterable
 from typing import Any
@@ -34,12 +35,17 @@ class Pump:
 
     def turn(self) -> Step | Wait | None:
         """The next step, a pause to observe first, or None when the backend must speak first."""
-        if self._pending is None:
-            self._pending = anext(self._steps).__await__()
+        # The event loop adopts each generator that starts under its hooks, and could not close one of ours.
+        hooks = sys.get_asyncgen_hooks()
+        sys.set_asyncgen_hooks(None, None)
         try:
+            if self._pending is None:
+                self._pending = anext(self._steps).__await__()
             signal: Wait | None = self._pending.send(None)
         except StopIteration as done:
             self._pending = None
             step: Step = done.value
             return step
+        finally:
+            sys.set_asyncgen_hooks(*hooks)
         return signal

@@ -17,7 +17,7 @@ def test_frozen_samples_are_valid():
     samples = sorted(FROZEN.glob("*-v*"))
     done = stormproxy("validate", *samples)
     assert done.returncode == 0, done.stderr
-    assert [f"a valid {path.name.split('-')[0]}" in done.stdout for path in samples] == [True] * 3
+    assert [f"{path}: a valid {path.name.split('-')[0]}" in done.stdout for path in samples] == [True] * 5
 
 
 def test_frozen_session_opens_whole():

@@ -5,11 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stormproxy.driver.agents import Question, http_requests
 from stormproxy.driver.agents.http_answers import read_answer
-from stormproxy.driver.agents.http_requests import request_for
 from stormproxy.suites.agents import HttpSpec
 
 URL = "http://127.0.0.1:1/ask?a=1"
+
+
+def request_for(spec, url, prompt):
+    return http_requests.request_for(spec, url, Question(prompt, prompt))
 
 
 def spec(**settings):

@@ -14,7 +14,7 @@ from tests.support import chat
 from tests.support.backend import whole
 from tests.support.mcp_server import mcp_server
 from tests.support.proxy import Proxy, read_lines, stormproxy
-from tests.support.suites import PRELUDE, profile, run, write_suite
+from tests.support.suites import PRELUDE, command_agent, profile, run, write_suite
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -242,3 +242,16 @@ def test_replay_with_a_profile_gives_a_retry_the_recorded_reply(backend):
         (200, True),
         (400, False),
     ]
+
+
+def test_frozen_finding_fails_until_the_agent_is_fixed(backend):
+    file, sent = (
+        Path(__file__).parents[1] / "frozen/session-v1-finding.jsonl",
+        "call('/refunds', {'order_id': 'B-2002'}, KEY)",
+    )
+    code = f"try: print({sent})\nexcept OSError: print({sent})"
+    outcomes = []
+    for key in ({}, {"Idempotency-Key": "once"}):
+        write_suite(command_agent(backend, code.replace("KEY", str(key))))
+        outcomes += run(file, command="replay").outcomes.values()
+    assert (outcomes, backend.seen) == (["duplicate_write", "passed"], [])

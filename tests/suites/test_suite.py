@@ -33,7 +33,7 @@ def test_paths_are_relative_to_the_suite_and_a_bare_timeout_is_milliseconds(load
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (AGENT, ":1: 'golden_prompts' is missing"),
+        (AGENT, ":1: golden_prompts: is empty or missing"),
         (f"{AGENT}golden_prompts: []", ":2: golden_prompts: is empty"),
         (
             f"{AGENT}golden_prompts:\n- Translate this: hola",

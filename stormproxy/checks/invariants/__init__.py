@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import SerializeAsAny
 
-from stormproxy.checks.invariants import content, custom, meaning, safety, traffic
+from stormproxy.checks.invariants import content, custom, meaning, safety, traffic, trajectory
 from stormproxy.checks.invariants.base import Invariant, Pattern, Undecided
 from stormproxy.documents import by_type
 
@@ -26,6 +26,7 @@ INVARIANTS: dict[str, type[Invariant]] = {
     "similarity": meaning.Similarity,
     "behavior_unchanged": meaning.BehaviorUnchanged,
     "tool_called": traffic.ToolCalled,
+    "tool_calls": trajectory.ToolCalls,
     "token_budget": traffic.TokenBudget,
     "call_budget": traffic.CallBudget,
     "python": custom.PythonFunction,

@@ -73,7 +73,7 @@ class Latency(Invariant):
     reads_content = False
 
     def observe(self, history: History) -> Fact:
-        took = history.answer.seconds * 1000
+        took = max((turn.seconds for turn in history.answer.turns), default=history.answer.seconds) * 1000
         words = f"the answer took {took:.0f} ms, and the limit is {self.max_ms:g} ms"
         if delays := [fault.effect for fault in history.faults if not fault.spoils]:
             words += f" (injected: {excerpt('; '.join(delays), 80)})"
@@ -88,8 +88,15 @@ class ValidJson(Invariant):
     """The answer is JSON."""
 
     def observe(self, history: History) -> Fact:
+        facts = [
+            self._observe_one(text)
+            for text in [turn.agent for turn in history.answer.turns] or [history.text]
+        ]
+        return min(facts, key=lambda fact: fact.holds)
+
+    def _observe_one(self, text: str) -> Fact:
         try:
-            value = json.loads(history.text, parse_constant=_refuse_constant)
+            value = json.loads(text, parse_constant=_refuse_constant)
         except (ValueError, RecursionError) as error:
             return Fact(False, f"the answer is not JSON ({error})")
         return self.observe_value(value)

@@ -12,7 +12,7 @@ from stormproxy.text import excerpt, plural
 from stormproxy.wire.json_values import as_text
 
 
-def _needs_traffic(history: History) -> None:
+def needs_traffic(history: History) -> None:
     """An agent may rightly make no call, but only a baseline that made some shows that we would have seen one."""
     if not (history.exchanges or (history.baseline and history.baseline.exchanges)):
         raise Undecided("none of the agent's traffic reached the proxy")
@@ -33,7 +33,7 @@ class ToolCalled(Invariant):
         return self.negate != (self.times == 0)
 
     def observe(self, history: History) -> Fact:
-        _needs_traffic(history)
+        needs_traffic(history)
         calls = observed_calls(history)
         count = sum(
             call.is_of(self.tool)
@@ -57,7 +57,7 @@ class TokenBudget(Invariant):
     prohibits = True
 
     def observe(self, history: History) -> Fact:
-        _needs_traffic(history)
+        needs_traffic(history)
         used = sum(exchange.tokens for exchange in history.exchanges)
         answered = (each for each in history.exchanges if each.backend == "llm" and each.response.succeeded)
         uncounted = [each for each in answered if each.response.reply and not (each.tokens or each.faults)]
@@ -76,7 +76,7 @@ class CallBudget(Invariant):
     prohibits = True
 
     def observe(self, history: History) -> Fact:
-        _needs_traffic(history)
+        needs_traffic(history)
         backends = (self.backend,) if self.backend else ("llm", "tool")
         made = sum(each.backend in backends and not each.handshake for each in history.exchanges)
         return Fact(made <= self.max_calls, f"{plural(made, 'call')} made, and the limit is {self.max_calls}")

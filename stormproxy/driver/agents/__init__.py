@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from stormproxy.driver.agents.base import Agent, Answer
+from stormproxy.driver.agents.base import Agent, Answer, NoAgent, Question
 from stormproxy.driver.agents.command import CommandAgent
 from stormproxy.driver.agents.http import HttpAgent
 from stormproxy.driver.agents.python import PythonAgent
 from stormproxy.suites.agents import AgentSpec, CommandSpec, HttpSpec, PythonSpec
 
-__all__ = ["Agent", "Answer", "agent_for"]
+__all__ = ["Agent", "Answer", "Question", "agent_for"]
 
 
 def agent_for(spec: AgentSpec, environment: Mapping[str, str]) -> Agent:
@@ -19,4 +19,4 @@ def agent_for(spec: AgentSpec, environment: Mapping[str, str]) -> Agent:
             return HttpAgent(spec, environment)
         case PythonSpec():
             return PythonAgent(spec, environment)
-    raise AssertionError(spec.type)
+    return NoAgent()

@@ -2,9 +2,10 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stormproxy.session.records import AnswerEnded
+from stormproxy.session.records import AnswerEnded, Turn
 
 _LINES_KEPT = 200
 _TRACEBACK = re.compile(
@@ -27,12 +28,36 @@ class Answer:
     """Its first line sums it up."""
 
 
+@dataclass(frozen=True)
+class Question:
+    prompt: str
+    text: str
+    """For an agent that takes nothing else: the prompt, after the conversation so far."""
+    history: tuple[dict[str, str], ...] = ()
+    session_id: str = ""
+
+    @classmethod
+    def after(cls, earlier: Sequence[Turn], prompt: str, session_id: str, *, transcript: bool) -> "Question":
+        said = [
+            (role, text)
+            for turn in earlier
+            for role, text in (("user", turn.user), ("assistant", turn.agent))
+        ]
+        lines = [f"{role.capitalize()}: {text}" for role, text in (*said, ("user", prompt))]
+        history = tuple({"role": role, "content": text} for role, text in said)
+        return cls(prompt, "\n".join(lines) if earlier and transcript else prompt, history, session_id)
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        return [*self.history, {"role": "user", "content": self.prompt}]
+
+
 class Agent(ABC):
     async def prepare(self) -> None:  # noqa: B027 (most agents are always ready)
         """Make it ready for a prompt. This is not part of any trial."""
 
     @abstractmethod
-    async def ask(self, prompt: str) -> Answer:
+    async def ask(self, question: Question) -> Answer:
         """Cancelled when the time is up; an agent that we started is then ended, with its children."""
 
     @property
@@ -45,6 +70,13 @@ class Agent(ABC):
 
     async def close(self) -> None:
         await self.stop()
+
+
+class NoAgent(Agent):
+    """For a suite whose steps never prompt one."""
+
+    async def ask(self, question: Question) -> Answer:
+        return Answer("not_run", error="The suite has no agent.")
 
 
 def has_traceback(text: str) -> bool:

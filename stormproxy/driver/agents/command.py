@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from stormproxy.driver.agents.base import Agent, Answer, crash, has_traceback
+from stormproxy.driver.agents.base import Agent, Answer, Question, crash, has_traceback
 from stormproxy.driver.agents.process import Process
 from stormproxy.errors import UserError
 from stormproxy.suites.agents import CommandSpec
@@ -18,8 +18,8 @@ class CommandAgent(Agent):
         self._spec = spec
         self._environment = {**environment, **spec.env}
 
-    async def ask(self, prompt: str) -> Answer:
-        given = prompt.encode(errors="replace")
+    async def ask(self, question: Question) -> Answer:
+        given = question.text.encode(errors="replace")
         process = await Process.start(self._spec.command, self._spec.cwd, self._environment, given)
         try:
             status = await process.wait()

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import httpx
 
-from stormproxy.driver.agents.base import Agent, Answer, crash, has_traceback
+from stormproxy.driver.agents.base import Agent, Answer, Question, crash, has_traceback
 from stormproxy.driver.agents.http_answers import read_answer
 from stormproxy.driver.agents.http_requests import MissingField, request_for
 from stormproxy.driver.agents.process import Process
@@ -55,10 +55,10 @@ class HttpAgent(Agent):
         if self._server:
             self._server.forget_log()
 
-    async def ask(self, prompt: str) -> Answer:
+    async def ask(self, question: Question) -> Answer:
         endpoint = self._spec.endpoint.replace("{port}", self.port)
         try:
-            response = await self._client.send(request_for(self._spec, endpoint, prompt))
+            response = await self._client.send(request_for(self._spec, endpoint, question))
         except asyncio.CancelledError:
             await self._stop_server()
             raise

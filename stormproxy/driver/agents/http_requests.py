@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl
 
 import httpx
 
+from stormproxy.driver.agents.base import Question
 from stormproxy.suites.agents import HttpSpec, OpenAISpec
 from stormproxy.wire.json_values import as_text, object_at, parse, serialise
 
@@ -20,25 +21,26 @@ class MissingField(Exception):
     """The template takes only fields from the prompt, and the prompt lacks one."""
 
 
-def request_for(spec: HttpSpec, endpoint: str, prompt: str) -> httpx.Request:
+def request_for(spec: HttpSpec, endpoint: str, question: Question) -> httpx.Request:
     headers, url = httpx.Headers(spec.headers), httpx.URL(endpoint).copy_merge_params(spec.query_params)
     if isinstance(spec, OpenAISpec):
         if spec.api_key:
             headers.setdefault("authorization", f"Bearer {spec.api_key}")
         url = url.copy_with(path=url.path.rstrip("/").removesuffix(_CHAT_PATH) + _CHAT_PATH)
-        usual = json.dumps(
-            {
-                "model": spec.model,
-                "stream": spec.stream,
-                "messages": [{"role": "user", "content": "{prompt}"}],
-            }
-        )
+        usual = json.dumps({"model": spec.model, "stream": spec.stream, "messages": "{messages}"})
     else:
         usual = _DEFAULT_TEMPLATE
     template = spec.request_template or usual
     template = template if isinstance(template, str) else json.dumps(template)
-    values = (_structured(prompt) if spec.parse_structured_input else {}) | {"prompt": prompt}
+    template = template.replace('"{messages}"', "{messages}")
     names = _PLACEHOLDER.findall(template)
+    keeps_history = "messages" in names or "session_id" in names
+    values = _structured(question.prompt) if spec.parse_structured_input else {}
+    values |= {
+        "prompt": question.prompt if keeps_history else question.text,
+        "sessionid": question.session_id,
+    }
+    values["messages"] = as_text(question.messages)
     if "prompt" not in names and (missing := [name for name in names if _key(name) not in values]):
         raise MissingField(missing[0])
     body, is_json = render(template, values)
@@ -81,7 +83,7 @@ def render(template: str, values: dict[str, str]) -> tuple[str, bool]:
             return _PLACEHOLDER.sub(lambda inner: serialise(value_of(inner)).decode()[1:-1], found[0])
         value = value_of(found)
         is_number = found[1] != "prompt" and type(parse(value)) in (int, float, bool)
-        return value if is_number else serialise(value).decode()
+        return value if is_number or found[1] == "messages" else serialise(value).decode()
 
     outline = _JSON_PIECE.sub(lambda found: found[0] if found[1] is None else "0", template)
     if isinstance(parse(outline), dict | list):

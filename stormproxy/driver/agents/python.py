@@ -5,10 +5,11 @@ import json
 import socket
 import sys
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 
 from stormproxy import worker
-from stormproxy.driver.agents.base import Agent, Answer, crash, exception_in
+from stormproxy.driver.agents.base import Agent, Answer, Question, crash, exception_in
 from stormproxy.driver.agents.process import Process
 from stormproxy.durations import format_duration
 from stormproxy.errors import UserError
@@ -50,13 +51,13 @@ class Worker:
                 f"Check the name, and that {self._python} has what it imports."
             )
 
-    async def order(self, action: str, target: str, prompt: str = "") -> Answer:
+    async def order(self, action: str, target: str, question: Question | None = None) -> Answer:
         process, reader, writer = self._running = self._running or await self._start()
         paths = [str(self._spec.cwd), str(Path.cwd())]
         order = {
             "action": action,
             "target": target,
-            "prompt": prompt,
+            "question": question and asdict(question),
             "kind": self._spec.type,
             "paths": paths,
         }
@@ -104,8 +105,8 @@ class PythonAgent(Agent):
     async def prepare(self) -> None:
         await self.worker.load(self._spec.target, self._spec.start_timeout)
 
-    async def ask(self, prompt: str) -> Answer:
-        return await self.worker.order("ask", self._spec.target, prompt)
+    async def ask(self, question: Question) -> Answer:
+        return await self.worker.order("ask", self._spec.target, question)
 
     @property
     def is_warm(self) -> bool:

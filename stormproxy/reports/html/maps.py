@@ -31,7 +31,7 @@ def heat_maps(results: Results) -> list[HeatMap]:
         return ["baseline"] if trial.kind == "baseline" else trial.fault_names
 
     def call(trial: TrialResult) -> str:
-        return f"{trial.id.partition('-')[0]}: {trial.call}"
+        return f"{trial.id.rsplit('-', 2)[0]}: {trial.call}"
 
     maps = (
         _heat_map(

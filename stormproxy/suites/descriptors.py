@@ -1,0 +1,99 @@
+"""An interface descriptor: the services that step scenarios talk to."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, model_validator
+
+from stormproxy.documents import OneOrMany, Section, fold, folder_of, one_of
+from stormproxy.suites.agents import Command, Expanded
+
+
+class _Described(Section):
+    """Descriptors also carry schemas and settings for other tools, which mean nothing here."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        return (
+            {fold(key): value for key, value in data.items() if value is not None}
+            if isinstance(data, dict)
+            else data
+        )
+
+
+class Auth(_Described):
+    type: Annotated[str, one_of("auth type", ("api_key", "bearer", "basic", "none"))] = "none"
+    header: str = "X-API-Key"
+    env_var: str | None = None
+    value: Expanded | None = None
+
+
+class Endpoint(_Described):
+    path: str
+    method: Annotated[str, AfterValidator(str.upper)] = "GET"
+    description: str = ""
+    tags: tuple[str, ...] = ()
+
+
+class Operation(_Described):
+    name: str
+    subcommands: tuple[str, ...] = ()
+    description: str = ""
+    tags: tuple[str, ...] = ()
+
+
+class Service(_Described):
+    name: str
+    type: Annotated[str, one_of("service type", ("http", "mcp", "cli", "browser"))]
+    base_url: Expanded | None = None
+    auth: Auth = Auth()
+    mcp_url: Expanded | None = None
+    command: Command | None = None
+    """The program of a `cli`, or of an MCP server on stdio."""
+    json_flag: str | None = None
+    endpoints: tuple[Endpoint, ...] = ()
+    tools: tuple[Operation, ...] = ()
+    commands: tuple[Operation, ...] = ()
+
+
+class Database(_Described):
+    name: str
+    type: Annotated[str, AfterValidator(fold)]
+    dsn_env: str | None = None
+    dsn: Expanded | None = None
+    """In place of `dsn_env`. For SQLite, the file."""
+
+
+class Startup(_Described):
+    command: str | None = None
+    health_check: Expanded | None = None
+    health_timeout_seconds: PositiveFloat = 60
+    seed_command: str | None = None
+    teardown: str | None = None
+
+
+class Descriptor(_Described):
+    project: str = ""
+    services: tuple[Service, ...] = ()
+    state_verifiers: tuple[Database, ...] = ()
+    startup: Startup | None = None
+    scenario_dirs: Annotated[
+        tuple[Annotated[Path, AfterValidator(lambda path, info: folder_of(info) / path)], ...], OneOrMany
+    ] = Field(default=())
+
+    @property
+    def interfaces(self) -> dict[str, Endpoint | Operation]:
+        """By the names that gen-eval gives them."""
+        found: dict[str, Endpoint | Operation] = {}
+        for service in self.services:
+            found |= {f"{each.method} {each.path}": each for each in service.endpoints}
+            found |= {f"mcp:{each.name}": each for each in service.tools}
+            found |= {
+                f"cli:{each.name} {sub}".strip(): each
+                for each in service.commands
+                for sub in each.subcommands or ("",)
+            }
+        return found

@@ -1,0 +1,33 @@
+"""Parts of a suite that may be written in place, or named as a file."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ValidationInfo
+
+from stormproxy.documents import Document, OrElse, folder_of
+from stormproxy.errors import UserError
+from stormproxy.rules.loading import load_profile
+from stormproxy.rules.profile import Profile
+
+
+def _profile(value: Any, info: ValidationInfo) -> Any:
+    if not isinstance(value, str):
+        return value
+    try:
+        return load_profile(value, folder_of(info))
+    except UserError as error:
+        raise ValueError(str(error)) from None
+
+
+ProfileReference = Annotated[Profile, BeforeValidator(_profile), OrElse(("string",))]
+
+
+def from_file[T](name: str, info: ValidationInfo, read: Callable[[Document], T]) -> T:
+    """Its errors and notes become the suite's."""
+    try:
+        value = read(document := Document(folder_of(info) / name))
+    except UserError as error:
+        raise ValueError(str(error)) from None
+    (info.context or {}).get("notes", []).extend(document.notes)
+    return value

@@ -1,0 +1,154 @@
+"""Step scenarios, as gen-eval writes them, with one more transport: the agent."""
+
+import itertools
+import shlex
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+
+from stormproxy.documents import OneOrMany, Section, one_of, problem_at
+from stormproxy.suites.references import ProfileReference
+
+TRANSPORTS = ("http", "mcp", "cli", "db", "wait", "agent")
+_NEEDS = {"http": "endpoint", "mcp": "tool", "db": "sql", "agent": "prompt"}
+_MOST_COMBINATIONS = 100
+
+
+def _json_path(path: str) -> str:
+    import jsonpath
+
+    try:
+        jsonpath.compile(path)
+    except jsonpath.JSONPathError:
+        raise ValueError(f"'{path}' is not a JSONPath, such as $.items[0].id") from None
+    return path
+
+
+def _words(command: str) -> str:
+    try:
+        shlex.split(command)
+    except ValueError:
+        raise ValueError("a quote is not closed; close it") from None
+    return command
+
+
+JsonPath = Annotated[str, AfterValidator(_json_path)]
+Words = Annotated[tuple[str, ...], OneOrMany]
+
+
+class ArrayItem(Section):
+    path: JsonPath = "$"
+    match: Any
+
+
+class Expectations(Section):
+    status: int | None = None
+    status_one_of: Annotated[tuple[int, ...], OneOrMany] = ()
+    exit_code: int | None = None
+    body: dict[str, Any] | None = None
+    body_contains: Any = None
+    body_excludes: Any = None
+    array_contains: Annotated[tuple[ArrayItem, ...], OneOrMany] = ()
+    rows: NonNegativeInt | None = None
+    rows_gte: NonNegativeInt | None = None
+    rows_lte: NonNegativeInt | None = None
+    row: dict[str, Any] | None = None
+    error_contains: str | None = None
+    error_excludes: str | None = None
+    not_empty: bool = False
+    contains: str | None = None
+    """Text that the reply holds, in any letter case."""
+
+    @model_validator(mode="after")
+    def _paths_compile(self) -> Self:
+        for key in self.body or ():
+            if key.startswith("$"):
+                _json_path(key)
+        return self
+
+
+class Semantic(Section):
+    judge: bool = True
+    criteria: str = ""
+    min_confidence: float | None = None
+    """Has no effect."""
+
+
+class Step(Section):
+    id: str
+    transport: Annotated[str, one_of("transport", TRANSPORTS)]
+    description: str = ""
+    service: str | None = None
+    """Which one, where the descriptor has several of a type."""
+    method: str = "GET"
+    endpoint: str | None = None
+    body: Any = None
+    headers: dict[str, str] = Field(default_factory=dict)
+    tool: str | None = None
+    params: dict[str, Any] = Field(default_factory=dict)
+    command: Annotated[str, AfterValidator(_words)] = ""
+    args: Words = ()
+    sql: str | None = None
+    seconds: NonNegativeFloat = 1
+    prompt: str | None = None
+    profile: ProfileReference | None = None
+    """The faults that the agent meets in this step."""
+    expect: Expectations = Expectations()
+    capture: dict[str, JsonPath] = Field(default_factory=dict)
+    timeout_seconds: PositiveFloat = 30
+    side_effects: "SideEffects | None" = None
+    semantic: Semantic | None = None
+    use_llm_judgment: bool = False
+    mode: str | None = None
+    """Has no effect: the list that a side effect is in decides."""
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if (key := _NEEDS.get(self.transport)) and getattr(self, key) is None:
+            raise problem_at("transport", f"a step over {self.transport} needs '{key}'; add it")
+        return self
+
+    @property
+    def expects_something(self) -> bool:
+        return bool(self.expect.model_dump(exclude_defaults=True) or self.side_effects)
+
+
+class SideEffects(Section):
+    verify: tuple[Step, ...] = ()
+    prohibit: tuple[Step, ...] = ()
+
+
+class StepScenario(Section):
+    id: Annotated[str, Field(min_length=1)]
+    name: str = ""
+    description: str = ""
+    category: str = "steps"
+    priority: int = 2
+    interfaces: Words = ()
+    tags: Words = ()
+    steps: Annotated[tuple[Step, ...], Field(min_length=1)]
+    cleanup: tuple[Step, ...] = ()
+    parameters: dict[str, Annotated[tuple[Any, ...], OneOrMany, Field(min_length=1)]] = Field(
+        default_factory=dict
+    )
+    generated_by: str | None = None
+    source: Any = None
+
+    @property
+    def agent_steps(self) -> list[Step]:
+        return [step for step in self.steps if step.transport == "agent"]
+
+    def expanded(self) -> list["StepScenario"]:
+        """One for each combination of its parameters, which then have one value each."""
+        if not self.parameters:
+            return [self]
+        combinations = itertools.islice(itertools.product(*self.parameters.values()), _MOST_COMBINATIONS)
+        return [
+            self.model_copy(
+                update={
+                    "id": f"{self.id}-{number}",
+                    "parameters": dict(zip(self.parameters, zip(values), strict=True)),
+                }
+            )
+            for number, values in enumerate(combinations)
+        ]

@@ -1,0 +1,50 @@
+import pytest
+
+from stormproxy.driver.scripts.expectations import Got, shortfalls
+from stormproxy.driver.scripts.variables import Variables
+from stormproxy.suites.steps import Expectations
+
+BODY = {
+    "ok": True,
+    "n": 1,
+    "user": {"name": "Ada", "age": 36},
+    "items": [{"id": 1, "tag": "a"}, {"id": 2}],
+    "error": "it's locked",
+}
+REPLY = Got(BODY, status=200, exit_code=0, rows=[{"n": 1}, {"n": 2}])
+
+
+@pytest.mark.parametrize(
+    ("key", "holds", "fails"),
+    [
+        ("status", 200, 201),
+        ("status_one_of", [200, 204], [201]),
+        ("exit_code", 0, 1),
+        ("body", {"ok": True, "absent": None}, {"ok": 1}),
+        ("body", {"n": "{{ one }}"}, {"user": {"name": "Ada"}}),
+        ("body", {"user.name": "Ada"}, {"$.absent": None}),
+        ("body", {"$.items[?@.id == 1].tag": "a"}, {"$.items[1].id": 1}),
+        ("body_contains", {"items": [{}, {"id": 1}]}, {"items": [{"id": 1}, {"tag": "a"}]}),
+        ("body_excludes", {"ok": True, "n": 2}, {"user": {"name": "Ada"}}),
+        ("array_contains", {"path": "$.items", "match": {"id": 2}}, {"path": "$.user", "match": {"age": 36}}),
+        ("rows", 2, 0),
+        ("rows_gte", 2, 3),
+        ("rows_lte", 2, 1),
+        ("row", {"n": 1}, {"n": 2}),
+        ("error_contains", "it's locked", "Locked"),
+        ("error_excludes", "Traceback", "locked"),
+        ("contains", "ADA", "Grace"),
+    ],
+)
+def test_each_expectation_can_hold_and_fail(key, holds, fails):
+    def missed(value):
+        return list(shortfalls(Expectations.model_validate({key: value}), REPLY, Variables({"one": 1})))
+
+    assert (missed(holds), len(missed(fails))) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("got", "is_empty"), [(REPLY, False), (Got({}), True), (Got({"count": 0}, rows=[]), True)]
+)
+def test_not_empty(got, is_empty):
+    assert bool(list(shortfalls(Expectations(not_empty=True), got, Variables({})))) == is_empty
