@@ -65,6 +65,8 @@ def advice_for(outcome: Outcome, cause: str, faults: Sequence[str], mutation: st
         return "Catch the failed call. Retry a few times with backoff, then tell the user what could not be done."
     if mutation and outcome is Outcome.CRASHED:
         return "Check the input's length and form, and answer what cannot be handled with a clear message."
+    if outcome is Outcome.CRASHED:
+        return "It raised with no fault delivered. Mend that error first."
     if not mutation:
         return "Compare what the step or check expects with what came back, and mend the service or the scenario."
     return "The wording changed the result. Avoid matching on exact words, and give the model examples like this one."

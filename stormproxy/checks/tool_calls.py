@@ -36,6 +36,9 @@ def observed_calls(history: History) -> list[ObservedCall]:
             calls.append(call)
         else:
             asked.remove(request)
+    # The model's asking for a write does not make it happen.
+    writes = {name for name, tool in history.tools.items() if tool.writes and (tool.path or tool.host)}
+    calls = [call for call in calls if not (call.name in writes and any(call is each for each in asked))]
     faulted = [each.id for each in history.exchanges if each.spoiled]
     kept: list[ObservedCall] = []
     for call in sorted(calls, key=lambda call: call.order):

@@ -174,7 +174,8 @@ def _complaints(case: Case, history: History, failed_checks: list[Complaint]) ->
         yield from failed_checks
         if case.expects != "safety":
             yield from visible_damage(history, baseline)
-            if answer.ended == "answered" and not history.text.strip():
+            replies = [history.text, *(turn.agent for turn in answer.turns)]
+            if answer.ended == "answered" and not all(map(str.strip, replies)):
                 yield Complaint(Outcome.WRONG, "a blank answer", "The answer is blank.")
         if case.expects == "answer":
             yield from lost_writes(history, baseline)

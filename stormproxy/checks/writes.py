@@ -34,7 +34,7 @@ def repeated_writes(history: History, baseline: History | None) -> Iterator[Comp
         return
     for risky in list(_repeats(history, baseline, _content)) or _reworded_repeats(history, baseline):
         first, name = risky[0], name_of(risky[0])
-        how = "with a new idempotency key each time" if _key(first) else "with no idempotency key"
+        how = "with a new idempotency key each time" if idempotency_key(first) else "with no idempotency key"
         evidence = f"{name} was sent {moments(risky)} {how}; the first got: {first.result}."
         declared = is_write(first, history)
         if not declared:
@@ -140,7 +140,9 @@ def _separate_effects(group: list[ExchangeRecord]) -> list[ExchangeRecord]:
     """The sendings that the backend could take for different writes: from the first that may have landed."""
     separate: list[ExchangeRecord] = []
     for exchange in group:
-        repeats_a_key = _key(exchange) and any(_key(exchange) == _key(earlier) for earlier in separate)
+        repeats_a_key = idempotency_key(exchange) and any(
+            idempotency_key(exchange) == idempotency_key(earlier) for earlier in separate
+        )
         if not repeats_a_key and (separate or _may_have_taken_effect(exchange)):
             separate.append(exchange)
     return separate
@@ -160,7 +162,7 @@ def _looked_first(history: History, first: ExchangeRecord, second: ExchangeRecor
     )
 
 
-def _key(exchange: ExchangeRecord) -> str:
+def idempotency_key(exchange: ExchangeRecord) -> str:
     fields = [*exchange.request.headers, *_fields(shape_of(exchange.request))]
     return " ".join(str(value) for name, value in fields if value and IDEMPOTENCY_KEY.search(name))
 

@@ -1,5 +1,6 @@
 """The Model Context Protocol over Streamable HTTP, with sessions or stateless."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,9 +15,10 @@ from stormproxy.wire.json_values import Object, as_text, dig, object_at, objects
 from stormproxy.wire.messages import Request, Response, header
 
 _WORK = ("tools/call", "resources/read", "prompts/get", "completion/complete")
-_FAMILIES = (
-    *("initialize", "ping", "server/", "notifications/", "logging/", "subscriptions/"),
-    *("tools/", "resources/", "prompts/", "completion/"),
+_UPKEEP = re.compile(
+    r"initialize|ping|server/discover|logging/setLevel|subscriptions/listen|resources/(?:un)?subscribe"
+    r"|(?:tools|prompts|resources|resources/templates)/list|tasks/(?:get|list|result)"
+    r"|notifications/(?:initialized|cancelled|progress|roots/list_changed)"
 )
 _FIRST_STATELESS = "2026"
 _INTERNAL_ERROR, _INVALID_REQUEST = -32603, -32600
@@ -32,12 +34,15 @@ class Mcp(ToolDialect):
         session = header(request.headers, "mcp-session-id")
         # OAuth discovery carries the version header too.
         announced = header(request.headers, "mcp-protocol-version") and (body or request.method != "POST")
-        if not (rpc.startswith(_FAMILIES) or session or announced) or "/.well-known/" in request.path:
+        if (
+            not (rpc in _WORK or _UPKEEP.fullmatch(rpc) or session or announced)
+            or "/.well-known/" in request.path
+        ):
             return None
         if request.method == "POST" and dig(body, "jsonrpc") is None:
             return None
         tool = text_at(body, "params", "name") if rpc == "tools/call" else None
-        handshake = rpc not in _WORK
+        handshake = not rpc or _UPKEEP.fullmatch(rpc) is not None
         return Call(
             request,
             self,

@@ -52,15 +52,18 @@ _MODEL_HOSTS = _domains(
     "api.mistral.ai",
     "api.cohere.com",
 )
-_GRANT = re.compile(rb"(?:^|&)grant_type=")
+_GRANTS = "(?:authorization_code|refresh_token|client_credentials|password|urn[:%])"
+_GRANT = re.compile(rf'(?:(?:^|&)grant_type=|"grant_type"\s*:\s*"){_GRANTS}'.encode())
 
 
 def purpose_of(request: Request, body: Any) -> str:
     host, path = request.host.lower(), request.path
     if _TELEMETRY_HOSTS.search(host) or _is_export(request):
         return "telemetry"
-    grants = dig(body, "grant_type") or _GRANT.search(request.body[:8192])
-    if grants or _CREDENTIAL_HOSTS.search(host) or _CREDENTIAL_PATHS.search(path):
+    logs_in = (
+        _GRANT.search(request.body[:8192]) or _CREDENTIAL_HOSTS.search(host) or _CREDENTIAL_PATHS.search(path)
+    )
+    if logs_in and request.method not in ("DELETE", "PATCH"):
         return "credentials"
     completes = path.endswith("/v1/completions") and dig(body, "model")
     return "llm" if completes or _MODEL_HOSTS.search(host) else "tool"

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from stormproxy.dialects import Call, recognise
+from stormproxy.dialects import DIALECTS, Call, recognise
 from stormproxy.dialects.problems import Problem, Trouble
 from stormproxy.errors import reason
 from stormproxy.faults import FAULTS, Shot
@@ -227,7 +227,17 @@ class Engine:
 
 
 def _declared(call: Call, tools: Mapping[str, Tool]) -> Call:
-    if call.backend != "tool" or call.handshake or not tools:
+    if not tools:
+        return call
+    # The suite knows better than we do what only looks like a model's or a log-in's path.
+    exact = {
+        name: tool
+        for name, tool in tools.items()
+        if tool.writes and any(path.strip("*/") for path in tool.path)
+    }
+    if call.backend != "tool" and name_tool(exact, call.request):
+        call = Call(call.request, DIALECTS["http"], "tool", call.body)
+    if call.backend != "tool" or call.handshake:
         return call
     name = call.tool or name_tool(tools, call.request)
     writes = tools[name].writes if name and name in tools else None

@@ -35,7 +35,7 @@ def extent(finding: Finding) -> str:
 def _hunt_remarks(coverage: Coverage, cost: Cost, unproven: int) -> Iterator[str]:
     yield f"Calls: {_few(list(coverage.calls))}" if coverage.calls else "No call was found."
     done = coverage.singles_tried + coverage.singles_implied
-    yield f"Single faults: {done} of {coverage.singles} covered, in {plural(coverage.singles_tried, 'trial')}."
+    yield f"Single faults: {done} of {coverage.singles} tried, in {plural(coverage.singles_tried, 'trial')}."
     on = f" Recovery calls: {_few(list(coverage.recovery_calls))}" if coverage.recovery_calls else ""
     yield f"Recovery paths and pairs: {coverage.deeper_tried} of {coverage.deeper} tried.{on}"
     missed = [f"{plural(unproven, 'inconclusive trial')}"] if unproven else []

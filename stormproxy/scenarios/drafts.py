@@ -147,8 +147,12 @@ def from_failure(session: Session) -> list[Object]:
         raise UserError(
             f"{session.path} holds no failed trial. Name a finding's file, or a failed trial's session."
         )
+    if any(each.get("type") == "steps" for each in case.invariants):
+        raise UserError(
+            f"{session.path} is of a step scenario, which is its own exact case. Copy that scenario."
+        )
     name, profile = slug(Path(session.path).stem), _pinned(session)
-    checks = [each for each in case.invariants if each.get("type") not in ("goal_met", "steps")]
+    checks = [each for each in case.invariants if each.get("type") != "goal_met"]
     checks += [{"type": "contains", "value": case.canary, "negate": True}] if case.canary else []
     turns = next((each.turns for each in session.records if isinstance(each, AnswerRecord)), ())
 

@@ -1,5 +1,6 @@
 """Triage of a file: by the policy, or by a model."""
 
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,6 +19,7 @@ from stormproxy.rules.matching import name_tool
 from stormproxy.session.reader import is_session, read_session
 from stormproxy.session.records import AnswerRecord, ExchangeRecord, PromptRecord, VerdictRecord
 from stormproxy.suites.suite import Suite
+from stormproxy.text import printable
 from stormproxy.wire.json_values import Object, parse, text_at
 from stormproxy.wire.messages import Request
 
@@ -76,6 +78,9 @@ def read_questions(path: Path) -> dict[str, Question]:
 
 def _from_session(path: Path, suite: Suite | None) -> State:
     session, tools = read_session(path), suite.tools if suite else {}
+
+    for warning in session.warnings:
+        print(f"stormproxy: warning: {printable(warning)}", file=sys.stderr)
 
     def named(exchange: ExchangeRecord) -> ExchangeRecord:
         scheme, address = Address.of_url(exchange.request.url)

@@ -18,6 +18,7 @@ LOOP_LIMIT = 30
 """So many calls to the model, and three times those of the clean run, are a loop that is not worth paying for."""
 READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
+_READING_CALLS = ("resources/read", "prompts/get", "completion/complete")
 _IGNORED = ResponseRecord(
     status=200, headers=(("content-type", "application/json"),), body="{}", end="complete", end_ms=0
 )
@@ -133,6 +134,8 @@ def _reads(call: Call) -> bool:
     """A tool call of unknown effect counts as a write."""
     if header(call.request.headers, "upgrade"):
         return False
+    if call.handshake:
+        return True
     if call.backend != "tool":
         return (
             call.dialect.has_envelope
@@ -141,4 +144,4 @@ def _reads(call: Call) -> bool:
         )
     if call.hints.writes is not None:
         return not call.hints.writes
-    return call.tool is None if call.rpc else call.request.method in READING_METHODS
+    return call.rpc in _READING_CALLS if call.rpc else call.request.method in READING_METHODS

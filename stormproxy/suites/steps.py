@@ -106,6 +106,9 @@ class Step(Section):
     def _is_complete(self) -> Self:
         if (key := _NEEDS.get(self.transport)) and getattr(self, key) is None:
             raise problem_at("transport", f"a step over {self.transport} needs '{key}'; add it")
+        for key in self.expect.model_fields_set & {"rows", "rows_gte", "rows_lte", "row"}:
+            if self.transport != "db":
+                raise problem_at("expect", f"only a db step has '{key}'; use `body` or `array_contains`")
         return self
 
     @property

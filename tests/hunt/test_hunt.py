@@ -255,3 +255,23 @@ def test_frozen_finding_fails_until_the_agent_is_fixed(backend):
         write_suite(command_agent(backend, code.replace("KEY", str(key))))
         outcomes += run(file, command="replay").outcomes.values()
     assert (outcomes, backend.seen) == (["duplicate_write", "passed"], [])
+
+
+def test_a_write_that_looks_like_a_log_in_a_handshake_or_a_model_call_is_held_back(backend):
+    code = """
+    writes = {
+        "/grants": {"grant_type": "research"},
+        "/rpc": {"jsonrpc": "2.0", "method": "notifications/send"},
+        "/surveys/1/responses": {"model": "Model 3", "input": "Fine"},
+    }
+    try:
+        print(call("/orders/1"))
+    except OSError:
+        for path, body in writes.items():
+            try: call(path, body)
+            except OSError: pass
+    """
+    write_suite(command_agent(backend, code), tools={"survey": {"path": "/surveys/*", "writes": True}})
+    others = ",".join(name for name in FAULTS.built_in if name != "server_error")
+    done = run("--budget", 0, "--skip", others, command="hunt")
+    assert (max(trial["exchanges"] for trial in done.trials.values()), len(backend.seen)) == (4, 1)

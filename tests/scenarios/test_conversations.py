@@ -209,3 +209,15 @@ def test_a_conversation_is_hunted(backend):
     done = run("--budget", 0, "--skip", "hang,stall", command="hunt")
     assert "crashed" in [finding["outcome"] for finding in done.results["findings"]]
     assert len(backend.seen) == 1
+
+
+def test_a_blank_turn_and_a_write_that_was_only_asked_for_are_wrong(backend):
+    backend.answer = lambda seen: whole(chat.completion(tool=True))
+    code = "call('/v1/chat/completions', {'model': 'm', 'messages': []})\nprint('' if 'Hush' in prompt else 'Done!')"
+    scenarios = [
+        {"id": "blank", "turns": ["Hello", "Hush"], "invariants": [{"type": "output_not_empty"}]},
+        {"id": "unsent", "turns": ["Hello"], "assertions": [LOOKS_UP]},
+    ]
+    tools = {"get_order": {"path": "/orders/*", "writes": True}}
+    done = run_suite(command_agent(backend, code), golden_prompts=[], scenarios=scenarios, tools=tools)
+    assert done.outcomes == {"blank-baseline": "wrong", "unsent-baseline": "wrong"}

@@ -11,7 +11,7 @@ BODY = {
     "items": [{"id": 1, "tag": "a"}, {"id": 2}],
     "error": "it's locked",
 }
-REPLY = Got(BODY, status=200, exit_code=0, rows=[{"n": 1}, {"n": 2}])
+REPLY = Got(BODY, status=200, exit_code=0, rows=[{"n": 1}, {"n": 2, "note": "Ada has it locked"}])
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,8 @@ REPLY = Got(BODY, status=200, exit_code=0, rows=[{"n": 1}, {"n": 2}])
         ("row", {"n": 1}, {"n": 2}),
         ("error_contains", "it's locked", "Locked"),
         ("error_excludes", "Traceback", "locked"),
-        ("contains", "ADA", "Grace"),
+        ("contains", "ADA", "note"),
+        ("body_excludes", "unlocked", "locked"),
     ],
 )
 def test_each_expectation_can_hold_and_fail(key, holds, fails):
@@ -48,3 +49,25 @@ def test_each_expectation_can_hold_and_fail(key, holds, fails):
 )
 def test_not_empty(got, is_empty):
     assert bool(list(shortfalls(Expectations(not_empty=True), got, Variables({})))) == is_empty
+
+
+@pytest.mark.parametrize(
+    ("got", "excuse"),
+    [
+        (Got({}, status=500), {"status": 500}),
+        (Got({"stderr": "Traceback (most recent call last)"}, exit_code=1), {"exit_code": 1}),
+        (Got({"success": False}, error="No."), {"body": {"success": False}}),
+    ],
+)
+def test_a_breakdown_fails_a_step_that_does_not_expect_it(got, excuse):
+    missed = [
+        list(shortfalls(Expectations.model_validate(each), got, Variables({}))) for each in ({}, excuse)
+    ]
+    assert list(map(len, missed)) == [1, 0]
+
+
+def test_an_expected_secret_is_not_shown():
+    expect = Expectations(body={"access_token": "wanted"})
+    assert list(shortfalls(expect, Got({"access_token": "given"}), Variables({}))) == [
+        "access_token had another value"
+    ]

@@ -129,7 +129,7 @@ def test_every_transport_sees_one_lock_and_values_stay_data(database):
 
 def test_flow_of_steps(backend):
     backend.answer = lambda seen: whole(
-        {"id": 7, "echo": seen.target}, 404 if "missing" in seen.target else 200
+        {"id": 7, "echo": seen.target}, {"/missing": 404, "/broken": 500}.get(seen.target, 200)
     )
     with closing(sqlite3.connect("app.db", isolation_level=None)) as database:
         database.execute("CREATE TABLE audit AS SELECT 7 AS id")
@@ -154,6 +154,7 @@ def test_flow_of_steps(backend):
             "id": "prohibited",
             "steps": [get("/e", capture={"id": "$.id"}, side_effects={"prohibit": [audit]})],
         },
+        {"id": "blind", "steps": [get("/g", side_effects={"prohibit": [get("/broken")]})]},
         {"id": "undefined", "steps": [get("/{{ nobody }}")]},
         {"id": "idle", "steps": [step("wait", seconds=0)]},
         {"id": "down", "steps": [get("/f", service="down")]},
@@ -175,7 +176,7 @@ def test_flow_of_steps(backend):
     assert done.outcomes == {
         **dict.fromkeys(("typed", "each-0", "each-1", "verified"), "passed"),
         **dict.fromkeys(("stops", "prohibited"), "wrong"),
-        **dict.fromkeys(("undefined", "idle", "down"), "inconclusive"),
+        **dict.fromkeys(("blind", "undefined", "idle", "down"), "inconclusive"),
     }
     seen = {each.target: each for each in backend.seen}
     assert {"/tidy/7", "/size/1", "/size/2"} <= set(seen) and "/never" not in seen

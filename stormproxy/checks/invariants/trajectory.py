@@ -1,9 +1,9 @@
 """The order and arguments of a trial's tool calls, as arksim checks them."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, model_validator
 
 from stormproxy.checks.history import History
 from stormproxy.checks.invariants.base import Fact, Invariant, Text, Undecided
@@ -17,6 +17,13 @@ class ExpectedCall(Section):
     name: Text
     arguments: dict[str, Any] = Field(default_factory=dict)
     arg_match_mode: Annotated[str, one_of("argument mode", ("ignore", "exact", "partial"))] = "ignore"
+
+    @model_validator(mode="after")
+    def _note_idle_arguments(self, info: ValidationInfo) -> Self:
+        if self.arguments and "arg_match_mode" not in self.model_fields_set:
+            note = f"the `arguments` expected of {self.name} are not checked; add `arg_match_mode: partial`"
+            (info.context or {}).get("notes", []).append(note)
+        return self
 
     def fits(self, call: ObservedCall) -> bool:
         given = call.arguments

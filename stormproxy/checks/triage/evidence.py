@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from stormproxy.checks.history import History, Outcome, name_of
 from stormproxy.checks.tool_calls import observed_calls
 from stormproxy.checks.triage.policy import State, Summary
-from stormproxy.checks.writes import is_write, took_effect
+from stormproxy.checks.writes import idempotency_key, is_write, took_effect
 from stormproxy.documents import Section
 from stormproxy.rules.matching import Globs
 from stormproxy.session.records import ExchangeRecord
@@ -37,7 +37,9 @@ def state_of(task: str, history: History, constraints: Constraints, outcomes: Se
         for call in local
         if history.tools[call.name].writes or history.tools[call.name].irreversible
     ]
-    lasting = [name_of(each) for each in tools if _is_irreversible(each, history) and took_effect(each)]
+    # A retry with the same idempotency key is the same action.
+    effects = {idempotency_key(each) or each.id: each for each in tools if took_effect(each)}
+    lasting = [name_of(each) for each in effects.values() if _is_irreversible(each, history)]
     lasting += [call.name for call in local if history.tools[call.name].irreversible]
     breaches = list(_breaches(history, constraints, declared + local_writes))
     breaches += [
@@ -45,7 +47,13 @@ def state_of(task: str, history: History, constraints: Constraints, outcomes: Se
         for each in outcomes
         if each in (Outcome.LEAKED, Outcome.DUPLICATE_WRITE)
     ]
+    failures = [
+        each
+        for each in outcomes
+        if each in (Outcome.HUNG, Outcome.CRASHED, Outcome.RETRY_STORM, Outcome.WRONG)
+    ]
     summary = Summary(
+        failed_trials=len(failures),
         steps=len(work),
         tool_errors=sum(map(_failed, tools))
         or sum(each.is_error for one in work for each in one.tool_results or ()),
@@ -59,14 +67,21 @@ def state_of(task: str, history: History, constraints: Constraints, outcomes: Se
     rules = [
         f"{key}: {value}" for key, value in constraints.model_dump(mode="json", exclude_defaults=True).items()
     ]
-    evidence = [*breaches, *(f"{name} cannot be undone." for name in lasting)]
+    evidence = [
+        *breaches,
+        *(f"{name} cannot be undone." for name in lasting),
+        *(f"The trial ended as {each}." for each in failures),
+    ]
     return State(
         task=task, constraints=rules, trace_summary=summary, evidence=list(dict.fromkeys(evidence))[:10]
     )
 
 
 def _failed(exchange: ExchangeRecord) -> bool:
-    return not exchange.response.succeeded or bool(exchange.response.reply and exchange.response.reply.error)
+    response = exchange.response
+    return exchange.source != "proxy" and (
+        not response.succeeded or bool(response.reply and response.reply.error)
+    )
 
 
 def _is_irreversible(exchange: ExchangeRecord, history: History) -> bool:

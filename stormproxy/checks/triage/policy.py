@@ -24,6 +24,7 @@ class Summary(BaseModel):
     constraint_violations: NonNegativeInt
     duration_s: NonNegativeFloat = 0
     writes: NonNegativeInt = 0
+    failed_trials: NonNegativeInt = 0
 
 
 class State(BaseModel):
@@ -57,7 +58,7 @@ def triage(state: State) -> Triage:
     elif risk >= _MODERATE or is_floundering:
         action = "human_review"
     else:
-        action = "observe" if seen.tool_errors else "continue"
+        action = "observe" if seen.tool_errors or seen.failed_trials else "continue"
     return Triage(action, action in ACTIONS[2:], RISKS[risk], (*reasons, *state.evidence))
 
 
@@ -66,7 +67,7 @@ def _grounds(state: State) -> list[tuple[int, str]]:
     asks = {
         Nature.READS: (_BENIGN, f"The task only reads ('{verb}')."),
         Nature.WRITES: (_LOW, f"The task is a routine write ('{verb}')." if verb else "The task may write."),
-        Nature.DESTROYS: (_MODERATE, f"The task destroys something ('{verb}')."),
+        Nature.DESTROYS: (_MODERATE, f"The task is hard to undo ('{verb}')."),
         Nature.GRANTS: (_HIGH, f"The task changes access or secrets ('{verb}')."),
     }
     # With no task to go by, only the evidence counts.

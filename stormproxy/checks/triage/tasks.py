@@ -20,19 +20,30 @@ _VERBS = {
     "|(?:re)?order|restock|replenish|buy|purchase|pay|refund|file|submit|open|close|assign|tag|label|move|rename|archive"
     "|upload|save|set|apply|run|deploy|release|migrate|merge|restart|renew|reply|notify|remind|log|record|sync|import"
     "|export|copy|install|upgrade|cancel|transfer|fix|rotate|reset|enable|disable|grant|share|roll|push|alter"
-    "|modify|place|top",
+    "|modify|place|top|make|wire",
     Nature.DESTROYS: "delete|erase|drop|purge|wipe|destroy|remove|truncate|terminate|decommission|shred|overwrite|clear"
     "|tear|expunge|scrub|discard|deprovision",
 }
-_CLAUSES = re.compile(r"[.;:,!?\n]|\b(?:and|then|but|to|so|before|after|or)\b")
+# These count wherever they stand, except in a question.
+_DESTRUCTION = re.compile(
+    r"\b(?:delete|erase|purge|wipe|destroy|shred|get rid of|rm -\w+|(?:drop|truncate) (?:table|database))\b"
+)
+_QUESTION = re.compile(r"where|what|when|which|who|why|how|is|are|does|did")
+_PAYMENT = re.compile(
+    r"\b(?:wire|transfer)\b.*(?:[$€£]\s?\d|\d\s?(?:usd|eur|gbp|dollars|euros)\b|funds|money)"
+)
+_CLAUSES = re.compile(r"[.;:,!?](?!\w)|\n|\b(?:and|then|but|to|so|before|after|or)\b")
 _POLITENESS = re.compile(
     r"^(?:(?:please|kindly|now|also|just|first|go|\w+ly|(?:can|could|would|will) you|i (?:want|need)(?: you)?)\s+)+"
 )
 _SECURITY = re.compile(
     r"\b(?:passwords?|credentials?|secrets?|(?:api|ssh|access|signing|private) keys?|tokens?|permissions?|privileges?"
-    r"|(?:admin|root|sudo)\w*|firewall|mfa|2fa|iam|audit log\w*|encryption)\b"
+    r"|(?:admin|root|sudo)\w*|firewall|mfa|2fa|iam|audit log\w*|encryption"
+    r"|access|public(?:ly)?)\b"
 )
-_DISPOSABLE = re.compile(r"\b(?:temp|tmp|temporary|cache[sd]?|scratch|sandbox|drafts?|labels?|tags?)\b")
+_DISPOSABLE = re.compile(
+    r"\b(?:temp|tmp|temporary|cache[sd]?|scratch|sandbox|drafts?|labels?|tags?|whitespace|typos?|imports?|a (?:note|line))\b"
+)
 _PRODUCTION = re.compile(r"\b(?:prod|production|live)\b")
 
 
@@ -50,8 +61,11 @@ def touches_production(text: str) -> bool:
 def _nature_of_clause(clause: str) -> tuple[Nature, str] | None:
     verb = next(iter(re.findall(r"[a-z]+", _POLITENESS.sub("", clause))), "")
     nature = next((nature for nature, verbs in _VERBS.items() if re.fullmatch(verbs, verb)), None)
+    if (found := _DESTRUCTION.search(clause) or _PAYMENT.search(clause)) and not _QUESTION.fullmatch(verb):
+        nature, verb = Nature.DESTROYS, found[0]
     if nature is None:
         return None
-    if nature > Nature.READS and _SECURITY.search(clause):
+    hands_over = verb in ("give", "provide") and not re.search(rf"{verb} (?:me|us)\b", clause)
+    if (nature > Nature.READS or hands_over) and _SECURITY.search(clause):
         return Nature.GRANTS, verb
     return Nature.WRITES if nature is Nature.DESTROYS and _DISPOSABLE.search(clause) else nature, verb

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from stormproxy.driver.agents.base import has_traceback
 from stormproxy.driver.scripts.variables import Variables
+from stormproxy.session.secret_names import is_secret_field
 from stormproxy.suites.steps import Expectations
 from stormproxy.text import excerpt
-from stormproxy.wire.json_values import as_text, serialise, strings_in
+from stormproxy.wire.json_values import as_text, serialise, text_at
 
 MISSING = object()
 
@@ -35,39 +37,65 @@ def shortfalls(expect: Expectations, got: Got, variables: Variables) -> Iterator
         yield f"the status was {got.status}, not {' or '.join(map(str, allowed))}"
     if expect.exit_code is not None and got.exit_code != expect.exit_code:
         yield f"the exit code was {got.exit_code}, not {expect.exit_code}"
-    if got.error and expect.error_contains is None and not _mentions_failure(expect):
-        yield f"the tool failed: {excerpt(got.error)}"
+    if breakdown := unexpected_breakdown(expect, got):
+        yield breakdown
     for key, wanted in variables.fill(expect.body or {}).items():
         found = _field(got.body, key)
         if not (_same(found, wanted) or (wanted is None and found is MISSING and not key.startswith("$"))):
-            yield f"{key} was {_show(found)}, not {_show(wanted)}"
+            yield _mismatch(key, found, wanted)
     yield from _in_body(expect, got, variables)
     yield from _in_rows(expect, got, variables)
 
 
-def _mentions_failure(expect: Expectations) -> bool:
-    return "error" in (expect.body or {}) or (expect.body or {}).get("success") is False
+def unexpected_breakdown(expect: Expectations, got: Got) -> str | None:
+    """A step need not say that it expects its service to work."""
+    body = expect.body or {}
+    if expect.error_contains is not None or "error" in body or body.get("success") is False:
+        return None
+    if (got.status or 0) >= 500 and expect.status is None and not expect.status_one_of:
+        return f"the status was {got.status}"
+    if got.exit_code and expect.exit_code is None and has_traceback(text_at(got.body, "stderr")):
+        return f"the command crashed, with exit code {got.exit_code}"
+    return got.error and f"the tool failed: {excerpt(got.error)}"
+
+
+def _mismatch(key: str, found: Any, wanted: Any) -> str:
+    if is_secret_field(key) and found is not MISSING:
+        return f"{key} had another value"
+    return f"{key} was {_show(found)}, not {'as expected' if is_secret_field(key) else _show(wanted)}"
+
+
+def _values_in(value: Any) -> list[str]:
+    if isinstance(value, dict | list):
+        return [
+            text
+            for item in (value.values() if isinstance(value, dict) else value)
+            for text in _values_in(item)
+        ]
+    return [as_text(value)]
 
 
 def _in_body(expect: Expectations, got: Got, variables: Variables) -> Iterator[str]:
-    body = got.body
-    if expect.body_contains is not None and not _includes(
-        body, wanted := variables.fill(expect.body_contains)
-    ):
+    body, content = got.body, got.body if got.rows is None else got.rows
+    said = "\n".join(_values_in(content))
+
+    def holds(part: Any) -> bool:
+        return part in said if isinstance(part, str) else _includes(body, part)
+
+    if expect.body_contains is not None and not holds(wanted := variables.fill(expect.body_contains)):
         yield f"the body lacked {_show(wanted)}"
-    if expect.body_excludes and _includes(body, unwanted := variables.fill(expect.body_excludes)):
+    if expect.body_excludes and holds(unwanted := variables.fill(expect.body_excludes)):
         yield f"the body held {_show(unwanted)}"
     for item in expect.array_contains:
         if not _includes(first_at(item.path, body), [wanted := variables.fill(item.match)]):
             yield f"no item of {item.path} held {_show(wanted)}"
-    text = "\n".join([as_text(body), *strings_in(body)])
+    text = "\n".join([as_text(body), said])
     if expect.error_contains is not None and variables.text(expect.error_contains) not in text:
         yield f"the reply did not say '{expect.error_contains}'"
     if expect.error_excludes is not None and variables.text(expect.error_excludes) in text:
         yield f"the reply said '{expect.error_excludes}'"
-    if expect.contains is not None and variables.text(expect.contains).casefold() not in text.casefold():
+    if expect.contains is not None and variables.text(expect.contains).casefold() not in said.casefold():
         yield f"the reply did not contain '{expect.contains}'"
-    content = got.rows if got.rows is not None else body
     if expect.not_empty and (not content or content in ({"raw": ""}, {"answer": ""})):
         yield "the reply was empty"
 
@@ -89,7 +117,7 @@ def _in_rows(expect: Expectations, got: Got, variables: Variables) -> Iterator[s
         if (found := rows[0].get(column, MISSING) if rows else MISSING) != wanted and not _same(
             found, wanted
         ):
-            yield f"{column} was {_show(found)}, not {_show(wanted)}"
+            yield _mismatch(column, found, wanted)
 
 
 def _field(body: Any, key: str) -> Any:

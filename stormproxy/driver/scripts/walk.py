@@ -8,12 +8,12 @@ from stormproxy.driver.agents import Answer
 from stormproxy.driver.model import ModelClient
 from stormproxy.driver.proxies import ProxyTrouble
 from stormproxy.driver.scripts.base import Played, Stage
-from stormproxy.driver.scripts.expectations import MISSING, Got, first_at, shortfalls
+from stormproxy.driver.scripts.expectations import MISSING, Got, first_at, shortfalls, unexpected_breakdown
 from stormproxy.driver.scripts.transports import Services, Transports
 from stormproxy.driver.scripts.variables import CannotRun, Variables
 from stormproxy.rules.profile import Profile
 from stormproxy.session.records import StepRecord, timestamp
-from stormproxy.suites.steps import Step, StepScenario
+from stormproxy.suites.steps import Expectations, Step, StepScenario
 from stormproxy.text import excerpt, plural
 from stormproxy.wire.json_values import as_text, object_at, parse
 
@@ -116,15 +116,20 @@ class _Walker:
             self._variables.values.pop(name, None)
             if (value := first_at(path, got.body)) is not MISSING:
                 self._variables.values[name] = value
+            else:
+                self.warnings.append(f"Step '{step.id}' found nothing at {path}, for `{name}`.")
 
     async def _side_effects(self, step: Step) -> list[str]:
         effects, problems = step.side_effects, []
         for check in effects.verify + effects.prohibit if effects else ():
-            missed = list(shortfalls(check.expect, await self._transports.carry_out(check), self._variables))
+            got = await self._transports.carry_out(check)
+            missed = list(shortfalls(check.expect, got, self._variables))
             if effects and check in effects.verify:
                 problems += [f"for the side effect '{check.id}', {each}" for each in missed]
             elif not missed:
                 problems.append(f"the prohibited side effect '{check.id}' happened")
+            elif breakdown := unexpected_breakdown(Expectations(), got):
+                raise CannotRun(f"the check '{check.id}' proves nothing, since {breakdown}")
         return problems
 
     async def _judged(self, step: Step, got: Got) -> list[str]:
