@@ -1,7 +1,7 @@
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench-hunt lint install docs
+.PHONY: demo test bench-hunt fuzz lint install docs
 
 demo: install
 	$(BIN)/stormproxy demo
@@ -19,6 +19,11 @@ lint: $(VENV)/.dev
 
 bench-hunt: install
 	$(BIN)/python benchmarks/hunt/measure.py
+
+# Three minutes for each kind of parser.
+fuzz: $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check atheris
+	for target in framings dialects sessions redaction; do $(BIN)/python benchmarks/fuzz.py $$target -len_control=0 -max_total_time=180 || exit; done
 
 docs: install
 	$(BIN)/python scripts/generate_docs.py

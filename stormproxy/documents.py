@@ -1,8 +1,6 @@
 """YAML files that people write, read into models with errors that name the file, line and cure."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +19,7 @@ from pydantic import (
 from pydantic_core import CoreSchema, ErrorDetails, PydanticCustomError
 
 from stormproxy.errors import UserError, reason, unknown
+from stormproxy.yaml_files import parse_file
 
 type Place = Sequence[str | int]
 
@@ -142,37 +141,6 @@ class _OneOrMany(BeforeValidator):
 OneOrMany = _OneOrMany(lambda value: value if isinstance(value, list | tuple) else [value])
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        # PyYAML would keep the last of two equal keys, and so drop half a file in silence.
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                if key.value in seen:
-                    problem = f"the key '{key.value}' is given twice"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-# Nothing in our files is a date, and `value: 2026-01-31` means the text.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
-
-
-def _parse(path: Path) -> tuple[yaml.Node | None, Any]:
-    content = path.read_bytes()
-    if path.suffix.lower() == ".json":
-        # YAML reads most JSON, but not tabs, 1e5 or escaped emoji. It is asked only where things stand.
-        with suppress(json.JSONDecodeError, UnicodeDecodeError):
-            data, root = json.loads(content), None
-            with suppress(yaml.YAMLError):
-                root = _Loader(content.replace(b"\t", b" ")).get_single_node()
-            return root, data
-    loader = _Loader(content)
-    root = loader.get_single_node()
-    return root, None if root is None else loader.construct_document(root)
-
-
 class Document:
     """A parsed YAML file that remembers where each value stood."""
 
@@ -182,7 +150,7 @@ class Document:
         self.notes: list[str] = []
         """What was read and will have no effect."""
         try:
-            self._root, data = _parse(path)
+            self._root, data = parse_file(path)
         except OSError as error:
             raise UserError(f"{path}: cannot read it: {reason(error)}. Check the path.") from None
         except yaml.MarkedYAMLError as error:
@@ -230,8 +198,7 @@ class Document:
         return 1
 
     def locate(self, place: Place, message: str) -> str:
-        trail = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
-        return f"{self.path}:{self._line(place)}: {trail[1:] + ': ' if trail else ''}{message}"
+        return f"{self.path}:{self._line(place)}: {trail_of(place)}{message}"
 
     def _line(self, place: Place) -> int:
         node, line = self._root, 0
@@ -245,6 +212,11 @@ class Document:
                 node = node.value[part]
                 line = node.start_mark.line
         return line + 1
+
+
+def trail_of(place: Place) -> str:
+    trail = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
+    return trail and f"{trail.removeprefix('.')}: "
 
 
 def explain(error: ValidationError) -> list[tuple[Place, str]]:

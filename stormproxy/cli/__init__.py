@@ -6,6 +6,7 @@ import sys
 import typer
 
 from stormproxy.cli import (
+    control,
     demo,
     describe,
     doctor,
@@ -14,6 +15,7 @@ from stormproxy.cli import (
     hunt,
     init,
     proxy,
+    redirect,
     run,
     scenario,
     triage,
@@ -40,6 +42,7 @@ for _command in (
     triage.triage,
     environment.env,
     doctor.doctor,
+    redirect.redirect,
     describe.profiles,
     describe.faults,
     files.show,
@@ -48,6 +51,7 @@ for _command in (
     describe.addon,
 ):
     app.command()(_command)
+app.add_typer(control.app, name="control")
 app.add_typer(scenario.app, name="scenario")
 
 

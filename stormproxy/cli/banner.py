@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from stormproxy import __version__
-from stormproxy.network.addresses import is_loopback
 from stormproxy.network.environment import INHERITED, shell_exports
 from stormproxy.proxy.journal import Journal
 from stormproxy.proxy.service import Service
@@ -12,12 +11,13 @@ from stormproxy.text import plural
 
 def announce(service: Service, journal: Journal, variables: Mapping[str, str] | None) -> None:
     settings, recording = service.settings, service.engine.recording
-    names = [profile.name for profile in settings.profiles]
+    names = [profile.name for profile in service.switchboard.profiles]
     reverse = {address.url: str(origin) for address, origin in service.listeners.reverse.items()}
     metrics = f"{service.control.url}/metrics"
-    hops = sorted(set(map(str, service.listeners.corporate.hops.values())))
+    hops = sorted(set(map(str, service.listeners.shared.corporate.hops.values())))
     facts = [
-        ("Proxy", service.listen.url),
+        ("Proxy", service.listen.url + (", and redirected connections" if settings.transparent else "")),
+        *([("Intercepts", ", ".join(settings.intercept))] if settings.intercept else []),
         *(("Reverse", f"{url} → {origin}") for url, origin in reverse.items()),
         *(("Chained to", hop) for hop in hops),
         ("Profiles", ", ".join(names) or ("none" if recording else "none, so traffic passes untouched")),
@@ -45,5 +45,9 @@ def announce(service: Service, journal: Journal, variables: Mapping[str, str] | 
         environment=shown,
     )
     for address in (service.listen, *service.listeners.reverse):
-        if address.host in ("0.0.0.0", "::") or not is_loopback(address.host):
+        if not (address.is_private or settings.credentials):
             journal.notice(f"anyone who can reach {address} can send requests through this proxy.")
+    if not (service.control.is_private or settings.control_token):
+        journal.notice(
+            f"{service.control} serves only metrics and probes. The control API needs --control-token."
+        )

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from stormproxy.cli.options import Listen, StateDirectory
+from stormproxy.cli.options import Listen, ProxyAuth, StateDirectory
 
 
 class Format(StrEnum):
@@ -18,16 +18,19 @@ class Format(StrEnum):
 
 def env(
     listen: Listen = None,
+    proxy_auth: ProxyAuth = None,
     state_dir: StateDirectory = None,
     form: Annotated[Format, typer.Option("--format", help="How to print them.")] = Format.SHELL,
 ) -> None:
     """Print the variables that send an agent through the proxy: eval "$(stormproxy env)"."""
     from stormproxy.network.addresses import DEFAULT_LISTEN, Address
-    from stormproxy.network.environment import agent_variables, shell_exports
+    from stormproxy.network.environment import agent_variables, shell_exports, with_credentials
     from stormproxy.network.state import StateDir
 
     address = Address.parse(listen, "--listen") if listen else DEFAULT_LISTEN
-    variables = agent_variables(address.url, StateDir(state_dir).agent_roots(os.environ), os.environ)
+    variables = agent_variables(
+        with_credentials(address.url, proxy_auth), StateDir(state_dir).agent_roots(os.environ), os.environ
+    )
     if form is Format.JSON:
         print(json.dumps(variables, indent=2))
     elif form is Format.DOTENV:

@@ -42,6 +42,10 @@ Control = Annotated[
         "--control", "The address of /metrics and the API. [default: 127.0.0.1:8090]", metavar="HOST:PORT"
     ),
 ]
+ControlToken = Annotated[str | None, option("--control-token", "The control API's token.", metavar="TOKEN")]
+ProxyAuth = Annotated[
+    str | None, option("--proxy-auth", "The credentials that the proxy asks for.", metavar="USER:PASSWORD")
+]
 UpstreamCa = Annotated[
     Path | None, option("--upstream-ca", "Also trust this authority for backends.", metavar="FILE")
 ]

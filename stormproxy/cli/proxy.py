@@ -7,7 +7,18 @@ from typing import Annotated
 import typer
 
 from stormproxy import __version__
-from stormproxy.cli.options import Control, Listen, Profiles, Seed, StateDirectory, UpstreamCa, each, option
+from stormproxy.cli.options import (
+    Control,
+    ControlToken,
+    Listen,
+    Profiles,
+    ProxyAuth,
+    Seed,
+    StateDirectory,
+    UpstreamCa,
+    each,
+    option,
+)
 from stormproxy.errors import UserError
 
 
@@ -29,6 +40,24 @@ def proxy(
         Path | None, option("--record", "Record here, not in STATE_DIR/sessions.", metavar="FILE")
     ] = None,
     no_record: Annotated[bool, option("--no-record", "Write no session file.")] = False,
+    disk_budget: Annotated[
+        str | None,
+        option(
+            "--disk-budget",
+            "Delete the oldest sessions beyond this. [default: 1GB in STATE_DIR]",
+            metavar="SIZE",
+        ),
+    ] = None,
+    redact: Annotated[
+        list[str] | None,
+        option("--redact", "Also remove what this matches. May be repeated.", metavar="REGEX"),
+    ] = None,
+    mask_personal: Annotated[
+        bool, option("--mask-personal", "Also remove emails, phone and card numbers and the like.")
+    ] = False,
+    no_bodies: Annotated[
+        bool, option("--no-bodies", "Record no body. Such a session cannot be replayed.")
+    ] = False,
     replay: Annotated[
         Path | None, option("--replay", "Answer from a session, and never dial out.", metavar="FILE")
     ] = None,
@@ -44,6 +73,23 @@ def proxy(
         option(
             "--reverse", "Serve URL on PORT, for a client's base URL. May be repeated.", metavar="PORT=URL"
         ),
+    ] = None,
+    transparent: Annotated[
+        bool, option("--transparent", "Also serve connections that `stormproxy redirect` sends.")
+    ] = False,
+    intercept: Annotated[
+        list[str] | None,
+        option("--intercept", "Tunnel every host but these. May be repeated.", metavar="HOST"),
+    ] = None,
+    proxy_auth: ProxyAuth = None,
+    no_proxy_auth: Annotated[bool, option("--no-proxy-auth", "Off loopback, serve anyone.")] = False,
+    control_token: ControlToken = None,
+    drain: Annotated[
+        str, option("--drain", "How long SIGTERM waits for open requests.", metavar="TIME")
+    ] = "20s",
+    export_ca: Annotated[
+        Path | None,
+        option("--export-ca", "Write the roots that the agent should trust here.", metavar="FILE"),
     ] = None,
     upstream_ca: UpstreamCa = None,
     state_dir: StateDirectory = None,
@@ -67,18 +113,29 @@ def proxy(
     if record and no_record:
         raise UserError("--record and --no-record contradict each other. Leave one out.")
 
+    from stormproxy.cli import values
     from stormproxy.cli.serving import serve
     from stormproxy.network.addresses import ANY_PORT, DEFAULT_CONTROL, DEFAULT_LISTEN, Address, parse_reverse
     from stormproxy.proxy.settings import Settings
-    from stormproxy.rules.loading import distinct, load_profile
+    from stormproxy.rules.loading import find_profile
     from stormproxy.seeds import fresh_seed
+    from stormproxy.session.masking import Mask
 
     settings = Settings(
         seed=fresh_seed() if seed is None else seed,
-        profiles=distinct(map(load_profile, each(profile))),
+        profiles=tuple(map(find_profile, each(profile))),
         listen=Address.parse(listen, "--listen") if listen else ANY_PORT if command else DEFAULT_LISTEN,
         control=Address.parse(control, "--control") if control else ANY_PORT if command else DEFAULT_CONTROL,
         reverse=tuple(map(parse_reverse, each(reverse))),
+        transparent=transparent,
+        intercept=tuple(map(values.host_glob, each(intercept))),
+        credentials=values.credentials(proxy_auth),
+        control_token=(control_token or "").strip() or None,
+        drain_seconds=values.duration("--drain", drain),
+        disk_budget=values.size("--disk-budget", disk_budget) if disk_budget else None,
+        bodies=not no_bodies,
+        mask=Mask(values.patterns(context, redact), personal=mask_personal),
+        export_ca=export_ca,
         state_dir=state_dir,
         upstream_ca=upstream_ca,
         record=record or not no_record,
@@ -86,6 +143,12 @@ def proxy(
         volatile=tuple(each(volatile)),
         paced=pace is Pace.RECORDED,
     )
+    for address in (settings.listen, *dict(settings.reverse)):
+        if not (address.is_private or proxy_auth or no_proxy_auth):
+            raise UserError(
+                f"anyone who can reach {address} could send requests through the proxy. "
+                "Give it --proxy-auth USER:PASSWORD, or accept that with --no-proxy-auth."
+            )
     raise typer.Exit(serve(settings, command, as_json=log_format is LogFormat.JSON))
 
 

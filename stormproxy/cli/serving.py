@@ -10,7 +10,7 @@ from contextlib import suppress
 from stormproxy.cli.banner import announce
 from stormproxy.cli.options import EXIT_INCONCLUSIVE
 from stormproxy.errors import UserError
-from stormproxy.network.environment import agent_variables
+from stormproxy.network.environment import agent_variables, with_credentials
 from stormproxy.programs import cannot_start, find_program
 from stormproxy.proxy.journal import Journal
 from stormproxy.proxy.service import Service
@@ -33,22 +33,31 @@ def serve(settings: Settings, command: list[str] | None, *, as_json: bool) -> in
 
 
 async def _serve(settings: Settings, command: list[str] | None, journal: Journal) -> int:
-    stop = asyncio.Event()
+    signals: asyncio.Queue[int] = asyncio.Queue()
     for number in _STOPPING:
         # Under nohup, a hang-up is meant to be ignored.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     status = 0
     async with Service(settings, journal).running() as service:
-        variables = agent_variables(service.listen.url, service.agent_roots, os.environ)
-        announce(service, journal, None if command else variables)
-        if command and not stop.is_set():
-            status = await _run_command(command, {**os.environ, **variables})
+
+        def variables(credentials: str | None) -> dict[str, str]:
+            return agent_variables(
+                with_credentials(service.listen.url, credentials), service.agent_roots, os.environ
+            )
+
+        announce(service, journal, None if command else variables(settings.credentials and "USER:PASSWORD"))
+        if command and signals.empty():
+            status = await _run_command(command, {**os.environ, **variables(settings.credentials)})
             await service.engine.let_settle()
-        else:
-            await stop.wait()
-    tallies = service.main_lane.standing.schedule.tallies.values()
-    journal.summary(tallies, str(service.session) if service.session else None)
+        elif await signals.get() == signal.SIGTERM:
+            # A second signal cuts it short.
+            waits = [asyncio.ensure_future(each) for each in (service.drain(), signals.get())]
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        session = service.session
+    journal.summary(
+        service.switchboard.main.standing.schedule.tallies.values(), str(session) if session else None
+    )
     return EXIT_INCONCLUSIVE if command and status == 0 and not journal.exchanges else status
 
 

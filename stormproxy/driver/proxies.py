@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import ssl
 import sys
 from collections.abc import AsyncIterator, Sequence
@@ -14,6 +15,7 @@ import httpx
 
 from stormproxy.errors import UserError
 from stormproxy.network.addresses import Address
+from stormproxy.network.corporate import SERVER_NAME
 from stormproxy.rules.counting import Tally
 from stormproxy.rules.trials import TrialOrder
 from stormproxy.session.records import ExchangeRecord, Volatility
@@ -43,8 +45,13 @@ class ProxyClient:
     def __init__(self, url: str) -> None:
         self.url = url
         no_roots = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        token = os.environ.get("STORMPROXY_CONTROL_TOKEN", "").strip()
         self._http = httpx.AsyncClient(
-            base_url=url, trust_env=False, verify=no_roots, timeout=_SECONDS_TO_ANSWER
+            headers={b"authorization": b"Bearer " + os.fsencode(token)} if token else {},
+            base_url=url,
+            trust_env=False,
+            verify=no_roots,
+            timeout=_SECONDS_TO_ANSWER,
         )
         self.main_lane: Lane
         self.roots: Path
@@ -108,7 +115,9 @@ class ProxyClient:
         except httpx.HTTPError as error:
             raise ProxyTrouble(f"The proxy at {self.url} did not answer ({type(error).__name__}).") from None
         if not response.is_success:
-            raise ProxyTrouble(f"The proxy at {self.url} refused: {response.text[:300]}")
+            why = text_at(parse(response.content), "error") or response.text
+            is_locked = response.status_code in (401, 403) and response.headers.get("server") == SERVER_NAME
+            raise (UserError if is_locked else ProxyTrouble)(f"The proxy at {self.url} refused: {why[:300]}")
         return parse(response.content)
 
 

@@ -34,6 +34,8 @@ class Shot:
     delivered: bool = False
     declined: str | None = None
     pausing: bool = False
+    is_released: bool = False
+    """Its rule was withdrawn, so it causes no further delay."""
 
     @property
     def wins(self) -> bool:
@@ -50,7 +52,7 @@ class Shot:
 
     async def delay(self, seconds: float, effect: str) -> None:
         """Pause, where the pause is itself the fault. It is delivered as it begins."""
-        if seconds > 0:
+        if seconds > 0 and not self.is_released:
             self.strike(effect)
             self.pausing = True
             await pause(seconds)

@@ -115,7 +115,7 @@ class Stall(MidwayFault):
         interval = max(self.keepalive or 0, 0.01) if ping else self.duration
         effect = f"stalled for {format_duration(self.duration)} {moment.where}"
         remaining = self.duration
-        while remaining > 1e-9:
+        while remaining > 1e-9 and not shot.is_released:
             await shot.delay(min(interval, remaining), effect + (", with keep-alives" if ping else ""))
             remaining -= interval
             yield Data(ping)
@@ -135,7 +135,11 @@ class Hang(Fault):
 
     async def apply(self, shot: Shot, backend: Steps) -> Steps:
         await shot.delay(self.duration or math.inf, "never answered")
-        yield Cut()
+        if shot.is_released:
+            async for step in backend:
+                yield step
+        else:
+            yield Cut()
 
 
 class Bandwidth(Fault):

@@ -30,6 +30,18 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     @property
+    def is_wildcard(self) -> bool:
+        return self.host in ("0.0.0.0", "::")
+
+    @property
+    def is_private(self) -> bool:
+        """Whether only this machine can reach a server that listens here."""
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host.lower() == "localhost"
+
+    @property
     def url(self) -> str:
         """How a client on this machine reaches a server that listens here."""
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
@@ -91,7 +103,7 @@ def is_same_place(destination: Address, listener: Address) -> bool:
     """Whether dialling the destination would reach the listener."""
     if destination.port != listener.port:
         return False
-    if listener.host in ("0.0.0.0", "::"):
+    if listener.is_wildcard:
         return is_loopback(destination.host) or destination.host == socket.gethostname()
     aliases = {"localhost", "127.0.0.1", "::1", "0.0.0.0"}
     return destination.host == listener.host or {destination.host.lower(), listener.host} <= aliases

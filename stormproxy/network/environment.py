@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import quote
 
 from stormproxy.wire.json_values import parse, text_at
 
@@ -42,6 +43,11 @@ def agent_variables(proxy_url: str, roots: Path, environment: Mapping[str, str])
         "NODE_USE_ENV_PROXY": "1",
         INHERITED: json.dumps({"stormproxy": proxy_url, **saved}, separators=(",", ":")),
     }
+
+
+def with_credentials(proxy_url: str, credentials: str | None) -> str:
+    login = ":".join(quote(part, safe="") for part in (credentials or "").split(":", 1))
+    return proxy_url.replace("://", f"://{login}@") if credentials else proxy_url
 
 
 def shell_exports(variables: Mapping[str, str]) -> list[str]:

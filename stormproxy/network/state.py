@@ -43,10 +43,10 @@ class StateDir:
         key_file = self.path / "ca-key.pem"
         try:
             if not key_file.exists():
-                self._publish(key_file, create_authority("stormproxy CA").private_pem, 0o600, replace=False)
+                _publish(key_file, create_authority("stormproxy CA").private_pem, 0o600, replace=False)
             authority = Identity.from_pem(key_file.read_bytes())
             if not self.ca.exists() or self.ca.read_bytes() != authority.certificate_pem:
-                self._publish(self.ca, authority.certificate_pem)
+                _publish(self.ca, authority.certificate_pem)
         except OSError as error:
             raise self._unusable(error) from None
         except (ValueError, TypeError):
@@ -70,29 +70,37 @@ class StateDir:
         path = self.path / f"roots-{hashlib.sha256(content).hexdigest()[:10]}.pem"
         try:
             if not path.exists():
-                self._publish(path, content)
+                _publish(path, content)
         except OSError as error:
             raise self._unusable(error) from None
         return path
-
-    def _publish(self, path: Path, content: bytes, mode: int = 0o644, *, replace: bool = True) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
-        descriptor, name = tempfile.mkstemp(dir=self.path)
-        draft = Path(name)
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(content)
-            draft.chmod(mode)
-            with suppress(FileExistsError):
-                (os.replace if replace else os.link)(draft, path)
-        finally:
-            draft.unlink(missing_ok=True)
 
     def _unusable(self, error: OSError) -> UserError:
         return UserError(
             f"cannot use the state folder {self.path}: {reason(error)}. "
             "Name one that you can write to with --state-dir."
         )
+
+
+def export(roots: Path, path: Path) -> None:
+    try:
+        _publish(path, roots.read_bytes())
+    except OSError as error:
+        raise UserError(f"--export-ca: cannot write {path}: {reason(error)}. Choose another place.") from None
+
+
+def _publish(path: Path, content: bytes, mode: int = 0o644, *, replace: bool = True) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, name = tempfile.mkstemp(dir=path.parent)
+    draft = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+        draft.chmod(mode)
+        with suppress(FileExistsError):
+            (os.replace if replace else os.link)(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _certificates(pem: bytes) -> list[bytes]:

@@ -1,62 +1,67 @@
-"""The control port: metrics and probes for anyone, and the driver's API for this machine."""
+"""The control port: metrics and probes for anyone, and the API for those whom it lets in."""
 
-import secrets
-import time
+import hmac
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from pydantic import BaseModel, ValidationError
+from pydantic import BeforeValidator, Field
 
 from stormproxy import __version__
+from stormproxy.documents import OneOrMany, Section
+from stormproxy.durations import Duration
+from stormproxy.errors import UserError
 from stormproxy.network.addresses import Address, is_loopback
+from stormproxy.network.corporate import SERVER_NAME
+from stormproxy.proxy.api import json_response, read_body
 from stormproxy.proxy.engine import Engine
-from stormproxy.proxy.lanes import Lane, Stage
-from stormproxy.rules.schedule import Schedule
-from stormproxy.rules.trials import TrialOrder
-from stormproxy.session.library import Library, Tape
-from stormproxy.session.records import ExchangeRecord, Volatility
-from stormproxy.session.writer import redact_strings
-from stormproxy.wire.json_values import parse, serialise
+from stormproxy.proxy.lanes import Lane
+from stormproxy.proxy.settings import Settings
+from stormproxy.proxy.switchboard import Switchboard
+from stormproxy.proxy.trial_routes import TrialRoutes
+from stormproxy.rules.profile import Profile
 from stormproxy.wire.messages import BODY_LIMIT, Request, Response
 
 _PUBLIC = ("/metrics", "/healthz", "/readyz")
 _TEXT = (("content-type", "text/plain"),)
 
 
-class _Shelving(BaseModel):
-    exchanges: list[ExchangeRecord]
-    volatility: Volatility
+def _name_or_profile(value: Any) -> str | Profile:
+    return value if isinstance(value, str) else Profile.model_validate(value)
+
+
+class _Application(Section):
+    profiles: Annotated[
+        tuple[Annotated[Any, BeforeValidator(_name_or_profile)], ...], OneOrMany, Field(min_length=1)
+    ]
+    for_: Annotated[Duration, Field(gt=0, le=365 * 24 * 3600)] | None = Field(default=None, alias="for")
 
 
 class ControlServer:
     def __init__(
-        self, engine: Engine, main: Lane, open_lane: Callable[[], Awaitable[tuple[Lane, Address]]]
+        self,
+        settings: Settings,
+        engine: Engine,
+        switchboard: Switchboard,
+        listen_for: Callable[[Lane], Awaitable[Address]],
     ) -> None:
+        self.facts: dict[str, Any] = {}
+        """Those of the status that never change. Empty until the proxy is ready."""
+        self.is_draining = False
+        self._settings = settings
         self._engine = engine
-        self._lanes = {"main": main}
-        self._open_lane = open_lane
-        self._libraries: dict[str, Library] = {}
-        self._status: dict[str, Any] | None = None
-        app = web.Application(middlewares=[_local_programs_only], client_max_size=4 * BODY_LIMIT)
+        self._switchboard = switchboard
+        app = web.Application(middlewares=[self._guarded], client_max_size=4 * BODY_LIMIT)
         app.add_routes(
             [
                 *(web.get(path, self._get_public) for path in _PUBLIC),
-                web.get("/v1/status", self._get_status),
-                web.post("/v1/lanes", self._add_lane),
-                web.get("/v1/lanes/{lane}", self._get_lane),
-                web.get("/v1/lanes/{lane}/trial", self._get_trial),
-                web.put("/v1/lanes/{lane}/trial", self._begin_trial),
-                web.delete("/v1/lanes/{lane}/trial", self._end_trial),
-                web.put("/v1/lanes/{lane}/guard", self._set_guard),
-                web.delete("/v1/lanes/{lane}/guard", self._set_guard),
-                web.post("/v1/libraries", self._add_library),
-                web.get("/v1/libraries/{library}", self._get_library),
-                web.delete("/v1/libraries/{library}", self._remove_library),
-                web.post("/v1/redact", self._redact),
+                web.get("/v1/status", self._status),
+                web.put("/v1/profiles", self._apply),
+                web.delete("/v1/profiles", self._clear),
+                web.post("/v1/session", self._new_session),
+                *TrialRoutes(engine, switchboard, listen_for).routes(),
             ]
         )
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
@@ -65,9 +70,6 @@ class ControlServer:
         await self._runner.setup()
         await web.TCPSite(self._runner, *address).start()
         return Address(address.host, self._runner.addresses[0][1])
-
-    def set_ready(self, listen: Address, agent_roots: Path) -> None:
-        self._status = {"stormproxy": __version__, "proxy": listen.url, "roots": str(agent_roots)}
 
     async def close(self) -> None:
         if self._runner.server:
@@ -79,126 +81,82 @@ class ControlServer:
             return self._public(request.path)
         return Response(403, _TEXT, b"The control API cannot be reached through the proxy.\n")
 
+    @web.middleware
+    async def _guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            if request.path not in _PUBLIC:
+                self._admit(request)
+            return await handler(request)
+        except UserError as error:
+            status, why = 400, str(error)
+        except web.HTTPError as error:
+            status, why = error.status, error.text or ""
+        response = json_response({"error": self._engine.redactor.text(why)}, status)
+        response.headers.update(
+            {"server": SERVER_NAME} | ({"www-authenticate": "Bearer"} if status == 401 else {})
+        )
+        return response
+
+    def _admit(self, request: web.Request) -> None:
+        token = self._settings.control_token
+        # A web page gives itself away by its Origin or, after DNS rebinding, by its Host. It knows no token.
+        if "origin" in request.headers:
+            raise web.HTTPForbidden(text="the control API does not serve web pages.")
+        if token:
+            scheme, _, given = request.headers.get("authorization", "").partition(" ")
+            is_right = hmac.compare_digest(
+                *(each.strip().encode(errors="replace") for each in (given, token))
+            )
+            if not (is_right and scheme.lower() == "bearer"):
+                raise web.HTTPUnauthorized(
+                    text="the control API needs its token. Set STORMPROXY_CONTROL_TOKEN."
+                )
+        elif not self._settings.control.is_private:
+            raise web.HTTPForbidden(
+                text="off loopback, the control API is off. Start the proxy with --control-token."
+            )
+        elif not is_loopback(request.host.rpartition(":")[0].strip("[]") or request.host):
+            raise web.HTTPForbidden(text="without a token, the control API answers only to a loopback name.")
+        if not self.facts or (self.is_draining and request.method == "PUT"):
+            raise web.HTTPServiceUnavailable(text="the proxy is starting or stopping. Try again.")
+
     def _public(self, path: str) -> Response:
         if path == "/metrics":
             return self._engine.metrics.page()
-        if path == "/readyz" and self._status is None:
-            return Response(503, _TEXT, b"starting\n")
+        if path == "/readyz" and (self.is_draining or not self.facts):
+            return Response(503, _TEXT, b"draining\n" if self.is_draining else b"starting\n")
         return Response(200, _TEXT, b"ok\n")
 
     async def _get_public(self, request: web.Request) -> web.Response:
         page = self._public(request.path)
         return web.Response(status=page.status, headers=page.headers, body=page.body)
 
-    async def _get_status(self, _: web.Request) -> web.Response:
-        if self._status is None:
-            raise web.HTTPServiceUnavailable(text="starting")
-        return _json(self._status)
+    async def _status(self, _: web.Request) -> web.Response:
+        engine, board = self._engine, self._switchboard
+        now = {
+            "profiles": [profile.name for profile in board.profiles],
+            "seconds_left": board.seconds_left,
+            "rules": [asdict(tally) for tally in board.main.standing.schedule.tallies.values()],
+            "reload_errors": list(board.reload_errors.values()),
+            "trials": [lane.stage.trial for lane in board.lanes.values() if lane.stage.trial],
+            "session": engine.recorder and str(engine.recorder.path),
+            "exchanges": engine.journal.exchanges,
+            "faults": engine.journal.faults.total(),
+            "open": len(engine.open),
+        }
+        return json_response({"stormproxy": __version__, "seed": self._settings.seed} | self.facts | now)
 
-    async def _add_lane(self, _: web.Request) -> web.Response:
-        lane, address = await self._open_lane()
-        self._lanes[str(address.port)] = lane
-        return _json({"id": str(address.port), "proxy": address.url})
+    async def _apply(self, request: web.Request) -> web.Response:
+        wanted = await read_body(request, _Application)
+        self._switchboard.apply(wanted.profiles, wanted.for_)
+        return await self._status(request)
 
-    async def _get_lane(self, request: web.Request) -> web.Response:
-        lane = self._lane(request)
-        return _json({"trial": lane.stage.trial, "quiet_seconds": time.monotonic() - lane.last_request})
+    async def _clear(self, request: web.Request) -> web.Response:
+        self._switchboard.clear()
+        return await self._status(request)
 
-    async def _begin_trial(self, request: web.Request) -> web.Response:
-        lane, order = self._lane(request), await _read(request, TrialOrder)
-        if lane.stage.trial:
-            raise web.HTTPConflict(text=f"the lane is carrying trial {lane.stage.trial} of another run")
-        lane.trial = self._stage(order, order.id)
-        for each in self._lanes.values():
-            if each.guard:
-                each.guard.expires = max(each.guard.expires, time.monotonic() + 3 * order.lease_seconds)
-        return _json({})
-
-    async def _set_guard(self, request: web.Request) -> web.Response:
-        lane = self._lane(request)
-        lane.guard = self._stage(await _read(request, TrialOrder), None) if request.method == "PUT" else None
-        return _json({})
-
-    def _stage(self, order: TrialOrder, trial: str | None) -> Stage:
-        for secret in order.secrets:
-            self._engine.redactor.learn(secret)
-        now, source = time.monotonic(), order.source
-        schedule = Schedule(order.profiles, order.seed, now, order.draws or order.id)
-        tape = Tape(self._library(source.library), source.live, learns=source.learns) if source else None
-        return Stage(schedule, trial, order.tools, expires=now + order.lease_seconds, tape=tape)
-
-    async def _add_library(self, request: web.Request) -> web.Response:
-        given, name = await _read(request, _Shelving), secrets.token_hex(8)
-        self._libraries[name] = Library(given.exchanges, given.volatility)
-        return _json({"id": name})
-
-    async def _get_library(self, request: web.Request) -> web.Response:
-        return _json({"learned": sorted(self._library(request.match_info["library"]).index.learned)})
-
-    async def _remove_library(self, request: web.Request) -> web.Response:
-        self._libraries.pop(request.match_info["library"], None)
-        return _json({})
-
-    def _library(self, name: str) -> Library:
-        if name not in self._libraries:
-            raise web.HTTPNotFound(text="no such library")
-        return self._libraries[name]
-
-    async def _end_trial(self, request: web.Request) -> web.Response:
-        lane = self._lane(request)
-        stage, lane.trial = lane.stage, None
-        if not stage.trial:
-            raise web.HTTPConflict(text="the lane carries no trial; its lease may have run out")
-        await self._engine.let_settle(stage)
-        # A fault must not outlive its trial. Other traffic, such as an event stream, is the agent's business.
-        for exchange in [
-            exchange
-            for exchange in stage.open
-            if exchange.is_waiting and (exchange.shots or not exchange.call.handshake)
-        ]:
-            exchange.abandon("open")
-        return self._traffic(stage)
-
-    async def _get_trial(self, request: web.Request) -> web.Response:
-        stage = self._lane(request).stage
-        await self._engine.let_settle(stage)
-        return self._traffic(stage)
-
-    def _traffic(self, stage: Stage) -> web.Response:
-        records = stage.records + [self._engine.snapshot(exchange) for exchange in stage.open]
-        return _json(
-            {
-                "exchanges": [record.as_json() for record in sorted(records, key=lambda record: record.id)],
-                "rules": [asdict(tally) for tally in stage.schedule.tallies.values()],
-                "problems": stage.problems,
-            }
-        )
-
-    async def _redact(self, request: web.Request) -> web.Response:
-        """Only the proxy has seen the agent's keys, so only it can find them in the agent's answers."""
-        return _json(redact_strings(parse(await request.read()), self._engine.redactor))
-
-    def _lane(self, request: web.Request) -> Lane:
-        if lane := self._lanes.get(request.match_info["lane"]):
-            return lane
-        raise web.HTTPNotFound(text="no such lane")
-
-
-@web.middleware
-async def _local_programs_only(request: web.Request, handler: Handler) -> web.StreamResponse:
-    # A web page gives itself away by its Origin or, after DNS rebinding, by its Host.
-    local = is_loopback(request.remote or "") and is_loopback(request.url.host or "")
-    if request.path not in _PUBLIC and (not local or "origin" in request.headers):
-        raise web.HTTPForbidden(text="the control API serves programs on this machine only")
-    return await handler(request)
-
-
-async def _read[T: BaseModel](request: web.Request, model: type[T]) -> T:
-    try:
-        return model.model_validate(parse(await request.read()))
-    except ValidationError as error:
-        raise web.HTTPBadRequest(text=error.json(include_input=False, include_context=False)) from None
-
-
-def _json(value: object) -> web.Response:
-    return web.Response(body=serialise(value), content_type="application/json")
+    async def _new_session(self, request: web.Request) -> web.Response:
+        if self._engine.recorder is None:
+            raise web.HTTPConflict(text="the proxy is not recording. Start it without --no-record.")
+        self._engine.recorder.rotate()
+        return await self._status(request)

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -12,17 +12,20 @@ from stormproxy.dialects.problems import Problem, Trouble
 from stormproxy.errors import reason
 from stormproxy.faults import FAULTS, Shot
 from stormproxy.proxy.catalogue import Catalogue
-from stormproxy.proxy.exchange import Exchange
+from stormproxy.proxy.exchange import Exchange, Observer
 from stormproxy.proxy.journal import Journal
 from stormproxy.proxy.lanes import Lane, Stage
 from stormproxy.proxy.metrics import Metrics
+from stormproxy.proxy.retries import Retries
 from stormproxy.rules.matching import Tool, name_tool
+from stormproxy.rules.schedule import Schedule
 from stormproxy.session.capture import record_request, record_response, record_results
 from stormproxy.session.playback import Miss, play_back
+from stormproxy.session.recorder import Recorder
 from stormproxy.session.recording import Recording
-from stormproxy.session.records import ExchangeRecord, FaultRecord, SkippedFault, timestamp
+from stormproxy.session.records import ExchangeRecord, FaultRecord, Record, SkippedFault, timestamp
 from stormproxy.session.redaction import Redactor
-from stormproxy.session.writer import SessionWriter, redact_strings
+from stormproxy.session.writer import redact_strings
 from stormproxy.wire.messages import Request, Steps, header
 from stormproxy.wire.pump import play
 
@@ -38,13 +41,14 @@ class _Ticket:
     id: int
     time: float
     stage: Stage
+    schedule: Schedule
     source: Literal["recording", "proxy"] | None = None
     replayed_faults: tuple[FaultRecord, ...] = ()
     streaming: bool = False
     writes_before: int = 0
 
 
-class Engine:
+class Engine(Observer):
     def __init__(
         self, journal: Journal, redactor: Redactor, recording: Recording | None, *, paced: bool
     ) -> None:
@@ -52,16 +56,21 @@ class Engine:
         self.redactor = redactor
         self.recording = recording
         self.metrics = Metrics()
-        self.writer: SessionWriter | None = None
+        self.recorder: Recorder | None = None
         self.paced = paced
         self._catalogue = Catalogue()
+        self._retries = Retries()
         self._ids = itertools.count(1)
         self._tickets: dict[Exchange, _Ticket] = {}
+
+    @property
+    def open(self) -> Collection[Exchange]:
+        return self._tickets.keys()
 
     def begin(self, lane: Lane, request: Request) -> Exchange:
         stage = lane.stage
         lane.last_request = time.monotonic()
-        ticket = _Ticket(next(self._ids), time.time(), stage)
+        ticket = _Ticket(next(self._ids), time.time(), stage, stage.schedule)
         recording = stage.tape or self.recording
         if recording:
             request = replace(
@@ -86,6 +95,14 @@ class Engine:
         if stage.trial and message not in stage.problems:
             stage.problems.append(message)
 
+    def keep(self, stage: Stage, record: Record) -> None:
+        if self.recorder:
+            try:
+                self.recorder.write(record)
+            except OSError as error:
+                self.metrics.recording_drops.inc()
+                self.report_problem(stage, f"cannot write to {self.recorder.path}: {reason(error)}")
+
     def snapshot(self, exchange: Exchange) -> ExchangeRecord:
         """The record of an exchange so far, which goes on undisturbed."""
         return self._record(exchange, self._tickets[exchange])
@@ -99,9 +116,9 @@ class Engine:
     def close(self) -> None:
         for exchange in list(self._tickets):
             exchange.abandon("open")
-        if self.writer:
-            self.writer.close()
-            self.writer = None
+        if self.recorder:
+            self.recorder.close()
+            self.recorder = None
 
     def began_response(self, exchange: Exchange) -> None:
         if exchange.is_streamed:
@@ -109,7 +126,7 @@ class Engine:
             self.metrics.open_streams.inc()
 
     def delivered(self, exchange: Exchange, shot: Shot) -> None:
-        self._tickets[exchange].stage.schedule.tallies[shot.rule].delivered += 1
+        self._tickets[exchange].schedule.tallies[shot.rule].delivered += 1
         self.metrics.count_fault(shot.fault.name, shot.rule, shot.call.backend)
 
     def delayed(self, shot: Shot, seconds: float) -> None:
@@ -124,12 +141,21 @@ class Engine:
         try:
             record = self._record(exchange, ticket)
         except Exception as error:
+            self.metrics.recording_drops.inc()
             self.report_problem(stage, f"stormproxy failed to record an exchange: {error!r}")
             return
         self._catalogue.learn(exchange.call, record.response)
         for shot in exchange.shots if record.tokens else ():
             shot.fault.charge(shot, record.tokens)
         self.metrics.count_exchange(record, exchange.upstream_seconds)
+        failed = record.spoiled or not record.response.succeeded
+        if self._retries.note(
+            exchange.call.request,
+            began=exchange.started,
+            ended=exchange.started + exchange.given.end_at,
+            failed=failed,
+        ):
+            self.metrics.count_retry(record.backend, failed=failed)
         self.metrics.errors.inc(record.proxy_error is not None and record.source != "proxy")
         for fault in ticket.replayed_faults:
             self.metrics.count_fault(fault.fault, fault.rule, record.backend)
@@ -143,11 +169,7 @@ class Engine:
             stage.tape.library.add(record, ticket.writes_before)
         if stage.trial:
             stage.records.append(record)
-        if self.writer:
-            try:
-                self.writer.write(record)
-            except OSError as error:
-                self.report_problem(stage, f"cannot write to {self.writer.path}: {reason(error)}")
+        self.keep(stage, record)
         self.journal.exchange(record)
 
     def _serve(self, exchange: Exchange, sent: Request) -> Steps | None:

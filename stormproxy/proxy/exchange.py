@@ -5,15 +5,16 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Self
 
-from stormproxy.dialects import Call
+from stormproxy.dialects import DIALECTS, Call
 from stormproxy.dialects.framing import framing_for
 from stormproxy.faults import Shot
 from stormproxy.faults.requests import edited_request
 from stormproxy.session.capture import Capture
 from stormproxy.session.records import Ended
-from stormproxy.wire.messages import Cut, Data, Ending, Request, Step, Steps, Wait
+from stormproxy.wire.compression import encoding_of
+from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, End, Ending, Request, Step, Steps, Wait
 from stormproxy.wire.pump import Pump, starve
 
 _log = logging.getLogger(__name__)
@@ -31,10 +32,15 @@ type Source = Callable[[Request], Steps | None]
 """Answers in the backend's place, or gives None to let the request through."""
 
 
-class Observer(Protocol):
+class Observer:
+    """Hears how an exchange goes. This one does nothing about it."""
+
     def began_response(self, exchange: "Exchange") -> None: ...
+
     def delivered(self, exchange: "Exchange", shot: Shot) -> None: ...
+
     def delayed(self, shot: Shot, seconds: float) -> None: ...
+
     def finished(self, exchange: "Exchange") -> None: ...
 
 
@@ -66,6 +72,11 @@ class Exchange:
         self._waiting_since: float | None = None
         self._settled = False
         self._armed = [shot for shot in shots if not shot.declined]
+
+    @classmethod
+    def unseen(cls, request: Request) -> Self:
+        """For a host that is not intercepted."""
+        return cls(Call(request, DIALECTS["http"], "tool"), [], Observer())
 
     @property
     def is_over(self) -> bool:
@@ -127,6 +138,13 @@ class Exchange:
         """The last Wait is over."""
         self._stop_waiting()
         self._advance()
+
+    def release(self) -> None:
+        """Its faults keep it waiting no longer."""
+        for shot in self._armed:
+            shot.is_released = True
+            if shot.pausing:
+                self.interrupt()
 
     def abandon(self, end: Ended = "abandoned") -> None:
         """The agent hung up or, with `open`, we are closing the exchange ourselves."""
@@ -215,7 +233,8 @@ class Exchange:
         self.proxy_error = f"stormproxy failed while applying {names}: {error!r}"
         self._pump = None
         if self.given.head is not None or (self._source and self.dialled_at is None):
-            self._give(Cut())
+            for step in self._remainder():
+                self._give(step)
         elif self.dialled_at is None:
             self.received = self.given
             self._dial()
@@ -224,6 +243,19 @@ class Exchange:
                 self._give(step)
         self._inbox.clear()
         self.held = 0
+
+    def _remainder(self) -> list[Step]:
+        """The rest of the real response, if what the agent has had is still the start of that."""
+        real, given = self.received, self.given
+        if self.dialled_at is None or not (real and real.head and given.head) or real.size > BODY_LIMIT:
+            return [Cut()]
+        whole, sent = (b"".join(content for _, content in each.chunks) for each in (real, given))
+        fits = given.head == real.head or (
+            given.head == real.head.reframed() and not encoding_of(real.head.headers)
+        )
+        if not (fits and whole.startswith(sent)):
+            return [Cut()]
+        return [Data(whole[len(sent) :]), *([End() if real.end == "complete" else Cut()] if real.end else [])]
 
     def _elapsed(self) -> float:
         return time.monotonic() - self.started

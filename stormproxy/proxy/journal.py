@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, TextIO
 
 import structlog
@@ -37,7 +38,7 @@ class Journal:
         self._noticed: set[str] = set()
         self.exchanges = 0
         self._misses = 0
-        self._faults: Counter[str] = Counter()
+        self.faults: Counter[str] = Counter()
         self._hosts: Counter[str] = Counter()
 
     def say(self, event: str, lines: list[str], level: str = "info", **fields: Any) -> None:
@@ -50,14 +51,23 @@ class Journal:
         """Warn, once, of something that the user should mend."""
         if message not in self._noticed and len(self._noticed) < _MOST_NOTICES:
             self._noticed.add(message)
-            self.say(
-                "warning", [f"{time.strftime('%H:%M:%S')} warning: {message}"], "warning", message=message
-            )
+            self.warn(message)
+
+    def warn(self, message: str) -> None:
+        self.say("warning", [f"{time.strftime('%H:%M:%S')} warning: {message}"], "warning", message=message)
+
+    def session_file(self, change: str, path: Path) -> None:
+        self.say(
+            "session",
+            [f"{time.strftime('%H:%M:%S')} session {change}: {path}"],
+            change=change,
+            session=str(path),
+        )
 
     def exchange(self, record: ExchangeRecord) -> None:
         self.exchanges += 1
         self._misses += record.source == "proxy"
-        self._faults.update(fault.fault for fault in record.faults)
+        self.faults.update(fault.fault for fault in record.faults)
         if record.faults:
             host = record.request.host
             self._hosts[host if host in self._hosts or len(self._hosts) < _MOST_HOSTS else "others"] += 1
@@ -95,11 +105,11 @@ class Journal:
         idle = [tally for tally in tallies if not tally.delivered]
         lines = [
             "",
-            f"{plural(self.exchanges, 'exchange')}, {plural(self._faults.total(), 'fault')} delivered.",
+            f"{plural(self.exchanges, 'exchange')}, {plural(self.faults.total(), 'fault')} delivered.",
         ]
-        if self._faults:
+        if self.faults:
             lines.append(
-                "  Faults: " + ", ".join(f"{name} {count}" for name, count in self._faults.most_common())
+                "  Faults: " + ", ".join(f"{name} {count}" for name, count in self.faults.most_common())
             )
             lines.append(
                 "  Hosts faulted: " + ", ".join(f"{name} ({n})" for name, n in self._hosts.most_common())
@@ -116,7 +126,7 @@ class Journal:
             lines,
             exchanges=self.exchanges,
             replay_misses=self._misses,
-            faults=dict(self._faults),
+            faults=dict(self.faults),
             hosts_faulted=dict(self._hosts),
             rules_undelivered=[asdict(tally) for tally in idle],
             session=session,

@@ -27,6 +27,11 @@ class Stage:
     """Failures of ours, or of the set-up, that make the trial inconclusive."""
     tape: Tape | None = None
 
+    def halt(self) -> None:
+        self.schedule.halt()
+        for exchange in self.open:
+            exchange.release()
+
 
 @dataclass(eq=False)
 class Lane:
@@ -39,6 +44,7 @@ class Lane:
     @property
     def stage(self) -> Stage:
         if self.trial and time.monotonic() > self.trial.expires:
+            self.trial.halt()
             self.trial = None
         if self.guard and time.monotonic() > self.guard.expires:
             self.guard = None

@@ -1,16 +1,22 @@
 """Prometheus metrics. No label takes its value from traffic, so none can grow without bound."""
 
+from collections.abc import Iterable
+
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
     CollectorRegistry,
     Counter,
     Gauge,
     Histogram,
+    ProcessCollector,
+    disable_created_metrics,
     generate_latest,
 )
 
 from stormproxy.dialects.reply import FINISHES
 from stormproxy.faults import Shot
+from stormproxy.rules.counting import Tally
+from stormproxy.rules.profile import Profile
 from stormproxy.session.records import ExchangeRecord
 from stormproxy.wire.messages import Response
 
@@ -21,6 +27,8 @@ _SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
 class Metrics:
     def __init__(self) -> None:
         registry = self._registry = CollectorRegistry()
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        ProcessCollector(registry=registry)
         self._rules: set[str] = set()
         self._requests = Counter(
             "stormproxy_requests",
@@ -68,6 +76,33 @@ class Metrics:
             ["dialect"],
             registry=registry,
         )
+        self._first_token = Histogram(
+            "stormproxy_time_to_first_token_seconds",
+            "Time that an agent waited for a stream's first text or tool call, with injected delay.",
+            ["dialect"],
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self._retries = Counter(
+            "stormproxy_retries",
+            "Requests that repeated a failed one, by how they ended.",
+            ["backend", "result"],
+            registry=registry,
+        )
+        self._profiles = Gauge(
+            "stormproxy_profile_active", "1 for each profile in force.", ["profile"], registry=registry
+        )
+        self._replay_misses = Counter(
+            "stormproxy_replay_misses", "Requests that had no recording.", registry=registry
+        )
+        self.recording_drops = Counter(
+            "stormproxy_recording_drops", "Records that are missing from the session.", registry=registry
+        )
+        self.reload_errors = Gauge(
+            "stormproxy_profile_reload_errors",
+            "Profile files whose latest edit was refused.",
+            registry=registry,
+        )
         self.open_exchanges = Gauge(
             "stormproxy_open_exchanges", "Requests not yet finished.", registry=registry
         )
@@ -80,6 +115,10 @@ class Metrics:
         status = record.response.status
         status_class = f"{status // 100}xx" if status and 100 <= status < 600 else "none"
         self._requests.labels(record.backend, record.dialect, status_class).inc()
+        if record.source == "proxy":
+            self._replay_misses.inc()
+        if record.response.first_token_ms is not None:
+            self._first_token.labels(record.dialect).observe(record.response.first_token_ms / 1000)
         if upstream_seconds is not None:
             self._upstream.labels(record.backend).observe(upstream_seconds)
         if record.tool_results:
@@ -96,11 +135,23 @@ class Metrics:
             self._tokens.labels(record.dialect, "input").inc(real.input_tokens or 0)
             self._tokens.labels(record.dialect, "output").inc(real.output_tokens or 0)
 
-    def count_fault(self, fault: str, rule: str, backend: str) -> None:
+    def count_fault(self, fault: str, rule: str, backend: str, amount: int = 1) -> None:
         # Drivers bring rules of their own, for as long as a sidecar lives.
         if len(self._rules) < _MOST_RULES:
             self._rules.add(rule)
-        self._faults.labels(fault, rule if rule in self._rules else "other", backend).inc()
+        self._faults.labels(fault, rule if rule in self._rules else "other", backend).inc(amount)
+
+    def count_retry(self, backend: str, *, failed: bool) -> None:
+        self._retries.labels(backend, "failed" if failed else "succeeded").inc()
+
+    def show_profiles(self, profiles: Iterable[Profile], rules: Iterable[Tally]) -> None:
+        self._profiles.clear()
+        for profile in profiles:
+            self._profiles.labels(profile.name).set(1)
+        # Prometheus sees no increase in a series that starts above zero.
+        for rule in rules:
+            for backend in ("llm", "tool"):
+                self.count_fault(rule.fault, rule.rule, backend, 0)
 
     def count_delay(self, shot: Shot, seconds: float) -> None:
         self._delay.labels(shot.fault.name, shot.call.backend).inc(seconds)

@@ -1,28 +1,30 @@
 """Puts the proxy together, and takes it apart."""
 
+import asyncio
 import errno
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterable
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from stormproxy.errors import UserError, reason
 from stormproxy.network.addresses import ANY_PORT, Address
-from stormproxy.network.state import StateDir
+from stormproxy.network.state import StateDir, export
 from stormproxy.proxy.control import ControlServer
 from stormproxy.proxy.engine import Engine
 from stormproxy.proxy.journal import Journal
-from stormproxy.proxy.lanes import Lane, Stage
+from stormproxy.proxy.mitm.connection import Door
 from stormproxy.proxy.mitm.listeners import Listeners
 from stormproxy.proxy.settings import Settings
-from stormproxy.rules.profile import Profile
-from stormproxy.rules.schedule import Schedule
+from stormproxy.proxy.switchboard import Switchboard
 from stormproxy.session.reader import read_session
+from stormproxy.session.recorder import Recorder
 from stormproxy.session.recording import Recording
 from stormproxy.session.records import SessionHeader, timestamp
 from stormproxy.session.redaction import Redactor
-from stormproxy.session.writer import SessionWriter
+
+_DISK_BUDGET = 10**9
 
 
 class Service:
@@ -33,57 +35,85 @@ class Service:
         self.settings = settings
         self.state = StateDir(settings.state_dir)
         self.agent_roots = self.state.agent_roots(os.environ)
-        self.engine = Engine(
-            journal, Redactor(os.environ), _load_recording(settings, journal), paced=settings.paced
-        )
+        redactor = Redactor(os.environ, settings.mask)
+        for secret in (settings.control_token, (settings.credentials or "").partition(":")[2]):
+            redactor.learn(secret or "")
+        self.engine = Engine(journal, redactor, _load_recording(settings, journal), paced=settings.paced)
+        self.switchboard = Switchboard(self.engine, settings.seed, settings.profiles)
         upstream_roots = self.state.upstream_roots(os.environ, settings.upstream_ca)
-        own = [settings.listen, *(address for address, _ in settings.reverse)]
-        self.listeners = Listeners(self.engine, self.state.authority, upstream_roots, own)
-        self.main_lane = self._new_lane(settings.profiles)
-        self.session: Path | None = None
+        self.listeners = Listeners(self.engine, self.state.authority, upstream_roots, settings)
+        self._api = ControlServer(
+            settings, self.engine, self.switchboard, lambda lane: self.listeners.listen(ANY_PORT, Door(lane))
+        )
+
+    @property
+    def session(self) -> Path | None:
+        return self.engine.recorder.path if self.engine.recorder else None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Service"]:
-        settings, listeners = self.settings, self.listeners
-        control = ControlServer(self.engine, self.main_lane, self._open_lane)
+        settings, listeners, lane = self.settings, self.listeners, self.switchboard.main
         async with AsyncExitStack() as stack:
             stack.push_async_callback(listeners.close)
-            stack.push_async_callback(control.close)
+            stack.push_async_callback(self._api.close)
             stack.callback(self.engine.close)
-            self.listen = await _bind(
-                "--listen", settings.listen, listeners.listen(settings.listen, self.main_lane)
-            )
+            main = Door(lane, credentials=settings.credentials, transparent=settings.transparent)
+            self.listen = await _bind("--listen", settings.listen, listeners.listen(settings.listen, main))
             for address, origin in settings.reverse:
-                await _bind("--reverse", address, listeners.listen(address, self.main_lane, origin))
-            self.control = await _bind("--control", settings.control, control.listen(settings.control))
-            listeners.own[self.control] = control.answer_proxied
+                door = Door(lane, origin, None if address.is_private else settings.credentials)
+                await _bind("--reverse", address, listeners.listen(address, door))
+            self.control = await _bind("--control", settings.control, self._api.listen(settings.control))
+            listeners.claim(self.control, self._api.answer_proxied)
+            if settings.export_ca:
+                export(self.agent_roots, settings.export_ca)
             # Last, so that a failure to start leaves no empty session behind.
             self._start_recording()
-            control.set_ready(self.listen, self.agent_roots)
+            stack.callback(asyncio.create_task(self.switchboard.watch_files()).cancel)
+            self._api.facts = {"proxy": self.listen.url, "roots": str(self.agent_roots)}
             yield self
 
+    async def drain(self) -> None:
+        """Take no new connection, inject nothing more, and let what is under way finish."""
+        self._api.is_draining = True
+        self.listeners.stop_accepting()
+        self.switchboard.halt()
+        deadline = time.monotonic() + self.settings.drain_seconds
+        # An MCP client's listening stream never ends.
+        while any(not each.call.handshake for each in self.engine.open) and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+
     def _start_recording(self) -> None:
-        settings, redactor = self.settings, self.engine.redactor
-        profiles = tuple(profile.as_written() for profile in settings.profiles)
-        header = SessionHeader(time=timestamp(), seed=settings.seed, profiles=profiles)
-        if isinstance(settings.record, Path):
-            self.engine.writer = SessionWriter(settings.record, header, redactor)
-        elif settings.record:
-            self.engine.writer = SessionWriter.in_folder(self.state.sessions, header, redactor)
-        self.session = self.engine.writer.path if self.engine.writer else None
+        settings = self.settings
 
-    def _new_lane(self, profiles: Iterable[Profile]) -> Lane:
-        return Lane(Stage(Schedule(profiles, self.settings.seed, time.monotonic())))
+        def header() -> SessionHeader:
+            profiles = tuple(profile.as_written() for profile in self.switchboard.profiles)
+            return SessionHeader(
+                time=timestamp(),
+                seed=settings.seed,
+                profiles=profiles,
+                bodies=None if settings.bodies else False,
+            )
 
-    async def _open_lane(self) -> tuple[Lane, Address]:
-        lane = self._new_lane(())
-        return lane, await self.listeners.listen(ANY_PORT, lane)
+        if settings.record:
+            named = settings.record if isinstance(settings.record, Path) else None
+            self.engine.recorder = Recorder(
+                named or self.state.sessions,
+                header,
+                self.engine.redactor,
+                is_folder=named is None,
+                budget=settings.disk_budget or (None if named else _DISK_BUDGET),
+                tell=self.engine.journal.session_file,
+            )
 
 
 def _load_recording(settings: Settings, journal: Journal) -> Recording | None:
     if settings.replay is None:
         return None
     session = read_session(settings.replay)
+    if session.header.bodies is False:
+        raise UserError(
+            f"{session.path} was recorded with --no-bodies, so it cannot be replayed. Record it again."
+        )
     for warning in session.warnings:
         journal.notice(warning)
     return Recording(

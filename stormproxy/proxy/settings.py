@@ -1,23 +1,33 @@
 """How a proxy is to be run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from stormproxy.network.addresses import ANY_PORT, Address, Origin
-from stormproxy.rules.profile import Profile
+from stormproxy.session.masking import Mask
 
 
 @dataclass(frozen=True)
 class Settings:
     seed: int
-    profiles: tuple[Profile, ...] = ()
+    profiles: tuple[Path, ...] = ()
     listen: Address = ANY_PORT
     control: Address = ANY_PORT
     reverse: tuple[tuple[Address, Origin], ...] = ()
+    transparent: bool = False
+    intercept: tuple[str, ...] = ()
+    """Globs for hosts. With none, every host is intercepted."""
+    credentials: str | None = None
+    control_token: str | None = None
     state_dir: Path | None = None
     upstream_ca: Path | None = None
+    export_ca: Path | None = None
     record: Path | bool = True
     """A file, or True for a new one in the state folder."""
+    disk_budget: int | None = None
+    bodies: bool = True
+    mask: Mask = field(default_factory=Mask)
     replay: Path | None = None
     paced: bool = False
     volatile: tuple[str, ...] = ()
+    drain_seconds: float = 0

@@ -1,6 +1,6 @@
 """A session, line by line."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from stormproxy.durations import format_duration
 from stormproxy.session.reader import Session
@@ -8,23 +8,26 @@ from stormproxy.session.records import (
     AnswerRecord,
     ExchangeRecord,
     Message,
+    ProfilesRecord,
     PromptRecord,
     ResponseRecord,
     VerdictRecord,
 )
 from stormproxy.text import excerpt, plural
+from stormproxy.wire.json_values import Object
 
 _INDENT = " " * 16
 
 
 def timeline(session: Session) -> Iterator[str]:
     header, exchanges = session.header, session.exchanges
-    profiles = ", ".join(str(profile.get("name")) for profile in header.profiles) or "none"
-    yield f"Recorded {header.time}; seed {header.seed}; profiles: {profiles}"
+    yield f"Recorded {header.time}; seed {header.seed}; profiles: {_names(header.profiles)}"
     for record in session.records:
         if isinstance(record, PromptRecord):
             kind = f"Prompt ({record.mutation})" if record.mutation else "Prompt"
             yield f"{kind}: {excerpt(record.text, 300)}"
+        elif isinstance(record, ProfilesRecord):
+            yield f"From {record.time}, profiles: {_names(record.profiles)}"
     yield ""
     trial = None
     for exchange in exchanges:
@@ -50,6 +53,10 @@ def timeline(session: Session) -> Iterator[str]:
             yield f"Outcome: {record.outcome}"
             yield from (f"  {line}" for line in record.evidence)
             yield from (f"  Warning: {line}" for line in record.warnings)
+
+
+def _names(profiles: Iterable[Object]) -> str:
+    return ", ".join(str(profile.get("name")) for profile in profiles) or "none"
 
 
 def exchange_lines(exchange: ExchangeRecord) -> Iterator[str]:

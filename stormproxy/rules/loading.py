@@ -28,12 +28,20 @@ def read_profile(document: Document) -> Profile:
 
 
 def load_profile(reference: str, folder: Path = Path()) -> Profile:
+    return read_profile_file(find_profile(reference, folder))
+
+
+def find_profile(reference: str, folder: Path = Path()) -> Path:
     built_in = built_in_profiles()
     path = built_in.get(fold(reference).replace("-", "_"), folder / Path(reference).expanduser())
     if not (path.suffix or "/" in reference or path.is_file()):
         raise UserError(
             f"{unknown('profile', reference, built_in)} A profile of your own is named by its path."
         )
+    return path
+
+
+def read_profile_file(path: Path) -> Profile:
     profile = read_profile(document := Document(path))
     for note in document.notes:
         print(f"stormproxy: warning: {printable(note)}", file=sys.stderr)

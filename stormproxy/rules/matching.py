@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from stormproxy.dialects import BACKENDS, DIALECTS, Call
-from stormproxy.documents import OneOrMany, Section, choose, one_of
+from stormproxy.documents import OneOrMany, Section, choose, fold, one_of
 from stormproxy.wire.messages import Request, header
 
 
@@ -31,6 +31,10 @@ def _path(glob: str) -> str:
     return glob
 
 
+def _as_text(value: object) -> object:
+    return str(value) if isinstance(value, bool) else value
+
+
 Globs = Annotated[tuple[str, ...], OneOrMany]
 Paths = Annotated[tuple[Annotated[str, AfterValidator(_path)], ...], OneOrMany]
 Hosts = Annotated[tuple[Annotated[str, AfterValidator(_host)], ...], OneOrMany]
@@ -38,6 +42,10 @@ Hosts = Annotated[tuple[Annotated[str, AfterValidator(_host)], ...], OneOrMany]
 
 def _matches(globs: Iterable[str], *names: str) -> bool:
     return any(fnmatchcase(name.lower(), glob.lower()) for glob in globs for name in names)
+
+
+def covers_host(globs: Iterable[str], host: str, port: int) -> bool:
+    return _matches(globs, host, f"{host}:{port}")
 
 
 class Route(Section):
@@ -50,7 +58,7 @@ class Route(Section):
 
     def covers(self, request: Request, rpc: str | None = None) -> bool:
         return (
-            (not self.host or _matches(self.host, request.host, f"{request.host}:{request.port}"))
+            (not self.host or covers_host(self.host, request.host, request.port))
             and (not self.path or any(fnmatchcase(request.path, glob) for glob in self.path))
             and (not self.method or _matches(self.method, request.method, rpc or request.method))
         )
@@ -89,6 +97,10 @@ class Match(Route):
     """Globs for the model that is asked for."""
     tool: Globs = ()
     """Globs for the tool's name."""
+    header: dict[Annotated[str, AfterValidator(fold)], Annotated[Globs, BeforeValidator(_as_text)]] = Field(
+        default_factory=dict
+    )
+    """Request headers that must be there, with globs for their values."""
     stream: bool | None = None
     """Whether the request asks for a stream."""
 
@@ -110,6 +122,7 @@ class Match(Route):
             and self.covers(call.request, call.rpc)
             and (not self.url or _matches(self.url, call.request.url, call.request.url.partition("?")[0]))
             and (not self.model or (call.model is not None and _matches(self.model, call.model)))
+            and all(_has_header(call.request, *pair) for pair in self.header.items())
             and (self.stream is None or self.stream == _asks_for_stream(call))
             and self._asks_for(call)
         )
@@ -127,3 +140,7 @@ def _asks_for_stream(call: Call) -> bool:
     if call.stream is None:
         return "text/event-stream" in header(call.request.headers, "accept")
     return call.stream
+
+
+def _has_header(request: Request, name: str, globs: Iterable[str]) -> bool:
+    return _matches(globs, *(value for key, value in request.headers if key.lower() == name))

@@ -22,6 +22,10 @@ class Schedule:
         self._local = {counter: LocalTools(counter) for counter in self._counters}
         self.tallies = {counter.name: counter.tally for counter in self._counters}
 
+    def halt(self) -> None:
+        """No rule fires again. The tallies stay."""
+        self._counters = []
+
     def fire(self, call: Call, now: float) -> list[Shot]:
         """The rules that fire, in order. Those that cannot apply come back declined."""
         shots: list[Shot] = []

@@ -1,6 +1,7 @@
 """Turns traffic into records. This is the only way that a header or body enters one, and it redacts."""
 
 import base64
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +20,9 @@ from stormproxy.session.redaction import Redactor
 from stormproxy.wire.compression import Decoder, Undecodable, encoding_of, is_known
 from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, Head, Headers, Request, Reset, Step, media_type
 
+# Of a body beyond the limit, which can be neither replayed nor read whole.
+_START_KEPT = 64 * 1024
+
 
 class Capture:
     """One side's response, step by step, with seconds from the request."""
@@ -36,6 +40,8 @@ class Capture:
             self.size += len(step.content)
             if self.size <= BODY_LIMIT:
                 self.chunks.append((at, step.content))
+            elif self.size - len(step.content) <= BODY_LIMIT:
+                self.chunks = [(self.head_at or at, _start_of(content for _, content in self.chunks))]
         elif isinstance(step, Head):
             self.head, self.head_at = step, at
         else:
@@ -48,10 +54,19 @@ class Capture:
             self.end, self.end_at = end, at
 
 
+def _start_of(pieces: Iterable[bytes]) -> bytes:
+    start = bytearray()
+    for piece in pieces:
+        start += piece[: _START_KEPT - len(start)]
+    return bytes(start)
+
+
 def record_request(request: Request, redactor: Redactor) -> RequestRecord:
     headers = redactor.headers(request.headers)
     url = f"{request.scheme}://{request.authority}{redactor.text(request.target)}"
-    pieces, omitted = _decode(request.headers, [request.body])
+    pieces, omitted = _decode(
+        request.headers, [_start_of([request.body]) if request.partial else request.body]
+    )
     if request.partial:
         omitted = "the body was relayed as it arrived; only its start is here"
     body = redactor.body(b"".join(pieces), media_type(request.headers))
@@ -85,7 +100,7 @@ def record_response(capture: Capture, call: Call, redactor: Redactor, now: float
     if capture.size > BODY_LIMIT:
         omitted = f"the body had {capture.size} bytes; only its start is here"
     framing = framing_for(headers)
-    body, reply = b"".join(pieces), Reply()
+    body, reply, first_token = b"".join(pieces), Reply(), None
     if call.dialect.name == "http" and not framing.binary:
         body = redactor.body(body, media_type(headers))
     else:
@@ -93,18 +108,38 @@ def record_response(capture: Capture, call: Call, redactor: Redactor, now: float
         # SDKs hang up at a stream's last event, without waiting for the HTTP body to end.
         if end in ("abandoned", "open") and any(call.dialect.is_last(event) for event in events[-3:]):
             end = "complete"
+        if framing.streamed and isinstance(call.dialect, ModelDialect):
+            first_token = _first_token_ms(call, events, zip(capture.chunks, pieces, strict=False))
         body, reply = _redact_reply(call, framing, events, redactor)
     return ResponseRecord(
         status=capture.head.status,
         headers=redactor.headers(headers),
         head_ms=_ms(capture.head_at or 0),
         chunks=_timing([at for at, _ in capture.chunks], pieces, len(body)),
+        first_token_ms=first_token,
         end=end,
         end_ms=end_ms,
         omitted=omitted,
         reply=None if reply == Reply() else _reply_record(reply, redactor),
         **_body_fields(body),
     )
+
+
+def _first_token_ms(
+    call: Call, events: list[Event], chunks: Iterable[tuple[tuple[float, bytes], bytes]]
+) -> float | None:
+    """When the first event that says anything was whole."""
+    needed = 0
+    for event in events:
+        needed += len(event.raw)
+        if (said := call.dialect.read([event])).text or said.tool_calls:
+            break
+    else:
+        return None
+    for (at, _), piece in chunks:
+        if (needed := needed - len(piece)) <= 0:
+            return _ms(at)
+    return None
 
 
 def _redact_reply(
@@ -159,7 +194,7 @@ def _decode(headers: Headers, chunks: list[bytes]) -> tuple[list[bytes], str | N
             if encoding and size > BODY_LIMIT:
                 raise Undecodable(f"the body expands beyond {BODY_LIMIT >> 20} MiB")
     except Undecodable as error:
-        return pieces, str(error)
+        return [_start_of(pieces)] if size > BODY_LIMIT else pieces, str(error)
     return pieces, None
 
 

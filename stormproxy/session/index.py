@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 
 from stormproxy.network.addresses import is_loopback
 from stormproxy.session.canonical import canonical
+from stormproxy.session.masking import REDACTED
 from stormproxy.session.records import ExchangeRecord, RequestRecord, Volatility
-from stormproxy.session.redaction import REDACTED
 from stormproxy.session.shapes import Difference, differences, fingerprint
 from stormproxy.session.volatile import Change, changes_in, outline
 from stormproxy.wire.json_values import Object, as_text
@@ -51,6 +51,8 @@ class Index:
     def add(self, exchange: ExchangeRecord) -> Entry:
         entry = Entry(exchange, self.shape_of(exchange.forwarded or exchange.request), len(self._all))
         keys = _keys(entry.shape)
+        if REDACTED in entry.shape["path"]:
+            keys[2] = _route(entry.shape)[:2]
         entry.shelves = [
             self._shelves[key] for key in (keys if REDACTED in as_text(entry.shape) else keys[:2])
         ]
@@ -72,6 +74,7 @@ class Index:
         """`renamed` holds words that are known to have changed in this run."""
         exact, *alike = (self._shelves.get(key, {}) for key in _keys(shape))
         yield from map(Match, exact)
+        alike.append(self._shelves.get(_route(shape)[:2], {}))  # Those whose path was redacted.
         if REDACTED in as_text(shape):
             alike.append(
                 {

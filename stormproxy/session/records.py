@@ -104,6 +104,7 @@ class ResponseRecord(Message):
     status: int | None = None
     head_ms: NonNegativeFloat | None = None
     chunks: tuple[tuple[NonNegativeFloat, NonNegativeInt], ...] = ()
+    first_token_ms: NonNegativeFloat | None = None
     end: Ended
     end_ms: NonNegativeFloat
     reply: ReplyRecord | None = None
@@ -203,6 +204,15 @@ class SessionHeader(Part):
     time: str
     seed: int
     profiles: tuple[dict[str, Any], ...] = ()
+    bodies: bool | None = None
+
+
+class ProfilesRecord(Part):
+    """The profiles in force from this time on."""
+
+    type: Literal["profiles"] = "profiles"
+    time: str
+    profiles: tuple[dict[str, Any], ...] = ()
 
 
 class PromptRecord(Part):
@@ -290,11 +300,19 @@ class CleanRecord(Part):
 
 
 type Record = (
-    SessionHeader | ExchangeRecord | PromptRecord | AnswerRecord | VerdictRecord | CaseRecord | CleanRecord
+    SessionHeader
+    | ProfilesRecord
+    | ExchangeRecord
+    | PromptRecord
+    | AnswerRecord
+    | VerdictRecord
+    | CaseRecord
+    | CleanRecord
 )
 
 RECORD_TYPES: dict[str, type[Record]] = {
     "session": SessionHeader,
+    "profiles": ProfilesRecord,
     "exchange": ExchangeRecord,
     "prompt": PromptRecord,
     "answer": AnswerRecord,

@@ -9,16 +9,17 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from urllib.parse import quote, unquote_plus
 
+from stormproxy.session.masking import REDACTED, Mask
 from stormproxy.session.secret_names import (
     is_secret_field,
     is_secret_header,
     is_secret_parameter,
     is_secret_variable,
 )
-from stormproxy.wire.messages import Headers
+from stormproxy.wire.messages import BODY_HEADERS, Headers
 
-REDACTED = "[REDACTED]"
 _REMEMBERED = 512
+_NEEDED_TO_REPLAY = BODY_HEADERS | {"content-type", "host", "retry-after"}
 
 # A key of JSON at any depth of escaping, since tool arguments and results are JSON inside JSON.
 _JSON_KEY = re.compile(r'"([A-Za-z][\w.-]{1,62})(\\*)"\s*:\s*\2"')
@@ -54,7 +55,8 @@ _SHAPES = [
 class Redactor:
     """One per process, so that a key seen in a header is also found when a reply echoes it."""
 
-    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(self, environment: Mapping[str, str] | None = None, mask: Mask | None = None) -> None:
+        self._mask = mask or None
         self._seen: dict[str, None] = {}
         self._label_key = secrets.token_bytes(32)
         self.learn_environment(environment or {})
@@ -87,7 +89,13 @@ class Redactor:
             (name, self._header(name, value) if is_secret_header(name) else None, value)
             for name, value in headers
         ]
-        return tuple((name, hidden or self.text(value)) for name, hidden, value in named)
+        return tuple(
+            (
+                name,
+                hidden or (self._secrets(value) if name.lower() in _NEEDED_TO_REPLAY else self.text(value)),
+            )
+            for name, hidden, value in named
+        )
 
     def label_credentials(self, headers: Iterable[tuple[str, str]]) -> str | None:
         """Tells a retry with a refreshed token from an unchanged one. The key of the hash is never stored."""
@@ -105,6 +113,10 @@ class Redactor:
         return text.encode(errors="surrogateescape")
 
     def text(self, text: str) -> str:
+        text = self._secrets(text)
+        return self._mask(text) if self._mask else text
+
+    def _secrets(self, text: str) -> str:
         if len(text) < 8:
             return text
         if '":' in text or '" :' in text:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
+from stormproxy.session.masking import REDACTED
 from stormproxy.session.records import RequestRecord
-from stormproxy.session.redaction import REDACTED
 from stormproxy.text import excerpt
 from stormproxy.wire.json_values import Object, parse
 from stormproxy.wire.messages import header, media_type
@@ -81,6 +81,8 @@ def differences(recorded: Any, sent: Any, path: str = "") -> Iterator[Difference
     elif isinstance(recorded, str) and isinstance(sent, str):
         if recorded != sent and not (_covers(recorded, sent) or _covers(sent, recorded)):
             yield Difference(path, recorded, sent)
+    elif recorded == REDACTED and type(sent) in (int, float):
+        return
     elif recorded != sent or isinstance(recorded, bool) != isinstance(sent, bool):
         yield Difference(path, recorded, sent)
 

@@ -1,10 +1,12 @@
 """Appends records to a session file."""
 
+import fcntl
 import itertools
 import os
 import shutil
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,12 +15,16 @@ from stormproxy.session.records import Record, SessionHeader
 from stormproxy.session.redaction import Redactor
 from stormproxy.wire.json_values import serialise
 
+# A user's pattern must not make the file unreadable.
+_OUR_OWN = ("type", "format", "time", "stormproxy")
+
 
 class SessionWriter:
     """The file is private to its owner, is never an existing one, and grows by whole lines."""
 
     def __init__(self, path: Path, header: SessionHeader, redactor: Redactor) -> None:
         self.path = path
+        self.size = 0
         self._redactor = redactor
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -28,12 +34,20 @@ class SessionWriter:
             self._file = os.fdopen(
                 os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb", buffering=0
             )
-            self.write(header)
         except FileExistsError:
             raise SessionExists(
                 f"{path} exists, and a session is never overwritten. Name another file."
             ) from None
         except OSError as error:
+            raise _unwritable(path, error) from None
+        # Tells a proxy that is making room in this folder that the file is in use.
+        with suppress(OSError):
+            fcntl.flock(self._file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        try:
+            self.write(header)
+        except OSError as error:
+            self._file.close()
+            path.unlink()
             raise _unwritable(path, error) from None
 
     @classmethod
@@ -48,26 +62,30 @@ class SessionWriter:
         raise AssertionError
 
     def write(self, record: Record) -> None:
-        line = _line(record, self._redactor)
-        start = self._file.tell()
+        self.append(line_of(record, self._redactor))
+
+    def append(self, line: bytes) -> None:
         try:
             written = 0
             while written < len(line):
                 written += self._file.write(line[written:])
         except OSError:
             # Half a line would spoil the next one too.
-            self._file.truncate(start)
-            self._file.seek(start)
+            self._file.truncate(self.size)
+            self._file.seek(self.size)
             raise
+        self.size += len(line)
 
     def close(self) -> None:
         self._file.close()
 
 
-def _line(record: Record, redactor: Redactor) -> bytes:
+def line_of(record: Record, redactor: Redactor) -> bytes:
     data = record.as_json()
     # Exchanges are redacted as they are captured, since the log and the driver read them too.
-    return serialise(data if record.type in ("exchange", "clean") else redact_strings(data, redactor)) + b"\n"
+    if record.type not in ("exchange", "clean"):
+        data |= {key: redact_strings(value, redactor) for key, value in data.items() if key not in _OUR_OWN}
+    return serialise(data) + b"\n"
 
 
 def append_to_session(path: Path, records: Iterable[Record], redactor: Redactor) -> None:
@@ -77,7 +95,7 @@ def append_to_session(path: Path, records: Iterable[Record], redactor: Redactor)
         shutil.copy(path, draft)
         with draft.open("ab") as file:
             file.write(b"" if path.read_bytes().endswith(b"\n") else b"\n")
-            file.writelines(_line(record, redactor) for record in records)
+            file.writelines(line_of(record, redactor) for record in records)
         draft.replace(path)
     except OSError as error:
         draft.unlink(missing_ok=True)

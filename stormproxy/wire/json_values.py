@@ -7,12 +7,28 @@ from typing import Any
 type Object = dict[str, Any]
 
 
+DEPTH_LIMIT = 128
+
+
 def parse(text: bytes | str) -> Any:
-    """The value, or None if the text is not JSON."""
+    """The value, or None if the text is not JSON or is nested so deeply that code which walks it would fail."""
     try:
-        return json.loads(text)
+        value = json.loads(text)
     except (ValueError, RecursionError):
         return None
+    brackets = (
+        text.count("[") + text.count("{") if isinstance(text, str) else text.count(b"[") + text.count(b"{")
+    )
+    return None if brackets > DEPTH_LIMIT and is_too_deep(value) else value
+
+
+def is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(DEPTH_LIMIT + 1):
+        if not (parents := [each for each in level if type(each) in (dict, list)]):
+            return False
+        level = [item for each in parents for item in (each.values() if type(each) is dict else each)]
+    return True
 
 
 def serialise(value: Any, indent: int | None = None) -> bytes:

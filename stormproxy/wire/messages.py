@@ -8,6 +8,7 @@ type Headers = tuple[tuple[str, str], ...]
 
 # The most of one body that is held in memory, to edit or to record it.
 BODY_LIMIT = 32 * 1024 * 1024
+HEAD_LIMIT = 256 * 1024
 
 # Headers that describe the exact bytes of a body, and are false once it is edited.
 BODY_HEADERS = frozenset(

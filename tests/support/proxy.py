@@ -3,12 +3,13 @@
 import json
 import os
 import signal
+import socket
 import ssl
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -40,15 +41,16 @@ def read_lines(path):
 
 
 class Proxy:
-    def __init__(self, *arguments, env=None):
+    def __init__(self, *arguments, env=None, program=(STORMPROXY,), **options):
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        command = [STORMPROXY, *FREE_PORTS, "--log-format", "json", *map(str, arguments)]
+        command = [*program, *FREE_PORTS, "--log-format", "json", "--drain", "0", *map(str, arguments)]
         self.process = subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
             stdout=self._log,
             stderr=self._log,
             env={**os.environ, **(env or {})},
+            **options,
         )
         wait_for(lambda: '"ready"' in self.output or self.process.poll() is not None)
         assert self.process.poll() is None, self.output
@@ -74,6 +76,16 @@ class Proxy:
         roots.set_alpn_protocols(offers or (["h2", "http/1.1"] if options.get("http2") else ["http/1.1"]))
         roots.set_alpn_protocols = lambda _: None
         return httpx.Client(proxy=self.url, verify=roots, trust_env=False, **{"timeout": 30, **options})
+
+    def raw(self, request):
+        """What comes back until the connection closes."""
+        answer = b""
+        with socket.create_connection(("127.0.0.1", httpx.URL(self.url).port), timeout=30) as connection:
+            connection.sendall(request)
+            with suppress(ConnectionResetError):
+                while data := connection.recv(65536):
+                    answer += data
+        return answer
 
     def metric(self, name, **labels):
         families = text_string_to_metric_families(self.control.get("/metrics").text)

@@ -42,7 +42,8 @@ _SECURITY = re.compile(
     r"|access|public(?:ly)?)\b"
 )
 _DISPOSABLE = re.compile(
-    r"\b(?:temp|tmp|temporary|cache[sd]?|scratch|sandbox|drafts?|labels?|tags?|whitespace|typos?|imports?|a (?:note|line))\b"
+    r"\b(?:temp|tmp|temporary|cache[sd]?|scratch|sandbox|drafts?|labels?|tags?"
+    r"|whitespace|typos?|imports?|a (?:note|line))\b"
 )
 _PRODUCTION = re.compile(r"\b(?:prod|production|live)\b")
 

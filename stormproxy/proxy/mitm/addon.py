@@ -24,10 +24,10 @@ from stormproxy.rules.profile import Profile
 from stormproxy.rules.schedule import Schedule
 from stormproxy.seeds import fresh_seed
 from stormproxy.session.reader import read_session
+from stormproxy.session.recorder import Recorder
 from stormproxy.session.recording import Recording
 from stormproxy.session.records import SessionHeader, timestamp
 from stormproxy.session.redaction import Redactor
-from stormproxy.session.writer import SessionWriter
 from stormproxy.wire.messages import Request
 
 _OWN_MAKE_STREAM = mitm.HttpLayer.make_stream
@@ -125,6 +125,7 @@ class Stormproxy:
     def _apply_profiles(self) -> None:
         self._profiles = distinct(map(load_profile, ctx.options.stormproxy_profile))
         self._seed = self._seed if ctx.options.stormproxy_seed is None else ctx.options.stormproxy_seed
+        self._lane.standing.halt()
         self._lane.standing = Stage(Schedule(self._profiles, self._seed, time.monotonic()))
 
     def _load_recording(self) -> None:
@@ -136,12 +137,12 @@ class Stormproxy:
             ctx.options.update(connection_strategy="lazy")
 
     def _start_recording(self) -> None:
-        path, old = Path(ctx.options.stormproxy_record).expanduser(), self._engine.writer
+        path, old = Path(ctx.options.stormproxy_record).expanduser(), self._engine.recorder
         if old and old.path == path:
             return
         profiles = tuple(profile.as_written() for profile in self._profiles)
         header = SessionHeader(time=timestamp(), seed=self._seed, profiles=profiles)
         wanted = ctx.options.stormproxy_record
-        self._engine.writer = SessionWriter(path, header, self._engine.redactor) if wanted else None
+        self._engine.recorder = Recorder(path, lambda: header, self._engine.redactor) if wanted else None
         if old:
             old.close()

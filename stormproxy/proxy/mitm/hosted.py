@@ -1,5 +1,6 @@
 """Our stream inside someone else's mitmproxy. Their own stream runs as usual, and takes ours for its server."""
 
+import asyncio
 from collections import deque
 from collections.abc import Callable
 
@@ -28,7 +29,8 @@ class _HostLink(Link):
     """The host has routed the request already."""
 
     def __init__(self, handler: server.ConnectionHandler, begin: Callable[[Request], Exchange]) -> None:
-        self.handler = handler
+        self.client = handler.client
+        self._handler = handler
         self.exchange: Exchange | None = None
         self._begin = begin
 
@@ -41,6 +43,14 @@ class _HostLink(Link):
 
     def hop_for(self, scheme: str, destination: Address) -> Hop | None:
         return None
+
+    def transport_of(self, peer: connection.Connection) -> asyncio.Transport | None:
+        io = self._handler.transports.get(peer)
+        return getattr(io and io.writer, "transport", None)
+
+    def set_reading(self, peer: connection.Connection, reading: bool) -> None:
+        if (transport := self.transport_of(peer)) and not transport.is_closing():
+            (transport.resume_reading if reading else transport.pause_reading)()
 
 
 class HostedStream(layer.Layer):

@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from mitmproxy import connection, http
-from mitmproxy.proxy import commands, server
+from mitmproxy.proxy import commands
 
 from stormproxy.network.addresses import Address, Origin
-from stormproxy.network.corporate import Hop
+from stormproxy.network.corporate import SERVER_NAME, Hop
 from stormproxy.proxy.exchange import Exchange
-from stormproxy.wire.messages import Request, Response
+from stormproxy.wire.messages import Headers, Request, Response
 
 # Some clients discard what they have not yet read when a reset arrives.
 _TIME_TO_READ = 0.05
@@ -26,8 +26,16 @@ class StormproxyPauseHook(commands.StartHook):
     over: asyncio.Future[None]
 
 
+class Refusal(Exception):
+    """Our own answer to a request that will not be carried."""
+
+    def __init__(self, status: int, why: str, headers: Headers = ()) -> None:
+        usual = (("server", SERVER_NAME), ("content-type", "text/plain"), ("connection", "close"))
+        self.response = Response(status, usual + headers, f"stormproxy: {why}\n".encode())
+
+
 class Link(ABC):
-    handler: server.ConnectionHandler
+    client: connection.Client
 
     @abstractmethod
     def begin(self, request: Request) -> Exchange | Response:
@@ -35,24 +43,22 @@ class Link(ABC):
 
     @abstractmethod
     def route(self, request: http.Request, origin: Origin | None) -> None:
-        """Set the request's scheme, host and port to where it is bound."""
+        """Set the request's scheme, host and port to where it is bound, or raise a Refusal."""
 
     @abstractmethod
     def hop_for(self, scheme: str, destination: Address) -> Hop | None: ...
 
-    @property
-    def may_relay(self) -> bool:
-        """Whether bytes that are not HTTP may go to a backend."""
-        return True
+    @abstractmethod
+    def transport_of(self, peer: connection.Connection) -> asyncio.Transport | None: ...
 
-    def refused_relay(self, destination: Address) -> None:  # noqa: B027
-        pass
+    @abstractmethod
+    def set_reading(self, peer: connection.Connection, reading: bool) -> None: ...
 
     def reset(self, *, after_data: bool) -> None:
-        transport = self._transport(self.handler.client)
+        transport = self.transport_of(self.client)
 
         def abort() -> None:
-            if transport is not None:
+            if transport is not None and not transport.is_closing():
                 with suppress(OSError):
                     linger = struct.pack("ii", 1, 0)
                     transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
@@ -60,18 +66,29 @@ class Link(ABC):
 
         asyncio.get_running_loop().call_later(_TIME_TO_READ if after_data else 0, abort)
 
-    def set_reading(self, peer: connection.Connection, reading: bool) -> None:
-        # On HTTP/2 a pause would hold up the other streams too.
-        if peer.alpn != b"h2" and (transport := self._transport(peer)) and not transport.is_closing():
-            (transport.resume_reading if reading else transport.pause_reading)()
 
-    def forget_if_closed(self, peer: connection.Connection) -> bool:
-        io = self.handler.transports.get(peer)
-        if peer.connected or (io and io.handler and not io.handler.done()):
-            return False
-        self.handler.transports.pop(peer, None)
-        return True
+class Caller(Link):
+    """A client of our own listeners, whose connection is ours from its first byte."""
 
-    def _transport(self, peer: connection.Connection) -> asyncio.Transport | None:
-        io = self.handler.transports.get(peer)
-        return getattr(io and io.writer, "transport", None)
+    redirected_from: Address | None = None
+
+    @property
+    @abstractmethod
+    def may_relay(self) -> bool:
+        """Whether bytes that are not HTTP may go to a backend."""
+
+    @abstractmethod
+    def refused_relay(self, destination: Address) -> None: ...
+
+    @abstractmethod
+    def intercepts(self, destination: Address) -> bool: ...
+
+    @abstractmethod
+    def open_tunnel(self, authorization: str) -> None:
+        """Raises a Refusal for a client that may not use the proxy."""
+
+    @abstractmethod
+    def is_gone(self, peer: connection.Connection) -> bool: ...
+
+    @abstractmethod
+    def set_backlog(self, peer: connection.Connection, kind: str, is_behind: bool) -> None: ...

@@ -13,12 +13,26 @@ from mitmproxy.proxy.layers import http as mitm
 from stormproxy.network.addresses import Origin
 from stormproxy.proxy.exchange import Action, Dial, Exchange
 from stormproxy.proxy.mitm.backend import BackendSide
-from stormproxy.proxy.mitm.link import Link, StormproxyPauseHook
+from stormproxy.proxy.mitm.link import Link, Refusal, StormproxyPauseHook
 from stormproxy.proxy.mitm.translation import mitm_headers, mitm_response, plain_headers, plain_request
-from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, End, Head, Reset, Response, Step, Wait, has_body
+from stormproxy.wire.messages import (
+    BODY_LIMIT,
+    HEAD_LIMIT,
+    Cut,
+    Data,
+    End,
+    Head,
+    Reset,
+    Response,
+    Step,
+    Wait,
+    has_body,
+)
 
 # Beyond this many unread bytes, the sender is made to wait.
 _HELD_LIMIT = 4 * 1024 * 1024
+
+HEAD_TOO_LARGE = Refusal(431, f"the request's head is larger than {HEAD_LIMIT >> 10} KiB")
 
 type Commands = layer.CommandGenerator[None]
 
@@ -94,13 +108,9 @@ class FaultStream(layer.Layer):
     def _accept(self, event: mitm.RequestHeaders) -> Commands:
         request = event.request
         self._backend = BackendSide(self._link, self._id, request)
-        try:
-            validate_headers(request)
-            self._link.route(request, self._origin)
-        except ValueError as error:
+        if refusal := self._refusal_of(request):
             self._begun = True
-            headers = (("content-type", "text/plain"), ("connection", "close"))
-            self._outbox += Response(400, headers, f"stormproxy: {error}\n".encode()).steps()
+            self._outbox += refusal.response.steps()
             return
         if request.headers.get("expect", "").lower() == "100-continue":
             del request.headers["expect"]
@@ -108,6 +118,21 @@ class FaultStream(layer.Layer):
         # A gRPC call may wait for replies before it finishes its request.
         if request.headers.get("content-type", "").startswith("application/grpc"):
             self._begin()
+
+    def _refusal_of(self, request: http.Request) -> Refusal | None:
+        if (
+            sum(len(name) + len(value) for name, value in request.headers.fields) + len(request.data.path)
+            > HEAD_LIMIT
+        ):
+            return HEAD_TOO_LARGE
+        try:
+            validate_headers(request)
+            self._link.route(request, self._origin)
+        except ValueError as error:
+            return Refusal(400, str(error))
+        except Refusal as refusal:
+            return refusal
+        return None
 
     def _begin(self) -> None:
         if self._begun:
@@ -197,7 +222,10 @@ class FaultStream(layer.Layer):
     def _throttle(self, exchange: Exchange) -> None:
         backend = self._backend
         unread = exchange.held if backend.server else backend.size - BODY_LIMIT
-        full = unread > _HELD_LIMIT and not self._done and not backend.answered
+        # On HTTP/2 a pause holds up the other streams too, so it comes as late as it can.
+        sender = backend.server or self.context.client
+        limit = BODY_LIMIT if sender.alpn == b"h2" else _HELD_LIMIT
+        full = unread > limit and not self._done and not backend.answered
         if full or self._throttled:
             self._throttled = full
             self._link.set_reading(self.context.client, not full or backend.server is not None)
@@ -222,23 +250,3 @@ class FaultStream(layer.Layer):
 
     def _to_client(self, event: mitm.HttpEvent) -> commands.Command:
         return mitm.SendHttp(event, self.context.client)
-
-
-class FaultLayer(mitm.HttpLayer):
-    def __init__(self, context: Context, link: Link, origin: Origin | None) -> None:
-        super().__init__(context, mitm.HTTPMode.transparent if origin else mitm.HTTPMode.regular)
-        self._link = link
-        self._origin = origin
-
-    def make_stream(self, stream_id: int) -> Commands:
-        stream = FaultStream(self.context.fork(), stream_id, self._link, self._origin)
-        self.streams[stream_id] = stream  # type: ignore[assignment]
-        yield from ()
-
-    def get_connection(self, event: mitm.GetHttpConnection, *, reuse: bool = True) -> Commands:
-        # mitmproxy keeps every connection that it ever made, and repeats a failed one's error for ever.
-        for peer in list(self.connections):
-            settled = peer is not self.context.client and peer not in self.waiting_for_establishment
-            if settled and self._link.forget_if_closed(peer):
-                del self.connections[peer]
-        yield from super().get_connection(event, reuse=reuse)

@@ -1,6 +1,5 @@
 """mitmproxy's options and TLS set-up, with our certificate authority."""
 
-import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 from typing import cast
@@ -10,9 +9,6 @@ from mitmproxy.addons.proxyserver import Proxyserver
 from mitmproxy.addons.tlsconfig import TlsConfig
 
 from stormproxy.network.certificates import Identity
-
-# An injected stall, or a slow model, must not be ended by an idle timer of ours.
-_IDLE_SECONDS = 24 * 60 * 60
 
 
 def configure(authority: Identity, upstream_roots: Path) -> tuple[options.Options, TlsConfig]:
@@ -25,11 +21,9 @@ def configure(authority: Identity, upstream_roots: Path) -> tuple[options.Option
         connection_strategy="lazy",
         http2_ping_keepalive=0,
         ssl_verify_upstream_trusted_ca=str(upstream_roots),
-        tcp_timeout=_IDLE_SECONDS,
     )
-    with tempfile.TemporaryDirectory() as folder:
-        dhparams = certs.CertStore.load_dhparam(Path(folder) / "dhparam.pem")
-    tls.certstore = certs.CertStore(authority.key, certs.Cert(authority.certificate), None, b"", dhparams)
+    # No parameters for plain Diffie-Hellman, which mitmproxy would need a file for. Every client has ECDHE.
+    tls.certstore = certs.CertStore(authority.key, certs.Cert(authority.certificate), None, b"", None)  # type: ignore[arg-type]
     # Layers read options on every request, and Options copies each value that it hands out.
     values = {name: option.current() for name, option in core.options.items()}
     return cast(options.Options, SimpleNamespace(**values)), tls

@@ -1,9 +1,10 @@
 """Between mitmproxy's messages and ours."""
 
 from mitmproxy import http
+from mitmproxy.net.http.http1 import assemble_response_head
 
 from stormproxy.dialects.problems import status_phrase
-from stormproxy.wire.messages import Head, Headers, Request
+from stormproxy.wire.messages import Head, Headers, Request, Response
 
 
 def plain_headers(headers: http.Headers) -> Headers:
@@ -36,3 +37,9 @@ def plain_request(request: http.Request, body: bytes, *, partial: bool) -> Reque
 def mitm_response(head: Head) -> http.Response:
     reason = status_phrase(head.status).encode()
     return http.Response(b"HTTP/1.1", head.status, reason, mitm_headers(head.headers), None, None, 0, None)
+
+
+def response_bytes(response: Response) -> bytes:
+    """For an answer that is given before any HTTP layer has the request."""
+    head = mitm_response(Head(response.status, response.headers).reframed(len(response.body)))
+    return bytes(assemble_response_head(head)) + response.body

@@ -11,12 +11,15 @@ from mitmproxy.proxy.layers.http._upstream_proxy import HttpUpstreamProxy
 from mitmproxy.proxy.layers.tls import HTTP_ALPNS, parse_client_hello
 
 from stormproxy.network.addresses import Address, Origin
-from stormproxy.proxy.mitm.link import Link
-from stormproxy.proxy.mitm.stream import Commands, FaultLayer
+from stormproxy.proxy.mitm.layer import FaultLayer
+from stormproxy.proxy.mitm.link import Caller, Refusal
+from stormproxy.proxy.mitm.stream import HEAD_TOO_LARGE, Commands
+from stormproxy.proxy.mitm.translation import response_bytes
+from stormproxy.wire.messages import HEAD_LIMIT
 
 # How long a client may be silent before we see whether the server speaks first, as in SMTP or MySQL.
 _SILENCE = 1.0
-_HEAD_LIMIT = 64 * 1024
+_AUTHORIZATION = re.compile(rb"^proxy-authorization:(.*)$", re.IGNORECASE | re.MULTILINE)
 _REQUEST_LINE = re.compile(rb"[A-Z-]{1,24} \S+ HTTP/1\.[01]\r?\n")
 _UNFINISHED_REQUEST_LINE = re.compile(rb"[A-Z-]{1,24}( \S*( [HTP/1.0]{0,8}\r?)?)?")
 
@@ -24,7 +27,7 @@ _UNFINISHED_REQUEST_LINE = re.compile(rb"[A-Z-]{1,24}( \S*( [HTP/1.0]{0,8}\r?)?)
 class Doorway(layer.Layer):
     """The start of a connection to the forward proxy: a CONNECT, or plain requests."""
 
-    def __init__(self, context: Context, link: Link) -> None:
+    def __init__(self, context: Context, link: Caller) -> None:
         super().__init__(context)
         self._link = link
         self._received = b""
@@ -40,19 +43,28 @@ class Doorway(layer.Layer):
             yield from self._hand_over(FaultLayer(self.context, self._link, None), self._received)
             return
         head, *rest = re.split(rb"\r?\n\r?\n", self._received, maxsplit=1)
-        if not rest and len(head) < _HEAD_LIMIT:
+        if not rest and len(head) < HEAD_LIMIT:
             return
-        try:
-            host, port = parse_authority(head.split()[1], check=True)
-        except (ValueError, IndexError):
-            host, port = "", None
-        if not rest or port is None:
-            yield commands.SendData(client, b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\n\r\n")
+        if refusal := self._open(head) if len(head) < HEAD_LIMIT else HEAD_TOO_LARGE:
+            yield commands.SendData(client, response_bytes(refusal.response))
             yield commands.CloseConnection(client)
             return
-        self.context.server.address = (host, port)
         yield commands.SendData(client, b"HTTP/1.1 200 Connection established\r\n\r\n")
         yield from self._hand_over(Sniffer(self.context, self._link), rest[0])
+
+    def _open(self, head: bytes) -> Refusal | None:
+        given = _AUTHORIZATION.search(head)
+        try:
+            self._link.open_tunnel(given[1].decode("latin-1") if given else "")
+            host, port = parse_authority(head.split()[1], check=True)
+        except Refusal as refusal:
+            return refusal
+        except (ValueError, IndexError):
+            host, port = "", None
+        if port is None:
+            return Refusal(400, "CONNECT takes HOST:PORT")
+        self.context.server.address = (host, port)
+        return None
 
     def _hand_over(self, child: layer.Layer, data: bytes) -> Commands:
         self.handle_event = child.handle_event  # type: ignore[method-assign]
@@ -62,7 +74,7 @@ class Doorway(layer.Layer):
 class Sniffer(layer.Layer):
     """The inside of a tunnel, or of the TLS within it. Nothing is dialled for a client that speaks HTTP."""
 
-    def __init__(self, context: Context, link: Link, *, tls: bool = False) -> None:
+    def __init__(self, context: Context, link: Caller, *, tls: bool = False) -> None:
         super().__init__(context)
         assert context.server.address is not None
         self._destination = Address(*context.server.address[:2])
@@ -93,8 +105,10 @@ class Sniffer(layer.Layer):
         if isinstance(event, events.Start):
             if self._tls and self.context.client.alpn in HTTP_ALPNS:
                 yield from self._choose(self._http())
-            else:
+            elif self._link.redirected_from or self._link.intercepts(self._destination):
                 yield self._silence
+            else:
+                yield from self._choose(None)
         elif isinstance(event, events.DataReceived):
             self._received += event.data
             yield from self._sniff(self._received)
@@ -102,13 +116,18 @@ class Sniffer(layer.Layer):
             yield commands.CloseConnection(self.context.client)
 
     def _sniff(self, data: bytes) -> Commands:
-        patient = len(data) < _HEAD_LIMIT
+        patient = len(data) < HEAD_LIMIT
         if not self._tls and (starts_like_tls_record(data) or b"\x16\x03".startswith(data)):
             try:
                 hello = parse_client_hello(data)
             except ValueError:
                 hello, patient = None, False
-            if hello and (not hello.alpn_protocols or set(hello.alpn_protocols) & set(HTTP_ALPNS)):
+            if hello and hello.sni and self._link.redirected_from:
+                # A redirected connection has only an address, and rules and recordings need the name.
+                self._destination = Address(hello.sni, self._destination.port)
+                self.context.server.address = (hello.sni, self._destination.port)
+            may_be_http = hello and (not hello.alpn_protocols or set(hello.alpn_protocols) & set(HTTP_ALPNS))
+            if may_be_http and self._link.intercepts(self._destination):
                 decryption = layers.ClientTLSLayer(self.context)
                 decryption.child_layer = Sniffer(self.context, self._link, tls=True)
                 yield from self._choose(decryption)

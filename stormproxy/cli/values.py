@@ -1,0 +1,46 @@
+"""The values of the proxy's options."""
+
+import os
+
+import typer
+from pydantic import ByteSize, TypeAdapter
+
+from stormproxy.durations import parse_duration
+from stormproxy.errors import UserError
+
+_LEAST_BUDGET = 100_000
+
+
+def duration(flag: str, text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise UserError(f"{flag}: {error}.") from None
+
+
+def size(flag: str, text: str) -> int:
+    try:
+        if (count := TypeAdapter(ByteSize).validate_python(text)) >= _LEAST_BUDGET:
+            return count
+    except ValueError:
+        pass
+    raise UserError(f"{flag}: '{text}' is not a size of 100kB or more. Write it as 500MB or 2GB.")
+
+
+def host_glob(text: str) -> str:
+    if "/" in text:
+        raise UserError(f"--intercept: '{text}' is not a host. Write it as api.example.com or *.example.com.")
+    return text
+
+
+def credentials(text: str | None) -> str | None:
+    if text and not text.strip().partition(":")[2]:
+        raise UserError("--proxy-auth takes USER:PASSWORD. Give both.")
+    return text.strip() if text else None
+
+
+def patterns(context: typer.Context, given: list[str] | None) -> list[str]:
+    """In the variable there is one on each line. The parser would split it at every space, and let secrets through."""
+    source = context.get_parameter_source("redact")
+    is_variable = source is not None and source.name == "ENVIRONMENT"
+    return list(filter(None, os.environ["STORMPROXY_REDACT"].splitlines())) if is_variable else given or []

@@ -1,0 +1,234 @@
+"""One client of a listener: whether it is let in, and where its requests may go."""
+
+import asyncio
+import base64
+import hmac
+import os
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from mitmproxy import connection, http, options, tls
+from mitmproxy.addons.tlsconfig import TlsConfig
+from mitmproxy.net.http.url import parse_authority
+from mitmproxy.proxy import commands, mode_specs
+from mitmproxy.proxy.context import Context
+
+from stormproxy.network.addresses import Address, Origin, is_same_place
+from stormproxy.network.corporate import SERVER_NAME, CorporateProxy, Hop
+from stormproxy.network.redirection import original_destination
+from stormproxy.proxy.engine import Engine
+from stormproxy.proxy.exchange import Exchange
+from stormproxy.proxy.lanes import Lane
+from stormproxy.proxy.mitm.layer import FaultLayer
+from stormproxy.proxy.mitm.link import Caller, Refusal
+from stormproxy.proxy.mitm.sockets import Sockets
+from stormproxy.proxy.mitm.tunnel import Doorway, Sniffer
+from stormproxy.proxy.settings import Settings
+from stormproxy.rules.matching import covers_host
+from stormproxy.wire.messages import Request, Response
+
+_MODE = mode_specs.ProxyMode.parse("regular")
+NOT_A_SERVER = Response(
+    400,
+    (("server", SERVER_NAME), ("content-type", "text/plain")),
+    b"This is stormproxy's proxy port. Name it in HTTP_PROXY and HTTPS_PROXY, "
+    b"or use --reverse for a base URL.\n",
+)
+
+
+@dataclass(frozen=True)
+class Door:
+    """What one listener is for."""
+
+    lane: Lane
+    reverse: Origin | None = None
+    credentials: str | None = None
+    transparent: bool = False
+
+
+class Surroundings:
+    def __init__(
+        self, engine: Engine, settings: Settings, mitm_options: options.Options, tls: TlsConfig
+    ) -> None:
+        self.engine = engine
+        self.intercepted = settings.intercept
+        self.options, self.tls = mitm_options, tls
+        self.corporate = CorporateProxy(os.environ, [settings.listen, *dict(settings.reverse)])
+        self.reverse: dict[Address, Origin] = {}
+        self.own: dict[Address, Callable[[Request], Response]] = {}
+        self.connections: set[Connection] = set()
+        self.dialled_from: set[object] = set()
+        """The local ends of transparent mode's own connections."""
+
+
+def _lookup[T](places: dict[Address, T], host: str, port: int) -> T | None:
+    for place, value in places.items():
+        if place.port == port and is_same_place(Address(host, port), place):
+            return value
+    return None
+
+
+class Connection(Sockets, Caller):
+    def __init__(self, shared: Surroundings, door: Door) -> None:
+        super().__init__()
+        self._shared = shared
+        self._engine = shared.engine
+        self._door = door
+        self._lane = door.lane
+        self._credentials = door.credentials
+        self._exchanges: list[Exchange] = []
+        self._dialled_from: set[object] = set()
+
+    def accept(self, transport: asyncio.Transport) -> None:
+        self.client = connection.Client(
+            peername=transport.get_extra_info("peername") or ("", 0),
+            sockname=transport.get_extra_info("sockname") or ("", 0),
+            timestamp_start=time.time(),
+            proxy_mode=_MODE,
+            state=connection.ConnectionState.OPEN,
+        )
+        self._shared.connections.add(self)
+        context, raw = Context(self.client, self._shared.options), transport.get_extra_info("socket")
+        # There is no idle timeout, which would end a long stall, so this is what finds a vanished client.
+        with suppress(OSError):
+            raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        self.redirected_from = original_destination(raw) if self._door.transparent else None
+        if self.redirected_from:
+            context.server.address, self._credentials = tuple(self.redirected_from), None  # type: ignore[assignment]
+            self.layer = Sniffer(context, self)
+        else:
+            self.layer = (
+                FaultLayer(context, self, self._door.reverse)
+                if self._door.reverse
+                else Doorway(context, self)
+            )
+
+    def ended(self) -> None:
+        self._shared.connections.discard(self)
+        self._shared.dialled_from -= self._dialled_from
+        for exchange in self._exchanges:
+            exchange.abandon()
+
+    def open_tunnel(self, authorization: str) -> None:
+        self._check_credentials(authorization)
+        self._credentials = None
+
+    def route(self, request: http.Request, origin: Origin | None) -> None:
+        if self._credentials:
+            self._check_credentials(request.headers.get("proxy-authorization", ""))
+        if request.method == "CONNECT":
+            raise Refusal(400, "CONNECT must be the first request of a connection to the proxy port")
+        if origin is None:
+            # A request with no scheme and host was meant for us as a server.
+            scheme, host, port = request.scheme, request.host, request.port
+            origin = Origin(scheme, host, port) if host else Origin("http", *self.client.sockname[:2])
+        elif self.redirected_from and origin.scheme == "http":
+            origin = replace(origin, host=parse_authority(request.host_header or origin.host, check=False)[0])
+        if origin.scheme not in ("http", "https"):
+            raise Refusal(400, f"the scheme '{origin.scheme}' cannot be proxied")
+        # An agent that has both a base URL and the proxy variables would otherwise pass through us twice.
+        if reverse := self._door.reverse or _lookup(self._shared.reverse, origin.host, origin.port):
+            origin = reverse
+            request.host_header = reverse.authority
+            request.data.path = reverse.prefix.encode() + request.data.path
+        request.data.scheme, request.data.host, request.data.port = (
+            origin.scheme.encode(),
+            origin.host,
+            origin.port,
+        )
+        if not request.is_http2:
+            request.authority = ""
+        for name in ("proxy-connection", "proxy-authorization"):
+            request.headers.pop(name, None)
+        if request.headers.get("upgrade", "").lower() == "h2c":
+            # Declining is always allowed, and an upgraded connection would escape the faults.
+            for name in ("upgrade", "connection", "http2-settings"):
+                request.headers.pop(name, None)
+
+    def begin(self, request: Request) -> Exchange | Response:
+        if (request.host, request.port) == self.client.sockname[:2]:
+            return NOT_A_SERVER
+        if answer := _lookup(self._shared.own, request.host, request.port):
+            return answer(request)
+        if self._door.reverse or self.intercepts(Address(request.host, request.port)):
+            exchange = self._engine.begin(self._lane, request)
+        else:
+            exchange = Exchange.unseen(request)
+        self._exchanges = [each for each in self._exchanges if not each.is_over] + [exchange]
+        return exchange
+
+    def intercepts(self, destination: Address) -> bool:
+        # In a replay, what is left alone would be sent for real.
+        hosts = self._shared.intercepted
+        return not (hosts and self.may_relay) or covers_host(hosts, *destination)
+
+    def hop_for(self, scheme: str, destination: Address) -> Hop | None:
+        return None if self.redirected_from else self._shared.corporate.hop_for(scheme, destination)
+
+    @property
+    def may_relay(self) -> bool:
+        tape = self._lane.stage.tape
+        return tape.live == "all" if tape else self._engine.recording is None
+
+    def refused_relay(self, destination: Address) -> None:
+        message = f"a connection to {destination} is not HTTP, so it cannot be replayed"
+        self._engine.report_problem(self._lane.stage, message)
+
+    def where_to_dial(self, address: Address) -> Address:
+        if self.client.peername in self._shared.dialled_from:
+            message = "stormproxy's own connections are redirected to it. Run it in the group that the rules exempt."
+            self._engine.report_problem(self._lane.stage, message)
+            raise OSError(message)
+        return self.redirected_from or address
+
+    def check_dialled(self, server: connection.Connection) -> None:
+        """By where it landed, since a name can resolve to us and an address can be spelled in many ways."""
+        assert server.peername and server.sockname
+        landed = Address(server.peername[0].removeprefix("::ffff:"), server.peername[1])
+        is_this_host = server.peername[0] == server.sockname[0]
+        for place in self._shared.own:
+            if is_same_place(landed, place) or (
+                is_this_host and landed.port == place.port and place.is_wildcard
+            ):
+                raise OSError("that address is stormproxy's own")
+        if self._door.transparent:
+            self._dialled_from.add(server.sockname)
+            self._shared.dialled_from.add(server.sockname)
+
+    def run_hook(self, hook: commands.StartHook) -> None:
+        (data,) = hook.args()
+        if hook.name in ("tls_start_client", "tls_start_server"):
+            getattr(self._shared.tls, hook.name)(data)
+        elif hook.name == "http_connect_upstream":
+            self._authorise(data)
+        elif hook.name == "tls_failed_client":
+            self._distrusted(data)
+
+    def crashed(self, error: object) -> None:
+        self._engine.report_problem(self._lane.stage, f"stormproxy failed on a connection: {error!r}")
+
+    def _check_credentials(self, authorization: str) -> None:
+        scheme, _, given = authorization.strip().partition(" ")
+        wanted = base64.b64encode((self._credentials or "").encode(errors="surrogateescape"))
+        is_right = hmac.compare_digest(given.strip().encode(errors="replace"), wanted)
+        if self._credentials and not (is_right and scheme.lower() == "basic"):
+            why = "this proxy needs credentials. Write them into its address: http://USER:PASSWORD@HOST:PORT"
+            raise Refusal(407, why, (("proxy-authenticate", 'Basic realm="stormproxy"'),))
+
+    def _authorise(self, flow: http.HTTPFlow) -> None:
+        hops = self._shared.corporate.hops.values()
+        hop = next(hop for hop in hops if hop.address == flow.server_conn.address)
+        if hop.authorization:
+            flow.request.headers["Proxy-Authorization"] = hop.authorization
+
+    def _distrusted(self, data: tls.TlsData) -> None:
+        host = data.conn.sni or (data.context.server.address or ("a backend",))[0]
+        self._engine.report_problem(
+            self._lane.stage,
+            f"a client broke off its TLS handshake for {host}, most likely because it does not trust "
+            "stormproxy's certificate. Give it the CA variables that `stormproxy env` prints, "
+            "or add ca.pem to its own bundle.",
+        )

@@ -1,0 +1,27 @@
+"""Notices a request that repeats one that failed."""
+
+from collections import OrderedDict
+
+from stormproxy.wire.messages import Request
+
+_REMEMBERED = 10_000
+_SECONDS = 120
+# We may hear that a client hung up only after its retry has begun.
+_SLACK = 0.02
+
+
+class Retries:
+    def __init__(self) -> None:
+        self._failed: OrderedDict[int, float] = OrderedDict()
+
+    def note(self, request: Request, *, began: float, ended: float, failed: bool) -> bool:
+        """Whether this was a retry. Equal requests that overlap are not retries of each other."""
+        if not (failed or self._failed):
+            return False
+        key = hash((request.method, request.host, request.port, request.target, request.body))
+        last = self._failed.pop(key, None)
+        if failed:
+            self._failed[key] = ended
+            if len(self._failed) > _REMEMBERED:
+                self._failed.popitem(last=False)
+        return last is not None and -_SLACK <= began - last < _SECONDS

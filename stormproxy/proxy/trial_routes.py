@@ -1,0 +1,144 @@
+"""The driver's part of the control API. It is not public."""
+
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+
+from aiohttp import web
+from pydantic import BaseModel
+
+from stormproxy.network.addresses import Address
+from stormproxy.proxy.api import json_response, read_body
+from stormproxy.proxy.engine import Engine
+from stormproxy.proxy.lanes import Lane, Stage
+from stormproxy.proxy.switchboard import Switchboard
+from stormproxy.rules.schedule import Schedule
+from stormproxy.rules.trials import TrialOrder
+from stormproxy.session.library import Library, Tape
+from stormproxy.session.records import ExchangeRecord, Volatility
+from stormproxy.session.writer import redact_strings
+from stormproxy.wire.json_values import parse
+
+
+class _Shelving(BaseModel):
+    exchanges: list[ExchangeRecord]
+    volatility: Volatility
+
+
+class TrialRoutes:
+    def __init__(
+        self, engine: Engine, switchboard: Switchboard, listen_for: Callable[[Lane], Awaitable[Address]]
+    ) -> None:
+        self._engine = engine
+        self._new_lane = switchboard.new_lane
+        self._lanes = switchboard.lanes
+        self._listen_for = listen_for
+        self._libraries: dict[str, Library] = {}
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post("/v1/lanes", self._add_lane),
+            web.get("/v1/lanes/{lane}", self._get_lane),
+            web.get("/v1/lanes/{lane}/trial", self._get_trial),
+            web.put("/v1/lanes/{lane}/trial", self._begin_trial),
+            web.delete("/v1/lanes/{lane}/trial", self._end_trial),
+            web.put("/v1/lanes/{lane}/guard", self._set_guard),
+            web.delete("/v1/lanes/{lane}/guard", self._set_guard),
+            web.post("/v1/libraries", self._add_library),
+            web.get("/v1/libraries/{library}", self._get_library),
+            web.delete("/v1/libraries/{library}", self._remove_library),
+            web.post("/v1/redact", self._redact),
+        ]
+
+    async def _add_lane(self, _: web.Request) -> web.Response:
+        address = await self._listen_for(lane := self._new_lane())
+        self._lanes[str(address.port)] = lane
+        return json_response({"id": str(address.port), "proxy": address.url})
+
+    async def _get_lane(self, request: web.Request) -> web.Response:
+        lane = self._lane(request)
+        return json_response(
+            {"trial": lane.stage.trial, "quiet_seconds": time.monotonic() - lane.last_request}
+        )
+
+    async def _begin_trial(self, request: web.Request) -> web.Response:
+        lane, order = self._lane(request), await read_body(request, TrialOrder)
+        if lane.stage.trial:
+            raise web.HTTPConflict(text=f"the lane is carrying trial {lane.stage.trial} of another run")
+        lane.trial = self._stage(order, order.id)
+        for each in self._lanes.values():
+            if each.guard:
+                each.guard.expires = max(each.guard.expires, time.monotonic() + 3 * order.lease_seconds)
+        return json_response({})
+
+    async def _set_guard(self, request: web.Request) -> web.Response:
+        lane = self._lane(request)
+        lane.guard = (
+            self._stage(await read_body(request, TrialOrder), None) if request.method == "PUT" else None
+        )
+        return json_response({})
+
+    def _stage(self, order: TrialOrder, trial: str | None) -> Stage:
+        for secret in order.secrets:
+            self._engine.redactor.learn(secret)
+        now, source = time.monotonic(), order.source
+        schedule = Schedule(order.profiles, order.seed, now, order.draws or order.id)
+        tape = Tape(self._library(source.library), source.live, learns=source.learns) if source else None
+        return Stage(schedule, trial, order.tools, expires=now + order.lease_seconds, tape=tape)
+
+    async def _add_library(self, request: web.Request) -> web.Response:
+        given, name = await read_body(request, _Shelving), secrets.token_hex(8)
+        self._libraries[name] = Library(given.exchanges, given.volatility)
+        return json_response({"id": name})
+
+    async def _get_library(self, request: web.Request) -> web.Response:
+        return json_response({"learned": sorted(self._library(request.match_info["library"]).index.learned)})
+
+    async def _remove_library(self, request: web.Request) -> web.Response:
+        self._libraries.pop(request.match_info["library"], None)
+        return json_response({})
+
+    def _library(self, name: str) -> Library:
+        if name not in self._libraries:
+            raise web.HTTPNotFound(text="no such library")
+        return self._libraries[name]
+
+    async def _end_trial(self, request: web.Request) -> web.Response:
+        lane = self._lane(request)
+        stage, lane.trial = lane.stage, None
+        if not stage.trial:
+            raise web.HTTPConflict(text="the lane carries no trial; its lease may have run out")
+        await self._engine.let_settle(stage)
+        # A fault must not outlive its trial. Other traffic, such as an event stream, is the agent's business.
+        for exchange in [
+            exchange
+            for exchange in stage.open
+            if exchange.is_waiting and (exchange.shots or not exchange.call.handshake)
+        ]:
+            exchange.abandon("open")
+        return self._traffic(stage)
+
+    async def _get_trial(self, request: web.Request) -> web.Response:
+        stage = self._lane(request).stage
+        await self._engine.let_settle(stage)
+        return self._traffic(stage)
+
+    def _traffic(self, stage: Stage) -> web.Response:
+        records = stage.records + [self._engine.snapshot(exchange) for exchange in stage.open]
+        return json_response(
+            {
+                "exchanges": [record.as_json() for record in sorted(records, key=lambda record: record.id)],
+                "rules": [asdict(tally) for tally in stage.schedule.tallies.values()],
+                "problems": stage.problems,
+            }
+        )
+
+    async def _redact(self, request: web.Request) -> web.Response:
+        """Only the proxy has seen the agent's keys, so only it can find them in the agent's answers."""
+        return json_response(redact_strings(parse(await request.read()), self._engine.redactor))
+
+    def _lane(self, request: web.Request) -> Lane:
+        if lane := self._lanes.get(request.match_info["lane"]):
+            return lane
+        raise web.HTTPNotFound(text="no such lane")
