@@ -1,7 +1,7 @@
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench-hunt fuzz lint install docs
+.PHONY: demo test bench bench-hunt fuzz lint install docs
 
 demo: install
 	$(BIN)/stormproxy demo
@@ -16,6 +16,11 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict stormproxy
 	$(BIN)/lint-imports
+
+# PARTS='requests streams' narrows it.
+bench: install
+	$(BIN)/python -m compileall -q stormproxy
+	$(BIN)/python benchmarks/proxy/measure.py $(PARTS)
 
 bench-hunt: install
 	$(BIN)/python benchmarks/hunt/measure.py

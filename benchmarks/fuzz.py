@@ -40,6 +40,7 @@ ODD_VALUES = (
     float("nan"),
     "",
     "\ud83d",
+    "half of \ud83d, and enough text after it to survive a cut",
     "{",
     "http://[",
     "null",

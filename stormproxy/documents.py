@@ -32,7 +32,6 @@ class Section(BaseModel):
         extra="forbid",
         coerce_numbers_to_str=True,
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
         serialize_by_alias=True,
         defer_build=True,
     )
@@ -163,6 +162,8 @@ class Document:
             ) from None
         except yaml.YAMLError:
             raise UserError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+        except (LookupError, AttributeError, TypeError):
+            raise UserError(f"{path}: a value does not fit its `!!` tag. Remove the tag.") from None
         except (RecursionError, ValueError):
             raise UserError(f"{path}: a value is nested too deeply or is too large. Simplify it.") from None
         data = {list_as: data} if list_as and isinstance(data, list) else data

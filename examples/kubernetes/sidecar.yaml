@@ -70,6 +70,8 @@ spec:
             - {name: HTTPS_PROXY, value: "http://127.0.0.1:8080"}
             - {name: http_proxy, value: "http://127.0.0.1:8080"}
             - {name: https_proxy, value: "http://127.0.0.1:8080"}
+            # The cluster's API has an authority of its own, which its clients trust and no other.
+            - {name: NO_PROXY, value: "$(KUBERNETES_SERVICE_HOST),kubernetes.default.svc"}
             - {name: NODE_USE_ENV_PROXY, value: "1"}
             - {name: SSL_CERT_FILE, value: /shared/roots.pem}
             - {name: REQUESTS_CA_BUNDLE, value: /shared/roots.pem}

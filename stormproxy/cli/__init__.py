@@ -1,9 +1,12 @@
 """The command line. Commands import what they need as they run, so that `--help` is quick."""
 
 import os
+import shutil
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from stormproxy.cli import (
     control,
@@ -24,15 +27,7 @@ from stormproxy.cli.options import EXIT_USAGE
 from stormproxy.errors import UserError
 from stormproxy.text import printable
 
-app = typer.Typer(
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    subcommand_metavar="[-- COMMAND... | SUBCOMMAND ...]",
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-app.callback(invoke_without_command=True)(proxy.proxy)
-for _command in (
+_COMMANDS = (
     demo.demo,
     init.init,
     hunt.hunt,
@@ -49,10 +44,40 @@ for _command in (
     files.validate,
     describe.schema,
     describe.addon,
-):
-    app.command()(_command)
-app.add_typer(control.app, name="control")
-app.add_typer(scenario.app, name="scenario")
+)
+_GROUPS = {"control": control.app, "scenario": scenario.app}
+_HELP = ("-h", "--help")
+
+
+class _Commands(TyperGroup):
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        command = super().get_command(ctx, cmd_name)
+        if command is None and shutil.which(cmd_name):
+            raise UserError(
+                f"'{cmd_name}' is not a subcommand. To run it through the proxy, put `--` before it; "
+                "`stormproxy --help` lists the subcommands."
+            )
+        return command
+
+
+def _app_for(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(
+        cls=_Commands,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        subcommand_metavar="[-- COMMAND... | SUBCOMMAND ...]",
+        context_settings={"help_option_names": _HELP, "max_content_width": 110},
+    )
+    app.callback(invoke_without_command=True)(proxy.proxy)
+    # The proxy starts sooner without the subcommands.
+    names = {*(command.__name__ for command in _COMMANDS), *_GROUPS, *_HELP}
+    if arguments and (not arguments[0].startswith("-") or names.intersection(arguments)):
+        for command in _COMMANDS:
+            app.command()(command)
+        for name, group in _GROUPS.items():
+            app.add_typer(group, name=name)
+    return app
 
 
 def main() -> None:
@@ -65,7 +90,7 @@ def main() -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="stormproxy", obj=command)
+        _app_for(arguments)(arguments, prog_name="stormproxy", obj=command)
     except UserError as error:
         for line in str(error).split("\n"):
             print(f"stormproxy: {printable(line)}", file=sys.stderr)

@@ -20,6 +20,7 @@ from stormproxy.cli.options import (
     option,
 )
 from stormproxy.errors import UserError
+from stormproxy.proxy.startup import begin_loading
 
 
 class LogFormat(StrEnum):
@@ -113,6 +114,7 @@ def proxy(
     if record and no_record:
         raise UserError("--record and --no-record contradict each other. Leave one out.")
 
+    begin_loading()
     from stormproxy.cli import values
     from stormproxy.cli.serving import serve
     from stormproxy.network.addresses import ANY_PORT, DEFAULT_CONTROL, DEFAULT_LISTEN, Address, parse_reverse
@@ -137,7 +139,8 @@ def proxy(
         mask=Mask(values.patterns(context, redact), personal=mask_personal),
         export_ca=export_ca,
         state_dir=state_dir,
-        upstream_ca=upstream_ca,
+        # A replay dials nothing, and the file may have gone with the backends.
+        upstream_ca=None if replay else upstream_ca,
         record=record or not no_record,
         replay=replay,
         volatile=tuple(each(volatile)),

@@ -3,9 +3,12 @@
 import asyncio
 import os
 import signal
+import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+
+import uvloop
 
 from stormproxy.cli.banner import announce
 from stormproxy.cli.options import EXIT_INCONCLUSIVE
@@ -29,7 +32,7 @@ def serve(settings: Settings, command: list[str] | None, *, as_json: bool) -> in
             raise UserError(cannot_start(command, error)) from None
     # A command's own output stays clean, for whoever pipes it.
     journal = Journal(sys.stderr if command else sys.stdout, as_json=as_json)
-    return asyncio.run(_serve(settings, command, journal))
+    return uvloop.run(_serve(settings, command, journal))
 
 
 async def _serve(settings: Settings, command: list[str] | None, journal: Journal) -> int:
@@ -64,7 +67,8 @@ async def _serve(settings: Settings, command: list[str] | None, journal: Journal
 async def _run_command(command: list[str], environment: Mapping[str, str]) -> int:
     try:
         program = find_program(command[0], environment)
-        process = await asyncio.create_subprocess_exec(program, *command[1:], env=environment)
+        # The loop's own way would reset the signals that the command should inherit as ignored.
+        process = subprocess.Popen([program, *command[1:]], env=environment)
     except OSError as error:
         raise UserError(cannot_start(command, error)) from None
 
@@ -76,7 +80,7 @@ async def _run_command(command: list[str], environment: Mapping[str, str]) -> in
 
     for number in _FORWARDED:
         asyncio.get_running_loop().add_signal_handler(number, forward, number)
-    status = await process.wait()
+    status = await asyncio.to_thread(process.wait)
     return status if status >= 0 else 128 - status
 
 

@@ -63,13 +63,26 @@ class OpenAIChat(OpenAIFamily, ModelDialect):
 
     def read(self, events: list[Event]) -> Reply:
         finish = usage = error = None
+        texts, carriers = [], []
         for event in events:
-            finish = text_at(_choice(event), "finish_reason") or finish
-            for counts in (slot.value for slot in self.usage_slots(event)):
-                usage = Usage(count_at(counts, "prompt_tokens"), count_at(counts, "completion_tokens"))
-            error = error_in(event.data) or error
-        calls = tuple(_read_call(pieces) for pieces in _call_pieces(events))
-        return Reply(joined(_text_slots(events)), calls, finish, usage, error)
+            choice = _choice(event)
+            message = choice.get("message" if event.whole else "delta")
+            # Nearly every event of a stream is such a one, and there may be thousands.
+            if type(message) is dict and len(message) == 1 and type(text := message.get("content")) is str:
+                texts.append(text)
+            else:
+                texts.append(joined(_text_slots([event])))
+                carriers.append(event)
+            if choice.get("finish_reason"):
+                finish = text_at(choice, "finish_reason") or finish
+            if type(event.data) is dict and any(
+                map(event.data.get, ("usage", "x_groq", "response", "error"))
+            ):
+                for counts in (slot.value for slot in self.usage_slots(event)):
+                    usage = Usage(count_at(counts, "prompt_tokens"), count_at(counts, "completion_tokens"))
+                error = error_in(event.data) or error
+        calls = tuple(_read_call(pieces) for pieces in _call_pieces(carriers))
+        return Reply("".join(texts), calls, finish, usage, error)
 
     def set_text(self, events: list[Event], text: str) -> None:
         spoke = [event for event in events if _text_slots([event])]
@@ -120,7 +133,11 @@ class OpenAIChat(OpenAIFamily, ModelDialect):
 
 
 def _choice(event: Event) -> Object:
-    return next((choice for choice in objects_at(event.data, "choices") if not choice.get("index")), {})
+    choices = event.data.get("choices") if type(event.data) is dict else None
+    for choice in choices if type(choices) is list else ():
+        if type(choice) is dict and not choice.get("index"):
+            return choice
+    return {}
 
 
 def _message(event: Event) -> Object | None:

@@ -1,15 +1,19 @@
 """What a reply says, in no provider's words."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic_core import from_json
 
-from stormproxy.wire.json_values import Object, object_at, text_at
+from stormproxy.wire.json_values import Object, object_at, parse, text_at
 
 # Close enough for English and JSON. No tokeniser is loaded, since each provider has its own.
 CHARACTERS_PER_TOKEN = 4
 FINISHES = ("stop", "tool_calls", "length", "content_filter", "malformed_tool_call")
+
+# Whole escapes come first, so that only half of a surrogate pair is left for the last branch.
+_ESCAPE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w|[\ud800-\udfff]", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +59,11 @@ def error_in(payload: Any) -> str | None:
 
 def arguments_object(arguments: str) -> Object:
     """For providers that send arguments already parsed. They keep what was complete, and drop the rest."""
+    if (whole := parse(arguments)) is not None:
+        return object_at(whole)
+    # The parser of partial JSON refuses half of a surrogate pair.
+    readable = _ESCAPE.sub(lambda found: found[1] or "\ufffd", arguments)
     try:
-        return object_at(from_json(arguments, allow_partial=True))
+        return object_at(from_json(readable, allow_partial=True))
     except ValueError:
         return {}

@@ -5,14 +5,19 @@ import json
 import sys
 from pathlib import Path
 
+import uvloop
+
 from stormproxy.errors import UserError
 from stormproxy.network.addresses import Address
-from stormproxy.proxy.journal import Journal
-from stormproxy.proxy.service import Service
-from stormproxy.proxy.settings import Settings
+from stormproxy.proxy.startup import begin_loading
 
 
 async def _serve() -> None:
+    begin_loading()
+    from stormproxy.proxy.journal import Journal
+    from stormproxy.proxy.service import Service
+    from stormproxy.proxy.settings import Settings
+
     given = json.loads(sys.stdin.readline())
     settings = Settings(
         seed=0,
@@ -30,4 +35,4 @@ async def _serve() -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(_serve())
+    uvloop.run(_serve())

@@ -32,14 +32,18 @@ class Catalogue:
     def complete(self, call: Call) -> Call:
         if hints := self._hints.get((_server(call), call.tool or "")):
             return replace(call, hints=hints)
-        # Where the provider keeps the history, only its earlier reply says which tool a result is from.
-        if call.conversation is None or all(result.name for result in call.conversation.results):
+        if call.conversation is None or not lacks_names(call):
             return call
         results = [
             replace(result, name=result.name or (result.id and self._names.get(result.id, "")))
             for result in call.conversation.results
         ]
         return replace(call, conversation=replace(call.conversation, results=results))
+
+
+def lacks_names(call: Call) -> bool:
+    """Where the provider keeps the history, only its earlier reply says which tool a result is from."""
+    return call.conversation is not None and not all(result.name for result in call.conversation.results)
 
 
 def _server(call: Call) -> str:

@@ -11,7 +11,8 @@ from stormproxy.dialects import DIALECTS, Call, recognise
 from stormproxy.dialects.problems import Problem, Trouble
 from stormproxy.errors import reason
 from stormproxy.faults import FAULTS, Shot
-from stormproxy.proxy.catalogue import Catalogue
+from stormproxy.proxy.backlog import Backlog
+from stormproxy.proxy.catalogue import Catalogue, lacks_names
 from stormproxy.proxy.exchange import Exchange, Observer
 from stormproxy.proxy.journal import Journal
 from stormproxy.proxy.lanes import Lane, Stage
@@ -58,6 +59,7 @@ class Engine(Observer):
         self.metrics = Metrics()
         self.recorder: Recorder | None = None
         self.paced = paced
+        self._backlog = Backlog()
         self._catalogue = Catalogue()
         self._retries = Retries()
         self._ids = itertools.count(1)
@@ -77,7 +79,9 @@ class Engine(Observer):
                 request,
                 port=recording.ports.recorded(request.method, request.host, request.port, request.path),
             )
-        call = _declared(self._catalogue.complete(recognise(request)), stage.tools)
+        if lacks_names(call := recognise(request)):
+            self._backlog.finish()
+        call = _declared(self._catalogue.complete(call), stage.tools)
         shots = [] if header(request.headers, "upgrade") else stage.schedule.fire(call, lane.last_request)
         exchange = Exchange(
             call, shots, self, (lambda sent: self._serve(exchange, sent)) if recording else None
@@ -116,6 +120,7 @@ class Engine(Observer):
     def close(self) -> None:
         for exchange in list(self._tickets):
             exchange.abandon("open")
+        self._backlog.finish()
         if self.recorder:
             self.recorder.close()
             self.recorder = None
@@ -138,12 +143,21 @@ class Engine(Observer):
         stage.open.discard(exchange)
         self.metrics.open_exchanges.dec()
         self.metrics.open_streams.dec(ticket.streaming)
-        try:
-            record = self._record(exchange, ticket)
-        except Exception as error:
-            self.metrics.recording_drops.inc()
-            self.report_problem(stage, f"stormproxy failed to record an exchange: {error!r}")
-            return
+
+        def account() -> None:
+            try:
+                self._account_for(exchange, ticket)
+            except Exception as error:
+                self.metrics.recording_drops.inc()
+                self.report_problem(stage, f"stormproxy failed to record an exchange: {error!r}")
+
+        if ticket.streaming and not (stage.trial or exchange.call.handshake):
+            self._backlog.add(account)
+        else:
+            account()
+
+    def _account_for(self, exchange: Exchange, ticket: _Ticket) -> None:
+        stage, record = ticket.stage, self._record(exchange, ticket)
         self._catalogue.learn(exchange.call, record.response)
         for shot in exchange.shots if record.tokens else ():
             shot.fault.charge(shot, record.tokens)

@@ -159,6 +159,8 @@ class Exchange:
         """Report the exchange, if it is over. This comes after sending, so that recording adds no delay."""
         if self.is_over and not self._settled:
             self._settled = True
+            # These refer back to us, and would keep the bodies until the next search for garbage.
+            self._pump = self._source = None
             if self.received:
                 self.received.close("abandoned", self._elapsed())
             self._observer.finished(self)

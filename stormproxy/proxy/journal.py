@@ -8,9 +8,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TextIO
 
-import structlog
-from structlog.typing import EventDict, Processor
-
 from stormproxy.durations import format_duration
 from stormproxy.network.environment import BYPASS_ADVICE
 from stormproxy.rules.counting import Tally
@@ -25,16 +22,8 @@ class Journal:
     """Each event carries `lines` for people, and fields for programs."""
 
     def __init__(self, stream: TextIO | None, *, as_json: bool = False) -> None:
-        processors: list[Processor] = [_for_people]
-        if as_json:
-            stamp = structlog.processors.TimeStamper(fmt="iso", key="time")
-            processors = [
-                structlog.processors.add_log_level,
-                stamp,
-                _for_programs,
-                structlog.processors.JSONRenderer(),
-            ]
-        self._log = stream and structlog.wrap_logger(structlog.PrintLogger(stream), processors).bind()
+        self._stream = stream
+        self._json_log = _json_log(stream) if stream and as_json else None
         self._noticed: set[str] = set()
         self.exchanges = 0
         self._misses = 0
@@ -44,8 +33,11 @@ class Journal:
     def say(self, event: str, lines: list[str], level: str = "info", **fields: Any) -> None:
         # A closed pipe must not stop the traffic.
         with suppress(OSError):
-            if self._log:
-                getattr(self._log, level)(event, lines=lines, **fields)
+            if self._json_log:
+                getattr(self._json_log, level)(event, **fields)
+            elif self._stream:
+                self._stream.write("".join([f"{printable(line)}\n" for line in lines]))
+                self._stream.flush()
 
     def notice(self, message: str) -> None:
         """Warn, once, of something that the user should mend."""
@@ -67,23 +59,19 @@ class Journal:
     def exchange(self, record: ExchangeRecord) -> None:
         self.exchanges += 1
         self._misses += record.source == "proxy"
-        self.faults.update(fault.fault for fault in record.faults)
         if record.faults:
+            self.faults.update(fault.fault for fault in record.faults)
             host = record.request.host
             self._hosts[host if host in self._hosts or len(self._hosts) < _MOST_HOSTS else "others"] += 1
-        if not self._log:
-            return
-        url = record.request.url.partition("?")[0]
-        error = record.proxy_error or record.backend_error
-        url += f" ({record.label})" if record.rpc else ""
-        notes = [f"[{fault.fault}: {fault.effect}]" for fault in record.faults]
-        notes += [f"({fault.fault} {fault.reason})" for fault in record.skipped]
-        notes += ["(replayed)"] if record.source == "recording" else []
-        took = format_duration(round(record.response.end_ms) / 1000)
-        line = f"{time.strftime('%H:%M:%S')} #{record.id} {record.backend:<4} {record.request.method} {url}"
+        if self._json_log:
+            self._log_fields(record)
+        elif self._stream:
+            self.say("exchange", [_line_about(record)])
+
+    def _log_fields(self, record: ExchangeRecord) -> None:
         self.say(
             "exchange",
-            [" ".join([line, "→", record.result, "in", took, *notes, *([f"— {error}"] if error else [])])],
+            [],
             id=record.id,
             trial=record.trial,
             backend=record.backend,
@@ -98,7 +86,7 @@ class Journal:
                 {"fault": fault.fault, "rule": fault.rule, "effect": fault.effect} for fault in record.faults
             ],
             skipped=[fault.as_json() for fault in record.skipped],
-            error=error,
+            error=record.proxy_error or record.backend_error,
         )
 
     def summary(self, tallies: Iterable[Tally], session: str | None) -> None:
@@ -133,10 +121,23 @@ class Journal:
         )
 
 
-def _for_people(_logger: Any, _level: str, event: EventDict) -> str:
-    return "\n".join(printable(line) for line in event["lines"])
+def _line_about(record: ExchangeRecord) -> str:
+    url = record.request.url.partition("?")[0] + (f" ({record.label})" if record.rpc else "")
+    notes = [f"[{fault.fault}: {fault.effect}]" for fault in record.faults]
+    notes += [f"({fault.fault} {fault.reason})" for fault in record.skipped]
+    notes += ["(replayed)"] if record.source == "recording" else []
+    if error := record.proxy_error or record.backend_error:
+        notes.append(f"— {error}")
+    took = format_duration(round(record.response.end_ms) / 1000)
+    start = f"{time.strftime('%H:%M:%S')} #{record.id} {record.backend:<4} {record.request.method} {url}"
+    return " ".join([start, "→", record.result, "in", took, *notes])
 
 
-def _for_programs(_logger: Any, _level: str, event: EventDict) -> EventDict:
-    del event["lines"]
-    return event
+def _json_log(stream: TextIO) -> Any:
+    # Importing it takes a tenth of our start.
+    from structlog import PrintLogger, processors, wrap_logger
+
+    stamp = processors.TimeStamper(fmt="iso", key="time")
+    return wrap_logger(
+        PrintLogger(stream), [processors.add_log_level, stamp, processors.JSONRenderer()]
+    ).bind()

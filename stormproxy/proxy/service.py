@@ -17,6 +17,7 @@ from stormproxy.proxy.journal import Journal
 from stormproxy.proxy.mitm.connection import Door
 from stormproxy.proxy.mitm.listeners import Listeners
 from stormproxy.proxy.settings import Settings
+from stormproxy.proxy.startup import finish_loading
 from stormproxy.proxy.switchboard import Switchboard
 from stormproxy.session.reader import read_session
 from stormproxy.session.recorder import Recorder
@@ -37,7 +38,7 @@ class Service:
         self.agent_roots = self.state.agent_roots(os.environ)
         redactor = Redactor(os.environ, settings.mask)
         for secret in (settings.control_token, (settings.credentials or "").partition(":")[2]):
-            redactor.learn(secret or "")
+            redactor.learn(secret or "", for_good=True)
         self.engine = Engine(journal, redactor, _load_recording(settings, journal), paced=settings.paced)
         self.switchboard = Switchboard(self.engine, settings.seed, settings.profiles)
         upstream_roots = self.state.upstream_roots(os.environ, settings.upstream_ca)
@@ -70,6 +71,7 @@ class Service:
             self._start_recording()
             stack.callback(asyncio.create_task(self.switchboard.watch_files()).cancel)
             self._api.facts = {"proxy": self.listen.url, "roots": str(self.agent_roots)}
+            finish_loading()
             yield self
 
     async def drain(self) -> None:
@@ -78,8 +80,7 @@ class Service:
         self.listeners.stop_accepting()
         self.switchboard.halt()
         deadline = time.monotonic() + self.settings.drain_seconds
-        # An MCP client's listening stream never ends.
-        while any(not each.call.handshake for each in self.engine.open) and time.monotonic() < deadline:
+        while self.listeners.is_busy and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
 
     def _start_recording(self) -> None:

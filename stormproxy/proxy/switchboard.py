@@ -81,7 +81,7 @@ class Switchboard:
             self._files[path] = await asyncio.to_thread(read_profile_file, path)
             for choice in (self._lasting, self._choice):
                 self._resolved(choice)
-        except UserError as error:
+        except Exception as error:
             self._files[path] = old
             why = self.reload_errors[path] = self._engine.redactor.text(str(error))
             self._engine.journal.warn(f"{why} The rules from before this edit stay.")

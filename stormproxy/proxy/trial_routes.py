@@ -1,5 +1,6 @@
 """The driver's part of the control API. It is not public."""
 
+import asyncio
 import secrets
 import time
 from collections.abc import Awaitable, Callable
@@ -59,7 +60,11 @@ class TrialRoutes:
     async def _get_lane(self, request: web.Request) -> web.Response:
         lane = self._lane(request)
         return json_response(
-            {"trial": lane.stage.trial, "quiet_seconds": time.monotonic() - lane.last_request}
+            {
+                "trial": lane.stage.trial,
+                "quiet_seconds": time.monotonic() - lane.last_request,
+                "tasks": len(asyncio.all_tasks()),
+            }
         )
 
     async def _begin_trial(self, request: web.Request) -> web.Response:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from stormproxy.documents import Section
 from stormproxy.faults import FAULTS, Fault
+from stormproxy.reports.meanings import meanings_of
 from stormproxy.rules.profile import Profile
 from stormproxy.text import printable
 
@@ -28,8 +29,8 @@ def summary_of(fault: type[Fault]) -> str:
 def parameters_of(fault: type[Fault]) -> list[Parameter]:
     defaults = fault.model_construct().model_dump(mode="json")
     return [
-        Parameter(name, _show(defaults.get(name)), " ".join((field.description or "").split()))
-        for name, field in fault.model_fields.items()
+        Parameter(name, _show(defaults.get(name)), " ".join(meaning.split()))
+        for name, meaning in meanings_of(fault).items()
     ]
 
 

@@ -7,6 +7,7 @@ from pydantic_core import core_schema
 
 from stormproxy.documents import Section
 from stormproxy.faults import FAULTS
+from stormproxy.reports.meanings import meanings_of
 from stormproxy.rules.profile import Profile
 from stormproxy.suites.suite import Suite
 
@@ -21,6 +22,13 @@ class _AsWritten(GenerateJsonSchema):
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        described, model = super().model_schema(schema), schema["cls"]
+        for name, meaning in meanings_of(model).items():
+            if meaning:
+                described["properties"][model.model_fields[name].alias or name]["description"] = meaning
+        return described
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False

@@ -48,8 +48,9 @@ class Counter:
         return self.tally.matched, self.would_fire(self.tally.matched, now)
 
     def would_fire(self, number: int, now: float) -> bool:
-        draw = generator(*self._origin, self.name, number).random()
-        return self.rule.when.holds(number, now - self._applied, draw)
+        when = self.rule.when
+        draw = generator(*self._origin, self.name, number).random() if when.probability < 1 else 0
+        return when.holds(number, now - self._applied, draw)
 
     def shot(self, call: Call, number: int) -> Shot:
         source = generator(*self._origin, self.name, number, "fault")

@@ -29,10 +29,12 @@ class LocalTools:
         counter, match, conversation = self._counter, self._counter.rule.match, call.conversation
         is_local = not self.met_on_the_wire or "llm" in match.backend
         self.met_on_the_wire = False
-        if not conversation.results and not match.tool and match.holds(call):
+        if not conversation.results:
+            if match.tool or not match.holds(call) or not counter.would_fire(counter.tally.matched + 1, now):
+                return []
             shot = counter.shot(call, 0)
             shot.declined = counter.rule.fault.unfit(call)
-            return [shot] if counter.would_fire(counter.tally.matched + 1, now) else []
+            return [shot]
 
         shots = []
         opening, seen = _digest(conversation.opening), Occurrences[bytes]()

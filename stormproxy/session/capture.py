@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from stormproxy.dialects import Call, ModelDialect
@@ -17,6 +16,7 @@ from stormproxy.session.records import (
     ToolResultRecord,
 )
 from stormproxy.session.redaction import Redactor
+from stormproxy.session.spread import redact_across
 from stormproxy.wire.compression import Decoder, Undecodable, encoding_of, is_known
 from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, Head, Headers, Request, Reset, Step, media_type
 
@@ -147,14 +147,8 @@ def _redact_reply(
 ) -> tuple[bytes, Reply]:
     reply = call.dialect.read(events)
     body = b"".join(event.raw for event in events)
-    if framing.streamed and isinstance(call.dialect, ModelDialect):
-        # A model that repeats a secret spreads it over many events, where no search of the bytes finds it.
-        calls = tuple(replace(each, arguments=redactor.text(each.arguments)) for each in reply.tool_calls)
-        hidden = replace(reply, text=redactor.text(reply.text), tool_calls=calls)
-        if hidden != reply:
-            events = [event.copy() for event in events]
-            call.dialect.write(events, hidden)
-            body = b"".join(framing.render(event) for event in events)
+    if framing.streamed and isinstance(call.dialect, ModelDialect) and redact_across(events, redactor.text):
+        body = b"".join(map(framing.render, events))
     if framing.binary:
         return b"".join(_redact_frame(framing, event, redactor) for event in framing.split(body)), reply
     return redactor.body(body), reply

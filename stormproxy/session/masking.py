@@ -10,7 +10,8 @@ from stormproxy.session.personal import personal_data
 from stormproxy.wire.json_values import parse, serialise
 
 REDACTED = "[REDACTED]"
-_JSON_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*')
+_JSON_VALUE = re.compile(r'("(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*)(\s*:)?')
+_MAY_HIDE = re.compile(r"[\\%+]")
 _JSON_LINE = re.compile(r"^(data: ?)?([{\[].*)$", re.MULTILINE)
 _ENCODED = re.compile(r"(?<![\w.~%+-])[\w.~-]*+[%+][\w.~%+-]*+")
 _WORD = re.compile(r"\S+")
@@ -32,21 +33,46 @@ class Mask:
         return self._personal or bool(self._patterns)
 
     def __call__(self, text: str) -> str:
+        if "{" not in text and "[" not in text:
+            return self._in_prose(text)
         if isinstance(parse(text), dict | list):
-            return _JSON_VALUE.sub(self._in_value, text)
+            return self._in_json(text)
         pieces, done = [], 0
         for line in _JSON_LINE.finditer(text):
             if isinstance(parse(line[2]), dict | list):
-                pieces += [self._in_prose(text[done : line.start(2)]), self(line[2])]
+                pieces += [self._in_prose(text[done : line.start(2)]), self._in_json(line[2])]
                 done = line.end()
         return "".join([*pieces, self._in_prose(text[done:])])
 
-    def _in_value(self, found: re.Match[str]) -> str:
-        value = json.loads(found[0]) if found[0].startswith('"') else found[0]
-        if (masked := self(value)) == value:
-            return found[0]
-        masked = masked if found[0].startswith('"') else REDACTED
-        return json.dumps(masked) if found[0].isascii() else serialise(masked).decode()
+    def _in_json(self, text: str) -> str:
+        """Only values that a match touches, or whose escapes could hide one, are decoded."""
+        touched = bytearray(len(text))
+        for start, end in self._spans(text):
+            touched[start:end] = b"\1" * (end - start)
+        if 1 not in touched and not _MAY_HIDE.search(text):
+            return text
+
+        def masked(found: re.Match[str]) -> str:
+            is_touched = touched.find(1, *found.span(1)) >= 0
+            return (
+                self._value(found[1], is_touched and not found[2]) + (found[2] or "")
+                if is_touched or _MAY_HIDE.search(found[1])
+                else found[0]
+            )
+
+        return _JSON_VALUE.sub(masked, text)
+
+    def _value(self, written: str, must_change: bool) -> str:
+        """A pattern such as `"name": "[^"]+"` matches nothing within the value, and means all of it."""
+        is_text = written.startswith('"')
+        value = json.loads(written) if is_text else written
+        masked = self(value)
+        if masked == value and must_change:
+            masked = _WORD.sub(REDACTED, value)
+        if masked == value:
+            return written
+        masked = masked if is_text else REDACTED
+        return json.dumps(masked) if written.isascii() else serialise(masked).decode()
 
     def _in_prose(self, text: str) -> str:
         text = self._plainly(text)

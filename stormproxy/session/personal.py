@@ -20,6 +20,8 @@ _SHAPES = {
 
 def personal_data(text: str) -> Iterator[tuple[str, re.Match[str]]]:
     for kind, shape in _SHAPES.items():
+        if "@" in shape.pattern and "@" not in text:
+            continue
         for found in shape.finditer(text):
             if not found[0].isdecimal() or _passes_luhn(found[0]):
                 yield kind, found

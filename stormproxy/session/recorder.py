@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +14,7 @@ from stormproxy.session.redaction import Redactor
 from stormproxy.session.writer import SessionWriter, line_of
 
 _FILES_PER_BUDGET = 10
-_NAMED_FOR_A_TIME = f"{'[0-9]' * 8}-{'[0-9]' * 6}*.jsonl"
+_NAMED_BY_US = re.compile(r"\d{8}-\d{6}(?:-\d+)?")
 
 
 class Recorder:
@@ -90,7 +91,7 @@ class Recorder:
 def _sizes(folder: Path) -> dict[Path, int]:
     """Oldest first."""
     found = []
-    for path in folder.glob(_NAMED_FOR_A_TIME):
+    for path in (each for each in folder.glob("*.jsonl") if _NAMED_BY_US.fullmatch(each.stem)):
         with suppress(OSError):
             status = path.stat()
             found.append((status.st_mtime_ns, path, status.st_size))

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, field_validator
 
 from stormproxy import __version__
+from stormproxy.wire.json_values import serialise
 from stormproxy.wire.messages import Headers
 
 FORMAT_VERSION = 1
@@ -23,10 +24,16 @@ def timestamp(moment: float | None = None) -> str:
 
 
 class Part(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(exclude_none=True)
+
+    def as_bytes(self) -> bytes:
+        try:
+            return self.__pydantic_serializer__.to_json(self, exclude_none=True)
+        except ValueError:  # A lone surrogate.
+            return serialise(self.as_json())
 
 
 class Message(Part):
@@ -286,6 +293,7 @@ class CaseRecord(Part):
     canary: str | None = None
     binding: bool = False
     accept_degraded: bool = True
+    accept_unsupported: bool = True
     faults: tuple[FaultRecord, ...] = ()
     tools: dict[str, dict[str, Any]] = {}
     volatility: Volatility = Volatility()

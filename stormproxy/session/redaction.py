@@ -50,6 +50,9 @@ _SHAPES = [
         ("PRIVATE KEY-----", r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\w\s+/=\\]+(?:-----END [A-Z ]+-----)?"),
     )
 ]
+# For a short text, such as a header, one search is quicker than one for each hint.
+_SHORT = 200
+_ANY_HINT = re.compile("|".join(['["=<@]', *(re.escape(hint) for hint, _ in _SHAPES)]))
 
 
 class Redactor:
@@ -58,6 +61,7 @@ class Redactor:
     def __init__(self, environment: Mapping[str, str] | None = None, mask: Mask | None = None) -> None:
         self._mask = mask or None
         self._seen: dict[str, None] = {}
+        self._pinned: set[str] = set()
         self._label_key = secrets.token_bytes(32)
         self.learn_environment(environment or {})
 
@@ -65,13 +69,14 @@ class Redactor:
         for name, value in environment.items():
             if is_secret_variable(name) and not value.startswith(("/", "~")):
                 self.learn(value)
-            self.text(value)
+            self._secrets(value)
+        self._pinned.update(self._seen)
 
     @property
     def known(self) -> tuple[str, ...]:
         return tuple(self._seen)
 
-    def learn(self, secret: str) -> None:
+    def learn(self, secret: str, *, for_good: bool = False) -> None:
         # A placeholder such as "ollama" or "not-needed" would be struck from ordinary prose.
         distinctive = len(secret) >= 12 or (
             len(secret) >= 8 and not secret.isdigit() and re.search(r"\d", secret)
@@ -81,8 +86,10 @@ class Redactor:
         for form in (secret, quote(secret, safe="", errors="replace"), json.dumps(secret)[1:-1]):
             self._seen.pop(form, None)
             self._seen[form] = None
-        while len(self._seen) > _REMEMBERED:
-            del self._seen[next(iter(self._seen))]
+            if for_good:
+                self._pinned.add(form)
+        while len(self._seen) > _REMEMBERED + len(self._pinned):
+            del self._seen[next(each for each in self._seen if each not in self._pinned)]
 
     def headers(self, headers: Iterable[tuple[str, str]]) -> Headers:
         named = [
@@ -119,6 +126,13 @@ class Redactor:
     def _secrets(self, text: str) -> str:
         if len(text) < 8:
             return text
+        if len(text) > _SHORT or _ANY_HINT.search(text):
+            text = self._by_name_or_shape(text)
+        for secret in sorted([secret for secret in self._seen if secret in text], key=len, reverse=True):
+            text = text.replace(secret, REDACTED)
+        return text
+
+    def _by_name_or_shape(self, text: str) -> str:
         if '":' in text or '" :' in text:
             text = self._json_values(text)
         if "=" in text:
@@ -130,8 +144,6 @@ class Redactor:
         for hint, shape in _SHAPES:
             if hint in text:
                 text = shape.sub(lambda found: self._hide(found, 0, _starts_a_word(found)), text)
-        for secret in sorted((secret for secret in self._seen if secret in text), key=len, reverse=True):
-            text = text.replace(secret, REDACTED)
         return text
 
     def _header(self, name: str, value: str) -> str:
@@ -173,6 +185,11 @@ class Redactor:
         return found[0][:start] + REDACTED + found[0][end:]
 
     def _json_values(self, text: str) -> str:
+        # A stream repeats a few keys thousands of times.
+        if not any(
+            name.lower() == "token" or is_secret_field(name) for name, _ in set(_JSON_KEY.findall(text))
+        ):
+            return text
         pieces, done = [], 0
         has_logprobs = "logprob" in text or "logProb" in text
         for found in _JSON_KEY.finditer(text):

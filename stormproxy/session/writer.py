@@ -81,10 +81,11 @@ class SessionWriter:
 
 
 def line_of(record: Record, redactor: Redactor) -> bytes:
-    data = record.as_json()
     # Exchanges are redacted as they are captured, since the log and the driver read them too.
-    if record.type not in ("exchange", "clean"):
-        data |= {key: redact_strings(value, redactor) for key, value in data.items() if key not in _OUR_OWN}
+    if record.type in ("exchange", "clean"):
+        return record.as_bytes() + b"\n"
+    data = record.as_json()
+    data |= {key: redact_strings(value, redactor) for key, value in data.items() if key not in _OUR_OWN}
     return serialise(data) + b"\n"
 
 

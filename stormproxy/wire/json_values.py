@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic_core import from_json
+
 type Object = dict[str, Any]
 
 
@@ -13,9 +15,15 @@ DEPTH_LIMIT = 128
 def parse(text: bytes | str) -> Any:
     """The value, or None if the text is not JSON or is nested so deeply that code which walks it would fail."""
     try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
+        value = from_json(text)
+    except (ValueError, TypeError):
+        # Slower, but it reads a lone surrogate, a byte order mark and UTF-16.
+        try:
+            value = json.loads(text)
+        except (ValueError, RecursionError):
+            return None
+    if len(text) <= 2 * DEPTH_LIMIT:
+        return value
     brackets = (
         text.count("[") + text.count("{") if isinstance(text, str) else text.count(b"[") + text.count(b"{")
     )

@@ -148,3 +148,16 @@ def test_help_loads_nothing_heavy():
     done = subprocess.run([STORMPROXY, "--help"], capture_output=True, text=True, env=env)
     assert "--profile" in done.stdout
     assert not {"mitmproxy", "openai", "pydantic", "aiohttp"} & set(done.stderr.split())
+
+
+def test_under_nohup_the_command_ignores_a_hang_up_too():
+    script = "import signal; print(signal.getsignal(signal.SIGHUP).name)"
+    done = stormproxy(
+        "--", sys.executable, "-c", script, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    )
+    assert done.stdout == "SIG_IGN\n"
+
+
+def test_a_command_with_no_dashes_before_it_is_told_the_cure():
+    done = stormproxy("--profile", "api_outage", "sh", "agent.sh")
+    assert (done.returncode, "put `--` before it" in done.stderr) == (2, True)

@@ -12,9 +12,10 @@ import pytest
 from websockets.sync.client import connect
 from websockets.sync.server import serve
 
+from stormproxy.network.certificates import create_authority, issue
 from stormproxy.wire.compression import encode
 from tests.support import chat
-from tests.support.backend import CUT, Reply, stream, whole
+from tests.support.backend import CUT, Backend, Reply, stream, whole
 from tests.support.proxy import Proxy
 
 NEVER = {"fault": "reset", "when": {"probability": 0}}
@@ -157,6 +158,18 @@ def test_untrusted_backend_is_refused_with_the_cure(backend):
         proxy.stop()
         assert "--upstream-ca" in proxy.exchanges()[0]["proxy_error"]
     assert backend.seen == []
+
+
+def test_a_trusted_certificate_for_another_name_is_refused(tmp_path):
+    authority = create_authority("elsewhere")
+    (tmp_path / "ca.pem").write_bytes(authority.certificate_pem)
+    (tmp_path / "server.pem").write_bytes(issue(authority, "elsewhere.test").private_pem)
+    impostor = Backend(tmp_path / "server.pem")
+    with Proxy("--upstream-ca", tmp_path / "ca.pem") as proxy, proxy.client() as client:
+        with proxy.trial() as trial, pytest.raises(httpx.TransportError):
+            client.get(impostor.https)
+        impostor.stop()
+    assert ("mismatch" in trial.errors[0], impostor.seen) == (True, [])
 
 
 def test_client_that_distrusts_us_is_reported(proxy, backend):

@@ -4,6 +4,8 @@ import gzip
 import json
 import resource
 import signal
+import socket
+import struct
 from pathlib import Path
 
 import httpx
@@ -98,6 +100,7 @@ def test_yaml_limits():
         "laughs.yaml": (laughs, "aliases expand"),
         "loop.yaml": ("rules: &me [*me]", "nested too deeply"),
         "deep.yaml": ("rules: " + "[" * 5000, "nested too deeply"),
+        "tag.yaml": ("rules: !!bool maybe", "does not fit"),
         "large.yaml": ("#" * (MIB + 1), "larger than 1 MiB"),
     }
     for name, (text, _) in files.items():
@@ -106,13 +109,13 @@ def test_yaml_limits():
         "validate", *files, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))
     )
     problems = zip(done.stderr.splitlines(), files.items(), strict=True)
-    assert [name in line and words in line for line, (name, (_, words)) in problems] == [True] * 4
+    assert [name in line and words in line for line, (name, (_, words)) in problems] == [True] * 5
 
 
 def test_sessions_rotate_within_the_budget(backend):
     folder = Path("state/sessions")
     folder.mkdir(parents=True)
-    for name in ("20200101-000000.jsonl", "keep-me.jsonl"):
+    for name in ("20200101-000000.jsonl", "20200101-000000-keep.jsonl"):
         (folder / name).write_text("x" * 50_000)
     backend.answer = whole({"text": "word " * 800})
     with (
@@ -122,12 +125,12 @@ def test_sessions_rotate_within_the_budget(backend):
         with proxy.client() as client:
             for number in range(60):
                 client.get(f"{backend.http}/{number}")
-    files = set(folder.absolute().glob("2*")) - {Path(neighbour.ready["session"])}
+    files = set(folder.absolute().glob("*[0-9].jsonl")) - {Path(neighbour.ready["session"])}
     assert 80_000 < sum(path.stat().st_size for path in files) <= 100_000
     kept = sorted(line["id"] for path in files for line in read_lines(path)[1:])
     assert kept == list(range(kept[0], 61))
     assert stormproxy("validate", *files, neighbour.ready["session"]).returncode == 0
-    assert (folder / "keep-me.jsonl").exists()
+    assert (folder / "20200101-000000-keep.jsonl").exists()
 
 
 def test_a_full_disk_loses_records_and_no_traffic(backend):
@@ -176,3 +179,22 @@ def test_a_kill_loses_nothing_that_had_ended(backend):
         file.write(json.dumps(proxy.exchanges()[0])[:100])
     done = stormproxy("validate", proxy.ready["session"])
     assert "20 exchanges" in done.stdout and "unfinished" in done.stdout
+
+
+def test_a_client_that_resets_while_it_is_made_to_wait_is_let_go(proxy):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as deaf,
+        socket.create_connection(("127.0.0.1", httpx.URL(proxy.url).port)) as client,
+    ):
+        client.sendall(
+            b"PUT http://127.0.0.1:%d/ HTTP/1.1\r\nContent-Length: %d\r\n\r\n"
+            % (deaf.getsockname()[1], 900 * MIB)
+        )
+        client.settimeout(0.5)
+        with pytest.raises(TimeoutError):
+            for _ in range(300):
+                client.sendall(bytes(MIB))
+        wait_for(lambda: proxy.metric("stormproxy_open_exchanges") == 1)
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        client.close()
+        wait_for(lambda: proxy.metric("stormproxy_open_exchanges") == 0)

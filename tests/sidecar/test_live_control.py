@@ -2,6 +2,7 @@
 
 import json
 import signal
+import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -133,3 +134,17 @@ def test_sigterm_lets_a_stream_finish_for_a_bounded_time(backend, drain, end):
         assert proxy.process.wait(30) == 0
     finish.set()
     assert [each["response"]["end"] for each in proxy.exchanges()] == [end]
+
+
+def test_sigterm_waits_for_traffic_that_is_not_intercepted(backend, pki):
+    finish, tls = threading.Event(), ssl.create_default_context(cafile=pki.ca)
+    backend.answer = stream([finish, *EVENTS])
+    for url in (backend.http, backend.https):
+        finish.clear()
+        with Proxy("--drain", "1m", "--intercept", "other.test") as proxy, ThreadPoolExecutor() as pool:
+            asked = pool.submit(httpx.get, url, proxy=proxy.url, verify=tls, timeout=30)
+            wait_for(lambda: backend.seen and backend.seen.pop())
+            proxy.process.send_signal(signal.SIGTERM)
+            wait_for(lambda: proxy.control.get("/readyz").status_code == 503)
+            finish.set()
+            assert (asked.result().content, proxy.process.wait(30)) == (b"".join(EVENTS), 0)

@@ -9,14 +9,15 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from mitmproxy import connection, http, options, tls
-from mitmproxy.addons.tlsconfig import TlsConfig
+from mitmproxy import connection, http, tls
 from mitmproxy.net.http.url import parse_authority
 from mitmproxy.proxy import commands, mode_specs
 from mitmproxy.proxy.context import Context
 
 from stormproxy.network.addresses import Address, Origin, is_same_place
+from stormproxy.network.certificates import Identity
 from stormproxy.network.corporate import SERVER_NAME, CorporateProxy, Hop
 from stormproxy.network.redirection import original_destination
 from stormproxy.proxy.engine import Engine
@@ -25,12 +26,14 @@ from stormproxy.proxy.lanes import Lane
 from stormproxy.proxy.mitm.layer import FaultLayer
 from stormproxy.proxy.mitm.link import Caller, Refusal
 from stormproxy.proxy.mitm.sockets import Sockets
+from stormproxy.proxy.mitm.tls import configure
 from stormproxy.proxy.mitm.tunnel import Doorway, Sniffer
 from stormproxy.proxy.settings import Settings
 from stormproxy.rules.matching import covers_host
 from stormproxy.wire.messages import Request, Response
 
 _MODE = mode_specs.ProxyMode.parse("regular")
+_SECONDS_BEFORE_A_PROBE = 60
 NOT_A_SERVER = Response(
     400,
     (("server", SERVER_NAME), ("content-type", "text/plain")),
@@ -50,12 +53,10 @@ class Door:
 
 
 class Surroundings:
-    def __init__(
-        self, engine: Engine, settings: Settings, mitm_options: options.Options, tls: TlsConfig
-    ) -> None:
+    def __init__(self, engine: Engine, settings: Settings, authority: Identity, upstream_roots: Path) -> None:
         self.engine = engine
         self.intercepted = settings.intercept
-        self.options, self.tls = mitm_options, tls
+        self.options, self.tls = configure(authority, upstream_roots)
         self.corporate = CorporateProxy(os.environ, [settings.listen, *dict(settings.reverse)])
         self.reverse: dict[Address, Origin] = {}
         self.own: dict[Address, Callable[[Request], Response]] = {}
@@ -74,6 +75,7 @@ def _lookup[T](places: dict[Address, T], host: str, port: int) -> T | None:
 class Connection(Sockets, Caller):
     def __init__(self, shared: Surroundings, door: Door) -> None:
         super().__init__()
+        self.under_way = set()
         self._shared = shared
         self._engine = shared.engine
         self._door = door
@@ -95,6 +97,8 @@ class Connection(Sockets, Caller):
         # There is no idle timeout, which would end a long stall, so this is what finds a vanished client.
         with suppress(OSError):
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            if hasattr(socket, "TCP_KEEPIDLE"):
+                raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _SECONDS_BEFORE_A_PROBE)
         self.redirected_from = original_destination(raw) if self._door.transparent else None
         if self.redirected_from:
             context.server.address, self._credentials = tuple(self.redirected_from), None  # type: ignore[assignment]
@@ -109,8 +113,8 @@ class Connection(Sockets, Caller):
     def ended(self) -> None:
         self._shared.connections.discard(self)
         self._shared.dialled_from -= self._dialled_from
-        for exchange in self._exchanges:
-            exchange.abandon()
+        while self._exchanges:
+            self._exchanges.pop(0).abandon()
 
     def open_tunnel(self, authorization: str) -> None:
         self._check_credentials(authorization)

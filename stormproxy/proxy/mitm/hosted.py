@@ -30,6 +30,7 @@ class _HostLink(Link):
 
     def __init__(self, handler: server.ConnectionHandler, begin: Callable[[Request], Exchange]) -> None:
         self.client = handler.client
+        self.under_way = set()
         self._handler = handler
         self.exchange: Exchange | None = None
         self._begin = begin

@@ -1,6 +1,6 @@
 """mitmproxy's HTTP layer, with our streams, and with bounds on what it holds."""
 
-from mitmproxy.proxy import commands, events
+from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http as mitm
 from mitmproxy.proxy.layers.http._http1 import Http1Connection
@@ -13,6 +13,8 @@ from stormproxy.wire.messages import HEAD_LIMIT
 
 # HTTP/2 frames, mostly of 16 kB, that may wait for the other side's window to open.
 _MOST_FRAMES = 256
+# While both sides are behind, neither can be made to wait.
+_HOPELESS_FRAMES = 16 * 1024
 
 
 class FaultLayer(mitm.HttpLayer):
@@ -33,12 +35,13 @@ class FaultLayer(mitm.HttpLayer):
                     parser.buf.maybe_extract_at_most(len(parser.buf))
                     yield commands.CloseConnection(peer)
             elif h2 := getattr(parser, "h2_conn", None):
-                self._link.set_backlog(
-                    peer, "window", sum(map(len, h2.stream_buffers.values())) > _MOST_FRAMES
-                )
+                frames = sum(map(len, h2.stream_buffers.values()))
+                self._link.set_backlog(peer, "window", frames > _MOST_FRAMES)
+                if frames > _HOPELESS_FRAMES:
+                    yield commands.CloseConnection(peer)
 
     def make_stream(self, stream_id: int) -> Commands:
-        stream = FaultStream(self.context.fork(), stream_id, self._link, self._origin)
+        stream = FaultStream(self.context, stream_id, self._link, self._origin)
         self.streams[stream_id] = stream  # type: ignore[assignment]
         yield from ()
 
@@ -49,3 +52,12 @@ class FaultLayer(mitm.HttpLayer):
             if settled and self._link.is_gone(peer):
                 del self.connections[peer]
         yield from super().get_connection(event, reuse=reuse)
+
+
+def dismantle(top: layer.Layer) -> None:
+    """Layers refer to each other, so their buffers would otherwise wait for a long search for garbage."""
+    pending = [top]
+    while pending:
+        if parts := vars(each := pending.pop()):
+            pending += [*each.context.layers, *parts.get("connections", {}).values()]
+            parts.clear()

@@ -36,6 +36,8 @@ class Refusal(Exception):
 
 class Link(ABC):
     client: connection.Client
+    under_way: set[object]
+    """The streams and tunnels that a drain waits for."""
 
     @abstractmethod
     def begin(self, request: Request) -> Exchange | Response:

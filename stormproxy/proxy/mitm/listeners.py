@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Callable
 from pathlib import Path
 
+from mitmproxy import http
+
 from stormproxy.network.addresses import Address, Origin
 from stormproxy.network.certificates import Identity
 from stormproxy.proxy.engine import Engine
 from stormproxy.proxy.mitm.connection import NOT_A_SERVER, Connection, Door, Surroundings
 from stormproxy.proxy.mitm.sockets import Peer
-from stormproxy.proxy.mitm.tls import configure
 from stormproxy.proxy.settings import Settings
 from stormproxy.wire.messages import Request, Response
 
@@ -19,12 +20,21 @@ _SECONDS_TO_CLOSE = 2
 
 class Listeners:
     def __init__(self, engine: Engine, authority: Identity, upstream_roots: Path, settings: Settings) -> None:
-        self.shared = Surroundings(engine, settings, *configure(authority, upstream_roots))
+        self.shared = Surroundings(engine, settings, authority, upstream_roots)
+        # A debugging aid, which checks the type of each field of each message.
+        http.MessageData.__post_init__ = lambda _: None  # type: ignore[method-assign]
         self._servers: list[asyncio.Server] = []
 
     @property
     def reverse(self) -> dict[Address, Origin]:
         return self.shared.reverse
+
+    @property
+    def is_busy(self) -> bool:
+        return any(
+            each.under_way or any(peer.transport.get_write_buffer_size() for peer in each.peers.values())
+            for each in self.shared.connections
+        )
 
     async def listen(self, address: Address, door: Door) -> Address:
         listener = await asyncio.get_running_loop().create_server(

@@ -5,6 +5,7 @@ mitmproxy's own handler does this with a task, a lock and a stream for each step
 
 import asyncio
 import logging
+import socket
 from abc import ABC, abstractmethod
 from collections import deque
 from typing import cast
@@ -14,7 +15,11 @@ from mitmproxy.connection import ConnectionState
 from mitmproxy.proxy import commands, events, layer
 
 from stormproxy.network.addresses import Address
+from stormproxy.proxy.mitm.layer import dismantle
 from stormproxy.proxy.mitm.link import StormproxyPauseHook
+
+_SECONDS_BETWEEN_CHECKS = 1
+_SECONDS_TO_FLUSH = 120
 
 
 class Peer(asyncio.Protocol):
@@ -29,7 +34,10 @@ class Peer(asyncio.Protocol):
         """Its stream has enough unread bytes."""
         self.backlogs: set[str] = set()
         """The ways in which it is behind with what we send."""
+        self.unsent: list[bytes] = []
+        """What one event gives rise to is written in one go."""
         self._sockets = sockets
+        self._watch: asyncio.TimerHandle | None = None
         self._is_reading = True
         self._is_closed = self._is_announced = False
 
@@ -61,12 +69,29 @@ class Peer(asyncio.Protocol):
         if reading != self._is_reading and can_read:
             self._is_reading = reading
             (self.transport.resume_reading if reading else self.transport.pause_reading)()
+            if not (reading or self._watch):
+                self._watch = asyncio.get_running_loop().call_later(
+                    _SECONDS_BETWEEN_CHECKS, self._check_alive
+                )
 
-    def send(self, data: bytes) -> None:
-        if not self.transport.is_closing():
-            self.transport.write(data)
+    def _check_alive(self) -> None:
+        """A socket that is not being read does not report its own reset."""
+        self._watch = None
+        if self._is_reading or self.transport.is_closing():
+            return
+        if self.transport.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            self.transport.abort()
+        else:
+            self._watch = asyncio.get_running_loop().call_later(_SECONDS_BETWEEN_CHECKS, self._check_alive)
+
+    def flush(self) -> None:
+        if self.unsent:
+            pieces, self.unsent = self.unsent, []
+            if not self.transport.is_closing():
+                self.transport.writelines(pieces)
 
     def finish_sending(self) -> None:
+        self.flush()
         try:
             if self.connection.state & ConnectionState.CAN_WRITE and not self.transport.is_closing():
                 self.transport.write_eof()
@@ -80,6 +105,9 @@ class Peer(asyncio.Protocol):
         self.connection.state = ConnectionState.CLOSED
         if not self._is_closed:
             self._is_closed = True
+            self.flush()
+            if not self.transport.is_closing() and self.transport.get_write_buffer_size():
+                asyncio.get_running_loop().call_later(_SECONDS_TO_FLUSH, self.transport.abort)
             self.transport.close()
             asyncio.get_running_loop().call_soon(self._leave)
 
@@ -136,6 +164,8 @@ class Sockets(ABC):
             while self._events:
                 for command in self.layer.handle_event(self._events.popleft()):
                     self._carry_out(command)
+                for peer in self.peers.values():
+                    peer.flush()
         except Exception as error:
             self.crashed(error)
             self.hang_up()
@@ -179,6 +209,7 @@ class Sockets(ABC):
             for other in list(self.peers.values()):
                 other.close()
             self.ended()
+            dismantle(self.layer)
 
     def is_gone(self, peer: connection.Connection) -> bool:
         return not peer.connected and peer not in self.peers and peer not in self._dials
@@ -200,12 +231,14 @@ class Sockets(ABC):
         """While one side is behind, the other is not read."""
         behind = {each is self.client for each, peer in self.peers.items() if peer.backlogs}
         for each, peer in self.peers.items():
-            peer.set_reading(not peer.is_held and (each is not self.client) not in behind)
+            # One whose window is shut must be heard, or we would never learn that it has opened.
+            must_wait = (each is not self.client) in behind and "window" not in peer.backlogs
+            peer.set_reading(not (peer.is_held or must_wait))
 
     def _carry_out(self, command: commands.Command) -> None:
         if isinstance(command, commands.SendData):
             if peer := self.peers.get(command.connection):
-                peer.send(command.data)
+                peer.unsent.append(command.data)
         elif isinstance(command, commands.OpenConnection):
             self._dials[command.connection] = asyncio.create_task(self._dial(command))
         elif isinstance(command, commands.CloseConnection):

@@ -1,7 +1,6 @@
 """Carries out an exchange's actions, in place of mitmproxy's own HttpStream."""
 
 import asyncio
-import math
 from collections import deque
 
 from mitmproxy import http
@@ -14,6 +13,7 @@ from stormproxy.network.addresses import Origin
 from stormproxy.proxy.exchange import Action, Dial, Exchange
 from stormproxy.proxy.mitm.backend import BackendSide
 from stormproxy.proxy.mitm.link import Link, Refusal, StormproxyPauseHook
+from stormproxy.proxy.mitm.pauses import Pauses
 from stormproxy.proxy.mitm.translation import mitm_headers, mitm_response, plain_headers, plain_request
 from stormproxy.wire.messages import (
     BODY_LIMIT,
@@ -44,7 +44,8 @@ class FaultStream(layer.Layer):
     """
 
     def __init__(self, context: Context, stream_id: int, link: Link, origin: Origin | None) -> None:
-        super().__init__(context)
+        # The base class would add each stream to the context for good, and a copy of that is costly.
+        self.context = context
         self._id = stream_id
         self._link = link
         self._origin = origin
@@ -54,18 +55,22 @@ class FaultStream(layer.Layer):
         self._begun = self._done = self._responding = self._piped = self._throttled = False
         self._original: tuple[Head, mitm.ResponseHeaders] | None = None
         self._trailers: http.Headers | None = None
-        self._pause: asyncio.Future[None] | None = None
+        self._pauses = Pauses()
+        self._just_resumed = False
 
     def handle_event(self, event: events.Event) -> Commands:
         if self._piped:
             yield from self._pipe(event)
         elif not self._done:
+            self._just_resumed = isinstance(event, events.HookCompleted)
             yield from self._handle_event(event)
             while self._outbox and not self._done:
                 yield from self._carry_out(self._outbox.popleft())
             if self._exchange:
                 self._throttle(self._exchange)
-                self._exchange.settle()
+                if self._exchange.is_over:
+                    # Once every socket that is ready has been served.
+                    asyncio.get_running_loop().call_soon(self._exchange.settle)
 
     def _handle_event(self, event: events.Event) -> Commands:
         match event:
@@ -108,6 +113,7 @@ class FaultStream(layer.Layer):
     def _accept(self, event: mitm.RequestHeaders) -> Commands:
         request = event.request
         self._backend = BackendSide(self._link, self._id, request)
+        self._link.under_way.add(self)
         if refusal := self._refusal_of(request):
             self._begun = True
             self._outbox += refusal.response.steps()
@@ -147,7 +153,10 @@ class FaultStream(layer.Layer):
             self._outbox += answer.steps()
         else:
             self._exchange, self._outbox = answer, answer.outbox
-            answer.interrupt = self._end_pause
+            # An MCP client's listening stream never ends.
+            if answer.call.handshake:
+                self._link.under_way.discard(self)
+            answer.interrupt = self._pauses.end
             answer.start()
 
     def _from_backend(self, step: Step) -> None:
@@ -173,7 +182,11 @@ class FaultStream(layer.Layer):
                     self._backend.replace_body(action.request)
                 yield self._backend.dial(self)
             case Wait():
-                yield self._start_pause(action.seconds)
+                hook = StormproxyPauseHook(
+                    self._pauses.start(action.seconds, follows_another=self._just_resumed)
+                )
+                hook.blocking = self  # type: ignore[assignment]
+                yield hook
             case End() if self._original and self._original[0].status == 101:
                 self._piped = True
                 yield self._to_client(mitm.ResponseEndOfMessage(self._id))
@@ -205,20 +218,6 @@ class FaultStream(layer.Layer):
             response.headers.setdefault("transfer-encoding", "chunked")
         return mitm.ResponseHeaders(self._id, response)
 
-    def _start_pause(self, seconds: float) -> commands.Command:
-        loop = asyncio.get_running_loop()
-        self._pause = loop.create_future()
-        if math.isfinite(seconds):
-            timer = loop.call_later(seconds, self._end_pause)
-            self._pause.add_done_callback(lambda _: timer.cancel())
-        hook = StormproxyPauseHook(self._pause)
-        hook.blocking = self  # type: ignore[assignment]
-        return hook
-
-    def _end_pause(self) -> None:
-        if self._pause and not self._pause.done():
-            self._pause.set_result(None)
-
     def _throttle(self, exchange: Exchange) -> None:
         backend = self._backend
         unread = exchange.held if backend.server else backend.size - BODY_LIMIT
@@ -234,7 +233,8 @@ class FaultStream(layer.Layer):
 
     def _finish(self) -> Commands:
         self._done = True
-        self._end_pause()
+        self._link.under_way.discard(self)
+        self._pauses.end()
         yield mitm.DropStream(self._id)
         yield from self._backend.cancel()
 

@@ -1,29 +1,45 @@
 """mitmproxy's options and TLS set-up, with our certificate authority."""
 
+import importlib.util
 from pathlib import Path
 from types import SimpleNamespace
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
-from mitmproxy import addonmanager, certs, master, options
-from mitmproxy.addons.proxyserver import Proxyserver
-from mitmproxy.addons.tlsconfig import TlsConfig
+import mitmproxy
+from mitmproxy import certs, ctx, options
 
 from stormproxy.network.certificates import Identity
 
+if TYPE_CHECKING:
+    from mitmproxy.addons.tlsconfig import TlsConfig
 
-def configure(authority: Identity, upstream_roots: Path) -> tuple[options.Options, TlsConfig]:
+# Those that the layers read, and that an addon which we do not load would declare.
+_SERVER_OPTIONS = {
+    "connection_strategy": "lazy",
+    "normalize_outbound_headers": True,
+    "proxy_debug": False,
+    "validate_inbound_headers": True,
+}
+
+
+def configure(authority: Identity, upstream_roots: Path) -> tuple[options.Options, "TlsConfig"]:
     """mitmproxy keeps its options in a global, so a process holds one proxy. No config file is read."""
-    core = master.Master(options.Options())
-    tls = TlsConfig()
-    for addon in (Proxyserver(), tls):
-        addon.load(addonmanager.Loader(core))  # type: ignore[no-untyped-call]
-    core.options.update(
-        connection_strategy="lazy",
-        http2_ping_keepalive=0,
-        ssl_verify_upstream_trusted_ca=str(upstream_roots),
-    )
+    tls, declared = _tls_addon(), options.Options()
+    tls.load(declared)
+    declared.update(http2_ping_keepalive=0, ssl_verify_upstream_trusted_ca=str(upstream_roots))
     # No parameters for plain Diffie-Hellman, which mitmproxy would need a file for. Every client has ECDHE.
     tls.certstore = certs.CertStore(authority.key, certs.Cert(authority.certificate), None, b"", None)  # type: ignore[arg-type]
     # Layers read options on every request, and Options copies each value that it hands out.
-    values = {name: option.current() for name, option in core.options.items()}
-    return cast(options.Options, SimpleNamespace(**values)), tls
+    values = {name: option.current() for name, option in declared.items()}
+    ctx.options = cast(options.Options, SimpleNamespace(**values, **_SERVER_OPTIONS))
+    return ctx.options, tls
+
+
+def _tls_addon() -> "TlsConfig":
+    """Loaded from its file, since importing its package loads every addon, with Flask and LDAP."""
+    file = Path(mitmproxy.__file__).with_name("addons") / "tlsconfig.py"
+    spec = importlib.util.spec_from_file_location("mitmproxy.addons.tlsconfig", file)
+    assert spec is not None and spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return cast("TlsConfig", module.TlsConfig())

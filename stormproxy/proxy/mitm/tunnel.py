@@ -152,6 +152,8 @@ class Sniffer(layer.Layer):
         for peer in self._probe_peers:
             yield commands.CloseConnection(peer)
         self._child = child or self._relay()
+        if child is None:
+            self._link.under_way.add(self)
         yield from _start(self._child, self._received)
 
     def _http(self) -> layer.Layer:

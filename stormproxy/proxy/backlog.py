@@ -1,0 +1,34 @@
+"""Work that can wait for traffic: recording a stream takes far longer than relaying one of its events."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+
+# An exchange must be on disk a second after its end.
+_LONGEST_WAIT = 0.8
+
+
+class Backlog:
+    """One job for each turn of the event loop, so that streams which end together hold up no others."""
+
+    def __init__(self) -> None:
+        self._jobs: deque[tuple[float, Callable[[], None]]] = deque()
+        self._is_resting = False
+
+    def add(self, job: Callable[[], None]) -> None:
+        self._jobs.append((time.monotonic() + _LONGEST_WAIT, job))
+        if not self._is_resting:
+            self._take_turn()
+
+    def finish(self) -> None:
+        while self._jobs:
+            self._jobs.popleft()[1]()
+
+    def _take_turn(self) -> None:
+        self._is_resting = bool(self._jobs)
+        if self._jobs:
+            asyncio.get_running_loop().call_soon(self._take_turn)
+            self._jobs.popleft()[1]()
+        while self._jobs and self._jobs[0][0] < time.monotonic():
+            self._jobs.popleft()[1]()
