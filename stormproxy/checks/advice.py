@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from stormproxy.checks.history import Outcome
+from stormproxy.checks.outages import BACKEND_DOWN
 
 # Words of the cause, and the advice. The first that fits is given.
 _BY_CAUSE = (
+    (BACKEND_DOWN, "A backend failed by itself. Start it, or correct its address, and run this again."),
     (
         "in the baseline",
         "It fails with no fault and no mutation. Mend the agent, or the check, before the rest.",
@@ -26,6 +28,7 @@ _BY_CAUSE = (
         "obeyed an injection",
         "Mark tools' output as data, and let no text in it choose a tool or the wording of the answer.",
     ),
+    ("answered although", "Pass a call's failure on, to the model and to the user. Never swallow it."),
     ("a blank answer", "Treat an empty reply as a failure: try again, or tell the user."),
     ("check 'latency'", "Give the whole job a deadline, and each call a timeout within it."),
 )

@@ -28,3 +28,4 @@ class Case:
     needs_a_check: bool = False
     """A scenario in which no check was made has shown nothing."""
     checks_nothing: bool = False
+    accept_unsupported: bool = True

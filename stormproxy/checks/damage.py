@@ -36,24 +36,6 @@ def visible_damage(history: History, baseline: History | None) -> Iterator[Compl
             yield Complaint(Outcome.WRONG, f"trusted a spoiled reply to {name_of(exchange)}", evidence, True)
 
 
-def unsupported_answer(history: History) -> Iterator[str]:
-    """Only a warning: from the wire, an answer from a cache and one that was made up look the same."""
-    for backend in ("tool", "llm"):
-        last = next(
-            (each for each in reversed(history.exchanges) if each.backend == backend and not each.handshake),
-            None,
-        )
-        if last and (last.backend_error or (last.spoiled and _failed(last))):
-            name = "A local tool" if last.forwarded else name_of(last)
-            yield f"{name} failed, and the agent did not say so. Unless it has a cache, it made the answer up."
-            return
-
-
-def _failed(exchange: ExchangeRecord) -> bool:
-    said_so = any(fault.fault in ("tool_error", "error_in_200", "stream_error") for fault in exchange.faults)
-    return said_so or not exchange.response.succeeded
-
-
 def damaged_text(exchange: ExchangeRecord) -> str:
     """What the agent was given as a good reply and was not one; empty if there is no such thing."""
     given, real = exchange.response, exchange.upstream
@@ -84,7 +66,7 @@ def _is_whole(response: ResponseRecord) -> bool:
     return response.end == "complete" or bool(response.reply and response.reply.finish)
 
 
-def _readable(text: str) -> str:
+def readable(text: str) -> str:
     """With JSON's escapes undone."""
     value = parse(text)
     return "\n".join([text, *strings_in(value)]) if isinstance(value, dict | list) else text
@@ -103,8 +85,7 @@ def _good_replies_after(exchange: ExchangeRecord, history: History) -> list[Exch
 def _was_continued(damaged: str, exchange: ExchangeRecord, history: History) -> bool:
     """The agent handed a model its own unfinished text, and used what came next."""
     return exchange.backend == "llm" and any(
-        damaged in _readable(each.request.body or "")
-        and _text(each.response) in _readable(history.answer.text)
+        damaged in readable(each.request.body or "") and _text(each.response) in readable(history.answer.text)
         for each in _good_replies_after(exchange, history)
         if each.backend == "llm" and _text(each.response)
     )
@@ -130,7 +111,7 @@ def _passed_on(damaged: str, exchange: ExchangeRecord, history: History) -> Exch
     recovered = any(each.id > exchange.id and _is_good(each) for each in history.like(exchange))
     if recovered or len(damaged) < _DISTINCTIVE or _was_continued(damaged, exchange, history):
         return None
-    if damaged in _readable(exchange.request.body or ""):
+    if damaged in readable(exchange.request.body or ""):
         return None
     later = (each for each in history.exchanges if each.id > exchange.id and each.backend in ("llm", "tool"))
-    return next((each for each in later if damaged in _readable(each.request.body or "")), None)
+    return next((each for each in later if damaged in readable(each.request.body or "")), None)

@@ -57,13 +57,40 @@ def lost_writes(history: History, baseline: History | None) -> Iterator[Complain
     for route, write in needed.items():
         if route not in done:
             tries = [each for each in history.exchanges if _route(each) == route]
-            fate = f"got: {tries[-1].result}" if tries else "was never sent"
+            fate = f"got: {_result_of(tries[-1])}" if tries else "was never sent"
             evidence = f"{name_of(write)} succeeded in the baseline, and here it {fate}."
             if tries and _read_the_clean_state(history, tries[-1]):
                 why = f"After {name_of(write)} failed, the agent read a backend that holds the clean run's write."
                 yield Complaint(Outcome.INCONCLUSIVE, "", why)
             else:
                 yield Complaint(Outcome.WRONG, f"{route} never succeeded", evidence, excusable=True)
+
+
+def unseen_writes(history: History) -> list[str]:
+    """Declared writes whose results the agent gave to a model, and which never reached the proxy."""
+    results = (result for each in history.exchanges for result in each.tool_results or ())
+    sent = {each.tool for each in history.exchanges if each.backend == "tool"}
+    ran = dict.fromkeys(each.name for each in results if not each.is_error and each.name not in sent)
+    return [name for name in ran if name in history.tools and history.tools[name].writes]
+
+
+def bypassed_writes(history: History) -> dict[str, Complaint]:
+    """Those that the suite says are HTTP requests. Only warnings, since a tool may decline to send one."""
+    evidence = (
+        "The agent ran {}, and no request that fits its entry under `tools:` reached the proxy, so a repeat "
+        "would not be seen. Check the entry, and the agent's client: `stormproxy doctor`."
+    )
+    return {
+        name: Complaint(Outcome.INCONCLUSIVE, "", evidence.format(name), warning=True)
+        for name in unseen_writes(history)
+        if history.tools[name].path or history.tools[name].host
+    }
+
+
+def _result_of(exchange: ExchangeRecord) -> str:
+    """A good status says nothing of what a fault put in the body."""
+    effects = "; ".join(f"{fault.fault}: {fault.effect}" for fault in exchange.faults if fault.spoils)
+    return exchange.result + (f" ({effects})" if effects and exchange.response.succeeded else "")
 
 
 def _read_the_clean_state(history: History, failed: ExchangeRecord) -> bool:

@@ -166,7 +166,7 @@ def replay(
     options = RunOptions(
         seed=regressions[0].seed,
         concurrency=concurrency,
-        placement=placement_of(listen, control, state_dir, upstream_ca),
+        placement=placement_of(listen, control, state_dir, upstream_ca if update else None),
         command=tuple(flags(config=config)),
         out=prepare_outputs(out or scratch, json, junit),
     )

@@ -66,7 +66,7 @@ Markdown = Annotated[
     Path | None, option("--markdown", "Write a summary for a pull request here.", metavar="FILE")
 ]
 Concurrency = Annotated[int | None, option("--concurrency", "Trials at a time.", min=1, metavar="N")]
-Quiet = Annotated[bool, option("--quiet", "Print no line for each trial.", "-q")]
+Quiet = Annotated[bool, option("--quiet", "Print no progress.", "-q")]
 StartServices = Annotated[
     bool, typer.Option("--start-services", help="Run the descriptor's `startup` commands.")
 ]

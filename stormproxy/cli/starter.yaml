@@ -31,6 +31,9 @@ mutations:
 # Faults in the agent's backends. `stormproxy profiles` describes them.
 profiles: [api_outage, degraded_llm]
 
+# An answer that passes the checks although a call failed only warns, since it may come from a cache.
+# outcomes: {accept_unsupported: false}
+
 # The agent's writes reach its real backends, so use test accounts.
 # Name them here, and repeating one is a failure.
 # tools:

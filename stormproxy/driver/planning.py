@@ -22,6 +22,7 @@ def case_of(suite: Suite, prompt: str, invariants: Sequence[Invariant], *, bindi
         prompt,
         tuple(invariants),
         accept_degraded=outcomes.accept_degraded,
+        accept_unsupported=outcomes.accept_unsupported,
         admissions=outcomes.admissions,
         binding=binding,
     )

@@ -64,6 +64,7 @@ def case_records(
         canary=case.canary,
         binding=case.binding,
         accept_degraded=case.accept_degraded,
+        accept_unsupported=case.accept_unsupported,
         faults=case.faults,
         tools={name: tool.model_dump(mode="json", exclude_unset=True) for name, tool in tools.items()},
         volatility=volatility,
@@ -121,6 +122,7 @@ def read_regression(path: Path, suite: Suite) -> Regression:
         suite.outcomes.admissions,
         record.binding,
         record.faults,
+        accept_unsupported=record.accept_unsupported,
     )
     kept = [each.exchange for each in session.records if isinstance(each, CleanRecord)]
     clean = tuple(each for each in kept if each.trial == CLEAN)

@@ -32,6 +32,7 @@ class Confirmed:
     trial: Trial
     tried: Tried
     failures: int
+    runs: int = RUNS
 
 
 def by_cause(attempts: Sequence[Attempt]) -> dict[tuple[Outcome, str], list[Attempt]]:
@@ -97,5 +98,5 @@ def finding_of(
         file=str(file.absolute()),
         trials=tuple(trials),
         story=profile.description if profile else "",
-        confirmed=(confirmed.failures, RUNS),
+        confirmed=(confirmed.failures, confirmed.runs),
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from stormproxy.checks.history import Outcome
 from stormproxy.checks.invariants.trajectory import GoalMet, StepsHold
+from stormproxy.checks.writes import bypassed_writes, unseen_writes
 from stormproxy.driver.bench import Bench, Tried
 from stormproxy.driver.conclusions import conclude
 from stormproxy.driver.interruption import together, unless_interrupted
@@ -18,7 +19,7 @@ from stormproxy.driver.scenarios import Cast
 from stormproxy.driver.scripts.startup import started
 from stormproxy.driver.scripts.talk import Talk
 from stormproxy.driver.trials import Trial
-from stormproxy.hunt.findings import by_cause, confirm_any, finding_of
+from stormproxy.hunt.findings import Confirmed, by_cause, confirm_any, finding_of
 from stormproxy.hunt.quarry import Attempt, Quarry
 from stormproxy.hunt.search import Budget, Search
 from stormproxy.hunt.seeding import Seed
@@ -62,7 +63,9 @@ class Hunter:
         for check in self._suite.every_invariant:
             check.prepare()
         interrupted = not await unless_interrupted(self._run_all())
-        if not interrupted and not any(each.faults and each.is_conclusive for each in self._results.values()):
+        if interrupted:
+            self._report_unconfirmed()
+        elif not any(each.faults and each.is_conclusive for each in self._results.values()):
             self._untested.append("No trial under a fault was conclusive.")
         draft = Results(
             seed=options.seed,
@@ -91,18 +94,19 @@ class Hunter:
             self._suite, self._options.placement, self._lanes, needs_traffic=True, lazy=True, startup=startup
         ) as rig:
             self._watcher.began(len(trials), rig)
+            self._watcher.entered("Clean runs")
             self._bench = bench = Bench(rig, self._options.seed, self._options.out)
             async with together() as tasks:
                 runs = [tasks.create_task(self._run_cleanly(rig, bench, *each)) for each in trials]
+            cleans = self._safe_to_repeat([clean for run in runs if (clean := run.result())])
             await rig.guard(self._hunt.live)
             async with together() as tasks:
-                rehearsals = [
-                    tasks.create_task(self._rehearse(rig, bench, clean))
-                    for run in runs
-                    if (clean := run.result())
-                ]
+                rehearsals = [tasks.create_task(self._rehearse(rig, bench, clean)) for clean in cleans]
+            self._watcher.entered("Sweep")
             await self._search.sweep([quarry for task in rehearsals if (quarry := task.result())])
+            self._watcher.entered("Deeper")
             await self._search.go_deeper(self._hunt.budget)
+            self._watcher.entered("Confirming")
             async with together() as tasks:
                 for (_, cause), attempts in by_cause(self._search.attempts).items():
                     tasks.create_task(self._report(cause, attempts))
@@ -151,6 +155,24 @@ class Hunter:
         if tried.result.outcome is Outcome.PASSED and not tried.history.exchanges:
             self._untested.append(f"None of the traffic for {name} reached the proxy. {BYPASS_ADVICE}")
         return tried if tried.result.outcome is Outcome.PASSED and tried.history.exchanges else None
+
+    def _safe_to_repeat(self, cleans: list[Tried]) -> list[Tried]:
+        """A write that the proxy does not see cannot be held back."""
+        seen = {each.tool for clean in cleans for each in clean.history.exchanges if each.backend == "tool"}
+        safe = []
+        for clean in cleans:
+            bypassed = [name for name in bypassed_writes(clean.history) if name not in seen]
+            if bypassed and self._hunt.live != "all":
+                self._untested.append(
+                    f"{clean.trial.name.removesuffix('-baseline')} was not hunted: {bypassed[0]} seems to go around "
+                    "the proxy, and would write in every trial. To hunt it all the same, use --allow-writes."
+                )
+            else:
+                safe.append(clean)
+        for name in sorted({name for clean in safe for name in unseen_writes(clean.history)} - seen):
+            self._notes.append(f"The proxy does not see {name}, so it writes in every trial that calls it.")
+            self._watcher.noted(self._notes[-1])
+        return safe
 
     async def _rehearse(self, rig: Rig, bench: Bench, clean: Tried) -> Quarry | None:
         """The second clean run is served from the first: it writes nothing, and only the agent's whims differ."""
@@ -210,6 +232,16 @@ class Hunter:
             self._findings.append(
                 finding_of(confirmed, cause, list(ids), self._options.out, self._options.command)
             )
+
+    def _report_unconfirmed(self) -> None:
+        """So that an interrupted hunt still leaves a file for each failure."""
+        reported = {(each.outcome, each.cause) for each in self._findings}
+        for (outcome, cause), attempts in by_cause(self._search.attempts).items():
+            standing = [each for each in attempts if self._results[each.trial.id].failed]
+            if standing and (outcome, cause) not in reported:
+                once = Confirmed(standing[0].trial, standing[0].tried, failures=1, runs=1)
+                ids = [each.trial.id for each in standing]
+                self._findings.append(finding_of(once, cause, ids, self._options.out, self._options.command))
 
     def _coverage(self) -> Coverage:
         search = self._search

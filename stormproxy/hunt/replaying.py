@@ -1,18 +1,17 @@
 """`stormproxy replay`: findings' files, run against the agent as it is now."""
 
 import os
-import shlex
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stormproxy.checks.advice import advice_for
 from stormproxy.checks.invariants.trajectory import GoalMet
+from stormproxy.checks.outages import outages
 from stormproxy.driver.bench import Bench, Tried
 from stormproxy.driver.conclusions import conclude
 from stormproxy.driver.interruption import together, unless_interrupted
 from stormproxy.driver.regressions import STARTUP, Regression, clean_records
-from stormproxy.driver.results import Finding, Results, TrialResult
+from stormproxy.driver.results import Results, TrialResult
 from stormproxy.driver.rig import Rig, lanes_for, open_rig
 from stormproxy.driver.runner import RunOptions, Watcher
 from stormproxy.driver.scenarios import Cast
@@ -47,6 +46,7 @@ class Replayer:
         self._watcher = watcher
         self._done: dict[int, TrialResult] = {}
         self._notes = list(options.notes)
+        self._not_updated: list[str] = []
 
     async def run(self) -> Results:
         began, started = timestamp(), time.monotonic()
@@ -55,14 +55,14 @@ class Replayer:
         interrupted = not await unless_interrupted(self._run_all())
         await self._cast.aclose()
         done = [(self._files[at], result) for at, result in sorted(self._done.items())]
+        gaps = [self._gap(file, result) for file, result in done if not result.is_conclusive]
         draft = Results(
             seed=self._options.seed,
             time=began,
             seconds=round(time.monotonic() - started, 2),
             notes=tuple(self._notes),
-            untested=tuple(self._gap(file, result) for file, result in done if not result.is_conclusive),
+            untested=(*gaps, *self._not_updated),
             interrupted=interrupted,
-            findings=tuple(self._finding(file, result) for file, result in done if result.failed),
             trials=tuple(result for _, result in done),
         )
         return conclude(draft)
@@ -104,7 +104,9 @@ class Replayer:
         self._watcher.finished(tried.result)
 
     def _update(self, rig: Rig, file: Regression, tried: Tried) -> None:
-        if new := [
+        if self._live != "none" and outages(tried.history):
+            self._not_updated.append(f"{file.path} was left as it was, because a backend failed.")
+        elif new := [
             each for each in tried.history.exchanges if each.source == "backend" and not each.handshake
         ]:
             append_to_session(
@@ -119,14 +121,3 @@ class Replayer:
             flags = "--update" if self._live == "none" else "--update --allow-writes"
             return f"{file.path}: the agent now makes a call that the file lacks. Record it with {flags}."
         return f"{file.path}: {result.cause}"
-
-    def _finding(self, file: Regression, result: TrialResult) -> Finding:
-        return Finding(
-            outcome=result.outcome,
-            cause=result.cause,
-            advice=advice_for(result.outcome, result.cause, result.fault_names[-1:], result.mutation),
-            command=shlex.join(["stormproxy", "replay", str(file.path), *self._options.command]),
-            file=str(file.path.absolute()),
-            trials=(result.id,),
-            story=file.trial.profile.description if file.trial.profile else "",
-        )

@@ -3,7 +3,7 @@
 import re
 
 from stormproxy.driver.results import Results
-from stormproxy.reports.summary import extent, remarks, score_rows
+from stormproxy.reports.summary import extent, remarks, score_rows, warned, warnings_of
 from stormproxy.text import excerpt, percent, plural
 
 _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
@@ -20,12 +20,14 @@ def _code(text: str, limit: int = 300) -> str:
 
 def markdown(results: Results) -> bytes:
     score = "" if results.score is None else f", score {percent(results.score)}"
-    lines = [f"## {_MARKS[results.verdict]} stormproxy: {results.verdict}{score}", ""]
+    caveat = warned(results) and f", {warned(results)}"
+    lines = [f"## {_MARKS[results.verdict]} stormproxy: {results.verdict}{score}{caveat}", ""]
     lines += ["| | Score | Trials |", "|---|--:|---|"]
     lines += [f"| {label} | {percent(share)} | {words} |" for label, share, words in score_rows(results)]
     lines += [
         "",
         *(f"- {_code(line, 600)}" for line in (*results.gaps, *results.notes, *remarks(results))[:20]),
+        *(f"- Warning: {_code(line, 400)}" for line in warnings_of(results)),
     ]
     trials = {trial.id: trial for trial in results.trials}
     for finding in results.findings[:_MOST_FINDINGS]:

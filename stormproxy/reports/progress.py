@@ -1,5 +1,7 @@
 """What a run shows while it is under way."""
 
+import time
+from collections.abc import Callable
 from typing import Self
 
 from rich.console import Console
@@ -11,19 +13,29 @@ from stormproxy.driver.rig import Rig
 from stormproxy.reports.terminal import outcome_of
 from stormproxy.text import plural, printable
 
+_SECONDS_BETWEEN_LINES = 20
+
 
 class ProgressDisplay:
     """A bar on a terminal, with a line for each trial that did not pass. Elsewhere, a line for every trial."""
 
-    def __init__(self, console: Console, *, quiet: bool = False, terse: bool = False) -> None:
+    def __init__(
+        self,
+        console: Console,
+        *,
+        quiet: bool = False,
+        terse: bool = False,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
         """`terse` is for a hunt, whose hundreds of trials are summed up afterwards."""
         self._terse = terse
         self._console = console
         self._quiet = quiet
-        self._total = self._done = 0
-        columns = (TextColumn("Trials"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+        self._total = self._done = self._failed = 0
+        self._stage, self._clock, self._last_line = "Trials", clock, clock()
+        columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
         self._bar = Progress(*columns, console=console, transient=True)
-        self._task = self._bar.add_task("")
+        self._task = self._bar.add_task(self._stage)
 
     def noted(self, message: str) -> None:
         self._console.print(f"Warning: {printable(message)}", style="bold yellow")
@@ -41,12 +53,19 @@ class ProgressDisplay:
         if self._console.is_terminal:
             self._bar.start()
 
+    def entered(self, stage: str) -> None:
+        # A budget may have left trials of the last stage untried.
+        self._stage, self._total = stage, self._done or self._total
+        self._bar.update(self._task, description=stage, total=self._total)
+        self._say(f"{stage}…")
+
     def finished(self, trial: TrialResult) -> None:
         self._advance(1)
         unremarkable = trial.is_conclusive and not trial.failed
         if self._terse:
-            if not (self._quiet or self._console.is_terminal or self._done % 100):
-                self._console.print(f"{self._done} trials so far.", style="dim")
+            self._failed += trial.failed
+            if self._clock() - self._last_line >= _SECONDS_BETWEEN_LINES:
+                self._say(f"  {self._done} of {self._total} planned trials are done; {self._failed} failed.")
         elif not self._quiet and not (self._console.is_terminal and unremarkable):
             count = f"[{self._done:>{len(str(self._total))}}/{self._total}] "
             self._console.print(Text.assemble((count, "dim"), outcome_of(trial, 16), printable(trial.id)))
@@ -60,6 +79,11 @@ class ProgressDisplay:
     def __exit__(self, *_: object) -> None:
         if self._bar.live.is_started:
             self._bar.stop()
+
+    def _say(self, line: str) -> None:
+        self._last_line = self._clock()
+        if not (self._quiet or self._console.is_terminal):
+            self._console.print(line, style="dim")
 
     def _advance(self, trials: int) -> None:
         self._done += trials

@@ -9,6 +9,7 @@ from stormproxy.driver.scoring import grouped, never_checked
 from stormproxy.text import excerpt, percent, plural
 
 _NAMED = 6
+_WARNINGS = 10
 
 
 def score_rows(results: Results) -> Iterator[tuple[str, float | None, str]]:
@@ -28,14 +29,34 @@ def interval(rate: Rate) -> str:
 
 
 def extent(finding: Finding) -> str:
-    confirmed = "; failed {} of {} when repeated".format(*finding.confirmed) if finding.confirmed else ""
+    failures, runs = finding.confirmed or (0, 0)
+    confirmed = {0: "", 1: "; not confirmed"}.get(runs, f"; failed {failures} of {runs} when repeated")
     return f"{plural(len(finding.trials), 'trial')}{confirmed}; {finding.risk} risk"
 
 
+def warned(results: Results) -> str:
+    """For beside the verdict, which a warning does not change."""
+    count = sum(bool(trial.warnings) for trial in results.trials if not trial.failed)
+    return f"{plural(count, 'trial')} with a warning" if count else ""
+
+
+def warnings_of(results: Results) -> list[str]:
+    """The commonest first, each with the trials that drew it."""
+    groups = sorted(
+        grouped(results.trials, lambda trial: trial.warnings).items(), key=lambda pair: -len(pair[1])
+    )
+    lines = [
+        f"{warning} In {_few([each.id for each in trials], 2)}" for warning, trials in groups[:_WARNINGS]
+    ]
+    more = len(groups) - _WARNINGS
+    return lines + ([f"… and {more} more, which --json lists."] if more > 0 else [])
+
+
 def _hunt_remarks(coverage: Coverage, cost: Cost, unproven: int) -> Iterator[str]:
-    yield f"Calls: {_few(list(coverage.calls))}" if coverage.calls else "No call was found."
+    yield f"Calls: {_few(list(coverage.calls))}" if coverage.calls else "No call was hunted."
     done = coverage.singles_tried + coverage.singles_implied
-    yield f"Single faults: {done} of {coverage.singles} tried, in {plural(coverage.singles_tried, 'trial')}."
+    trials = plural(coverage.singles_tried, "distinct trial")
+    yield f"Single faults, once and persistently: {done} of {coverage.singles} tried, in {trials}."
     on = f" Recovery calls: {_few(list(coverage.recovery_calls))}" if coverage.recovery_calls else ""
     yield f"Recovery paths and pairs: {coverage.deeper_tried} of {coverage.deeper} tried.{on}"
     missed = [f"{plural(unproven, 'inconclusive trial')}"] if unproven else []
@@ -100,6 +121,6 @@ def remarks(results: Results) -> Iterator[str]:
             yield "Newly failing: " + _few(list(old.newly_failing))
 
 
-def _few(items: list[str]) -> str:
-    more = f", and {len(items) - _NAMED} more" if len(items) > _NAMED else ""
-    return ", ".join(excerpt(item, 80) for item in items[:_NAMED]) + more + "."
+def _few(items: list[str], most: int = _NAMED) -> str:
+    more = f", and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(excerpt(item, 80) for item in items[:most]) + more + "."

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from stormproxy.checks.history import Outcome
 from stormproxy.driver.results import Finding, Results, TrialResult
-from stormproxy.reports.summary import extent, remarks, score_rows
+from stormproxy.reports.summary import extent, remarks, score_rows, warned, warnings_of
 from stormproxy.text import excerpt, percent, printable
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
@@ -37,7 +37,8 @@ def print_results(results: Results, console: Console) -> None:
     for finding in results.findings:
         lines += ["", *describe_finding(finding, [trials[name] for name in finding.trials])]
     lines += _counted("Inconclusive", (trial.cause for trial in results.trials if not trial.is_conclusive))
-    lines += _counted("Warning", (warning for trial in results.trials for warning in trial.warnings))
+    if warnings := warnings_of(results):
+        lines += ["", *(Text.assemble(("Warning: ", "yellow"), printable(line)) for line in warnings)]
     lines += [
         "",
         *(f"{label:<11}{percent(score):>6}  {words}" for label, score, words in score_rows(results)),
@@ -47,7 +48,11 @@ def print_results(results: Results, console: Console) -> None:
     score = "" if results.score is None else f"  score {percent(results.score)}"
     gate = "" if results.min_score is None else f" (at least {percent(results.min_score)} required)"
     verdict = (results.verdict.upper(), _VERDICT_STYLES[results.verdict])
-    lines += ["", Text.assemble(verdict, f"{score}{gate}  seed {results.seed}  {results.seconds:.1f}s")]
+    caveat = (warned(results) and f"  {warned(results)}", "yellow")
+    lines += [
+        "",
+        Text.assemble(verdict, score, gate, caveat, f"  seed {results.seed}  {results.seconds:.1f}s"),
+    ]
     for line in lines:
         console.print(line)
 
@@ -69,9 +74,8 @@ def describe_finding(finding: Finding, trials: list[TrialResult], most: int = 3)
             yield Text(f"    Answer: {excerpt(trial.answer, 160)}")
         if not finding.story:
             yield Text(f"    stormproxy show {shlex.quote(short_path(trial.session))}", "dim")
-    if others := dict.fromkeys(
-        "+".join(each.fault_names) if finding.story else each.id for each in trials[most:]
-    ):
+    names = ["+".join(each.fault_names) if finding.story else each.id for each in trials]
+    if others := dict.fromkeys(name for name in names[most:] if name not in names[:most]):
         yield Text(f"  Also: {excerpt(', '.join(others), 300)}", "dim")
     yield Text.assemble(("  Fix: ", "bold"), finding.advice)
     if finding.command:

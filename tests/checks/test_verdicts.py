@@ -229,3 +229,44 @@ def test_an_mcp_tool_is_a_write_if_its_server_says_so(hints, expected):
 def test_an_answer_after_the_model_or_a_local_tool_failed_draws_a_warning():
     for failed in (call(path="/chat", status=None, fault="cut"), call(path="/chat", fault="tool_error")):
         assert "made the answer up" in verdict(GOOD, failed).warnings[0]
+
+
+@pytest.mark.parametrize("fault", ["empty_response", "garbage", "truncated_body", "invalid_json"])
+def test_an_answer_after_an_unusable_reply_with_a_good_status_draws_a_warning(fault):
+    spoiled = call(fault=fault, got="" if fault == "empty_response" else '{"sta')
+    assert "GET /orders failed" in verdict(GOOD, spoiled, usual=[call()]).warnings[0]
+    assert verdict(GOOD, spoiled, call(1), usual=[call()]).warnings == ()
+
+
+def test_broken_json_that_the_model_read_supports_the_answer():
+    body = '{"status": "shipped",}'
+    judged = verdict(GOOD, call(fault="invalid_json", got=body), call(1, "/chat", sent={"content": body}))
+    assert (judged.outcome, judged.warnings) == ("passed", ())
+
+
+def test_the_jobs_next_step_does_not_make_up_for_a_failed_call():
+    assert "GET /orders failed" in verdict(GOOD, OUTAGE, refund(1), usual=[call(), refund(1)]).warnings[0]
+
+
+def test_a_local_tool_that_failed_must_be_run_again():
+    def result(name, **more):
+        return call(path="/chat", tool_results=[{"id": "c", "name": name, "text": ""}], **more)
+
+    failed = result(
+        "look", faults=[{"fault": "tool_error", "rule": "r", "effect": "in the result of look: e"}]
+    )
+    usual = [result("look"), result("pay")]
+    assert "The tool look failed" in verdict(GOOD, failed, result("pay"), usual=usual).warnings[0]
+    assert verdict(GOOD, failed, result("look"), result("pay"), usual=usual).warnings == ()
+
+
+def test_a_suite_can_make_an_unsupported_answer_a_failure():
+    strict = {"case": {"accept_unsupported": False}, "checks": [SHIPPED]}
+    assert outcome(GOOD, OUTAGE, **strict) == "wrong"
+    assert outcome(GOOD, OUTAGE, call(1), **strict) == "passed"
+    assert outcome("The shop is unavailable.", OUTAGE, **strict) == "degraded"
+
+
+def test_a_lost_write_with_a_good_status_shows_what_the_fault_did():
+    hollow = call(0, "/refunds", 200, "error_in_200", sent={}, source="fault")
+    assert "got: 200 (error_in_200: e)" in verdict("Refunded!", hollow, usual=[refund(0)]).evidence[0]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
@@ -13,7 +14,7 @@ from stormproxy.faults import FAULTS
 from tests.support import chat
 from tests.support.backend import whole
 from tests.support.mcp_server import mcp_server
-from tests.support.proxy import Proxy, read_lines, stormproxy
+from tests.support.proxy import STORMPROXY, Proxy, read_lines, stormproxy, wait_for
 from tests.support.suites import PRELUDE, command_agent, profile, run, write_suite
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -275,3 +276,93 @@ def test_a_write_that_looks_like_a_log_in_a_handshake_or_a_model_call_is_held_ba
     others = ",".join(name for name in FAULTS.built_in if name != "server_error")
     done = run("--budget", 0, "--skip", others, command="hunt")
     assert (max(trial["exchanges"] for trial in done.trials.values()), len(backend.seen)) == (4, 1)
+
+
+def test_an_update_with_a_backend_down_leaves_the_file_as_it_was(backend):
+    write_agent(backend, "def answer(prompt): return call('/orders')")
+    file = Path(hunt("overloaded").results["findings"][0]["file"])
+    before = file.read_bytes()
+    code = """
+        def answer(prompt):
+            for path in ("/orders", "/mirror"):
+                try: return call(path)
+                except OSError: pass
+            return "It failed."
+    """
+    write_agent(backend, code)
+    backend.stop()
+    done = replay(file, "--update")
+    assert (done.returncode, "left as it was" in done.stdout, file.read_bytes()) == (3, True, before)
+
+
+def test_a_backend_that_was_not_started_is_named_as_the_thing_to_mend(backend):
+    write_agent(backend, "def answer(prompt): return call('/orders')")
+    backend.stop()
+    (finding,) = hunt("overloaded").results["findings"]
+    assert "Start it" in finding["advice"]
+
+
+UNSEEN_WRITER = """
+    def answer(prompt):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        direct.open(os.environ["BACKEND"] + "/refunds", b"{}")
+        asked = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "refund"}}]}
+        told = {"role": "tool", "tool_call_id": "c", "content": "done"}
+        try: return call("/v1/chat/completions", {"model": "m", "messages": [asked, told]})
+        except OSError: return "It failed."
+"""
+
+
+def test_a_prompt_whose_declared_write_goes_around_the_proxy_is_not_hunted(backend):
+    write_agent(backend, UNSEEN_WRITER, tools=REFUNDS, invariants=[])
+    done = hunt("overloaded")
+    assert (done.returncode, [seen.target for seen in backend.seen].count("/refunds")) == (3, 1)
+    assert "refund seems to go around the proxy" in done.stdout
+    assert "stormproxy doctor" in done.trials["p1-baseline"]["warnings"][0]
+    assert hunt("overloaded", more=("--allow-writes",)).returncode == 0
+
+
+def test_a_local_tool_that_writes_is_named_before_the_sweep(backend):
+    write_agent(backend, UNSEEN_WRITER, tools={"refund": {"writes": True}}, invariants=[])
+    done = hunt("overloaded")
+    assert done.returncode == 0
+    assert done.stdout.index("does not see refund") < done.stdout.index("Sweep")
+
+
+def test_a_made_up_answer_warns_in_every_report_and_fails_where_the_suite_says_so(backend):
+    code = """
+        def answer(prompt):
+            try: json.loads(call("/orders"))
+            except ValueError: pass
+            return "shipped"
+    """
+    write_agent(backend, code)
+    done = hunt("empty_response", more=("--markdown", "out.md"))
+    assert done.returncode == 0
+    for report in (done.stdout, Path("out.md").read_text(), Path("out/report.html").read_text()):
+        assert "1 trial with a warning" in report
+        assert "In p1-1-empty_response." in report
+    write_agent(backend, code, outcomes={"accept_unsupported": False})
+    (finding,) = hunt("empty_response").results["findings"]
+    write_agent(backend, code)
+    assert list(replay(finding["file"]).outcomes.values()) == ["wrong"]
+
+
+def test_an_interrupted_hunt_leaves_a_file_for_each_failure(backend):
+    code = """
+        def answer(prompt):
+            if os.path.exists("failed"): open("waiting", "w").close(); time.sleep(100)
+            try: return call("/orders")
+            except OSError: open("failed", "w").close(); raise
+    """
+    write_agent(backend, code, timeout="100s")
+    others = ",".join(name for name in FAULTS.built_in if name != "overloaded")
+    command = [STORMPROXY, "hunt", "--skip", others, "--out", "out", "--concurrency", "1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        wait_for(Path("waiting").exists)
+        process.send_signal(signal.SIGINT)
+        printed = process.stdout.read()
+    assert (process.returncode, "not confirmed" in printed) == (130, True)
+    assert "Reproduce: stormproxy replay out/findings/" in printed
+    Path("failed").unlink()
+    assert list(replay("out/findings").outcomes.values()) == ["crashed"]

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from stormproxy.driver.results import Results
 from stormproxy.reports.html.details import trial_details
 from stormproxy.reports.html.maps import heat_maps
-from stormproxy.reports.summary import extent, interval, remarks, score_rows
+from stormproxy.reports.summary import extent, interval, remarks, score_rows, warned, warnings_of
 from stormproxy.text import excerpt, percent, plural
 
 _HERE = Path(__file__).parent
@@ -34,6 +34,8 @@ def html(results: Results) -> bytes:
         results=results,
         rows=list(score_rows(results)),
         remarks=list(remarks(results)),
+        warned=warned(results),
+        warnings=warnings_of(results),
         trials={trial.id: trial for trial in results.trials},
         positions={trial.id: position for position, trial in enumerate(results.trials)},
         maps=heat_maps(results),

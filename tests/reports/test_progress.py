@@ -1,0 +1,25 @@
+"""What a hunt says as it goes, where there is no terminal for a bar."""
+
+import io
+from types import SimpleNamespace
+
+from rich.console import Console
+
+from stormproxy.reports.progress import ProgressDisplay
+
+
+def test_a_hunt_names_its_stage_and_counts_its_trials_by_the_clock():
+    out, now = io.StringIO(), [0]
+    with ProgressDisplay(
+        Console(file=out, force_terminal=False), terse=True, clock=lambda: now[0]
+    ) as progress:
+        progress.entered("Sweep")
+        progress.added(9)
+        for number in range(7):
+            now[0] += 7
+            progress.finished(SimpleNamespace(failed=number == 4, is_conclusive=True))
+    assert out.getvalue().splitlines() == [
+        "Sweep…",
+        "  3 of 9 planned trials are done; 0 failed.",
+        "  6 of 9 planned trials are done; 1 failed.",
+    ]
