@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the wheel, installs it alone in a new environment, and runs the demo outside the checkout.
+# Builds the wheel, installs it alone in a new environment, and runs the demo and the README's commands with it.
 set -euo pipefail
 root="$(cd "$(dirname "$0")/.." && pwd)"
 scratch="$(mktemp -d)"
@@ -15,4 +15,5 @@ test -f "$(venv/bin/stormproxy addon)"
 venv/bin/stormproxy demo --out demo
 grep -q '"verdict": "fail"' demo/naive/results.json
 grep -q '"verdict": "pass"' demo/hardened/results.json
+PATH="$scratch/venv/bin:$PATH" venv/bin/python "$root/scripts/readme/check.py"
 echo "The wheel works."

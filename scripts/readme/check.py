@@ -1,0 +1,97 @@
+"""Runs the README's commands as they are written, against the demo's stand-ins, with the stormproxy on PATH."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from stormproxy.network.addresses import free_port
+
+HERE = Path(__file__).absolute().parent
+README = (HERE.parent.parent / "README.md").read_text()
+# .ci/run has its own steps for these.
+untried = {
+    line.partition("#")[0].strip()
+    for block in re.findall(r"```sh\n(.*?)```", README, re.DOTALL)
+    for line in block.splitlines()
+} - {"make demo", "make test"}
+
+
+def shown(command):
+    if command not in README:
+        sys.exit(f"The README no longer shows `{command}`. Bring {Path(__file__).name} up to date.")
+    untried.discard(command)
+    print(f"$ {command}", flush=True)
+    return command
+
+
+def run(command, status, words, **variables):
+    done = subprocess.run(
+        ["bash", "-c", shown(command)],
+        env=os.environ | variables,
+        input="",
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=600,
+    )
+    if done.returncode != status or words not in done.stdout:
+        sys.exit(f"{done.stdout}\nExpected status {status} and '{words}'; the status was {done.returncode}.")
+
+
+@contextmanager
+def serving(command, last_words, **variables):
+    """Gives the variables that it prints before those words."""
+    with subprocess.Popen(
+        shlex.split(command), env=os.environ | variables, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            lines = []
+            while not (lines and last_words in lines[-1]):
+                lines.append(process.stdout.readline() or sys.exit(f"`{command}` ended."))
+            yield dict(shlex.split(line)[1].split("=", 1) for line in lines if "export " in line)
+        finally:
+            process.terminate()
+            process.communicate()
+
+
+def newest(pattern):
+    return max(Path().glob(pattern), key=lambda path: path.stat().st_mtime_ns)
+
+
+def check():
+    shutil.copy(HERE / "agent.py", ".")
+    ports = {f"STORMPROXY_{name}": f"127.0.0.1:{free_port()}" for name in ("LISTEN", "CONTROL")}
+    with serving("stormproxy demo --backends", "UPSTREAM_CA") as backends:
+        os.environ |= backends
+        run("stormproxy --profile api_outage -- python agent.py", 1, "1 fault delivered")
+        shutil.copy(newest("stormproxy/sessions/*.jsonl"), "SESSION.jsonl")
+        with serving(shown("stormproxy --profile api_outage"), "NODE_USE_ENV_PROXY", **ports):
+            run('eval "$(stormproxy env)"; python agent.py', 1, "HTTP Error 5", **ports)
+            run("stormproxy control apply rate_limited --for 5m", 0, "rate_limited", **ports)
+            run("stormproxy control clear", 0, "none", **ports)
+        run("stormproxy init", 0, "stormproxy.yaml")
+        Path("stormproxy.yaml").write_text(re.search(r"```yaml\n(.*?)```", README, re.DOTALL)[1])
+        # No proxy is there now, so the driver starts its own and never finds one of the developer's.
+        run("stormproxy run", 1, "crashed", **ports)
+        run("stormproxy hunt", 1, "crashed", STORMPROXY_BUDGET="5", **ports)
+    shutil.copy(min(Path().glob("**/findings/*crashed*.jsonl")), "FINDING.jsonl")
+    run("stormproxy show SESSION.jsonl", 0, "/v1/chat/completions")
+    run("stormproxy --replay SESSION.jsonl -- python agent.py", 1, "(replayed)")
+    run("stormproxy replay FINDING.jsonl", 1, "crashed", **ports)
+    if untried:
+        sys.exit(f"These commands of the README were not tried: {sorted(untried)}")
+
+
+if __name__ == "__main__":
+    for name in [name for name in os.environ if name.lower().endswith("_proxy") or "STORMPROXY" in name]:
+        del os.environ[name]
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.environ |= {"XDG_STATE_HOME": folder, "STORMPROXY_SEED": "1"}
+        check()
