@@ -91,6 +91,11 @@ class Engine(Observer):
         self.metrics.open_exchanges.inc()
         return exchange
 
+    def replays_backend_at(self, lane: Lane, request: Request) -> bool:
+        """A recorded backend is down by now, so its port may have become one of ours."""
+        recording = lane.stage.tape or self.recording
+        return recording is not None and recording.ports.had_a_backend(request.host, request.port)
+
     def report_problem(self, stage: Stage, message: str) -> None:
         """Something other than the agent or a fault went wrong, so no verdict may rest on this traffic."""
         message = self.redactor.text(message)

@@ -59,7 +59,9 @@ class Index:
         for shelf in (*entry.shelves, self._all):
             shelf[entry] = None
         self._by_route[_route(entry.shape)].append(entry)
-        if port := exchange.request.port:
+        if (port := exchange.request.port) and is_loopback(
+            exchange.request.host.rpartition(":")[0].strip("[]")
+        ):
             self._ports[exchange.request.method, outline({"": exchange.request.path})][port] = None
         return entry
 
@@ -150,6 +152,9 @@ class Ports:
     def __init__(self, index: Index) -> None:
         self._index = index
         self._recorded: dict[int, int] = {}
+
+    def had_a_backend(self, host: str, port: int) -> bool:
+        return self._index.has_port(port) and is_loopback(host)
 
     def recorded(self, method: str, host: str, port: int, path: str) -> int:
         if not is_loopback(host):

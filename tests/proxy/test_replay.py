@@ -66,6 +66,20 @@ def test_miss_names_the_difference_and_is_not_retried(backend, tmp_path, monkeyp
     assert len(proxy.exchanges()) == 3
 
 
+@pytest.mark.parametrize("option", ["--listen", "--control"])
+def test_a_replay_may_hold_the_port_that_a_recorded_backend_had(backend, tmp_path, option):
+    backend.answer = whole({"status": "shipped"})
+    with Proxy("--record", tmp_path / "s.jsonl") as proxy, proxy.client() as client:
+        client.get(f"{backend.http}/orders/1")
+    backend.stop()
+    taken = backend.http.removeprefix("http://")
+    with Proxy("--replay", tmp_path / "s.jsonl", option, taken) as proxy, proxy.client() as client:
+        response = client.get(f"{backend.http}/orders/1")
+        assert (response.status_code, response.text) == (200, '{"status": "shipped"}')
+        # The port stands for the backend, so the control API is still out of reach.
+        assert client.get(f"{backend.http}/v1/status").headers["x-stormproxy-error"] == "replay-miss"
+
+
 def test_recorded_pace_and_compression_are_kept(backend, tmp_path):
     first, second = encode("gzip", [b"data: 1\n\n", b"data: 2\n\n"])
     backend.answer = stream([first, 0.6, second], headers=[("content-encoding", "gzip")])

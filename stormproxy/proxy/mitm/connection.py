@@ -153,16 +153,21 @@ class Connection(Sockets, Caller):
                 request.headers.pop(name, None)
 
     def begin(self, request: Request) -> Exchange | Response:
-        if (request.host, request.port) == self.client.sockname[:2]:
-            return NOT_A_SERVER
-        if answer := _lookup(self._shared.own, request.host, request.port):
-            return answer(request)
+        answer = self._own_answer(request)
+        if answer and not self._engine.replays_backend_at(self._lane, request):
+            return answer
         if self._door.reverse or self.intercepts(Address(request.host, request.port)):
             exchange = self._engine.begin(self._lane, request)
         else:
             exchange = Exchange.unseen(request)
         self._exchanges = [each for each in self._exchanges if not each.is_over] + [exchange]
         return exchange
+
+    def _own_answer(self, request: Request) -> Response | None:
+        if (request.host, request.port) == self.client.sockname[:2]:
+            return NOT_A_SERVER
+        answer = _lookup(self._shared.own, request.host, request.port)
+        return answer(request) if answer else None
 
     def intercepts(self, destination: Address) -> bool:
         # In a replay, what is left alone would be sent for real.
