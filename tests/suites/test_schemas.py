@@ -1,5 +1,6 @@
 import json
 import re
+from functools import cache
 from pathlib import Path
 
 import jsonschema
@@ -9,10 +10,15 @@ import yaml
 ROOT = Path(__file__).parents[2]
 
 
-def errors(kind, data):
+@cache
+def validator(kind):
     schema = json.loads((ROOT / f"schemas/{kind}.json").read_text())
     jsonschema.Draft202012Validator.check_schema(schema)
-    return [error.message for error in jsonschema.Draft202012Validator(schema).iter_errors(data)]
+    return jsonschema.Draft202012Validator(schema)
+
+
+def errors(kind, data):
+    return [error.message for error in validator(kind).iter_errors(data)]
 
 
 def test_our_own_files_fit():
