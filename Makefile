@@ -9,7 +9,7 @@ demo: install
 # Tests start the command hundreds of times, and some machines cache no bytecode by themselves.
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q stormproxy
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

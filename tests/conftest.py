@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -56,9 +57,10 @@ def proxy(pki, isolated):
 
 @pytest.fixture
 def proxied(proxy, monkeypatch):
-    """The shared proxy, with its variables set as `stormproxy env` would set them."""
+    """The shared proxy, with the variables of `stormproxy env`, less the public roots: they load slowly."""
+    roots = proxy.env["SSL_CERT_FILE"]
     for name, value in proxy.env.items():
-        monkeypatch.setenv(name, value)
+        monkeypatch.setenv(name, str(Path(roots).with_name("ca.pem")) if value == roots else value)
     return proxy
 
 

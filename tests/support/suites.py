@@ -11,7 +11,11 @@ from tests.support.proxy import stormproxy
 
 # The standard library alone, so that each run of an agent starts quickly.
 PRELUDE = """\
-import json, os, sys, time, urllib.error, urllib.request
+import json, os, ssl, sys, time, urllib.error, urllib.request
+
+# urllib parses every root certificate even for plain HTTP, which doubles the time of a run.
+if not os.environ.get("BACKEND", "").startswith("https:"):
+    ssl._create_default_https_context = lambda: ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 def call(path, body=None, headers={}, timeout=20):
     data = None if body is None else json.dumps(body).encode()
