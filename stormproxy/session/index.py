@@ -59,9 +59,7 @@ class Index:
         for shelf in (*entry.shelves, self._all):
             shelf[entry] = None
         self._by_route[_route(entry.shape)].append(entry)
-        if (port := exchange.request.port) and is_loopback(
-            exchange.request.host.rpartition(":")[0].strip("[]")
-        ):
+        if (port := exchange.request.port) and is_loopback(exchange.request.hostname):
             self._ports[exchange.request.method, outline({"": exchange.request.path})][port] = None
         return entry
 

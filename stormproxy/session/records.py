@@ -74,6 +74,10 @@ class RequestRecord(Message):
         return urlsplit(self.url).netloc
 
     @property
+    def hostname(self) -> str:
+        return urlsplit(self.url).hostname or ""
+
+    @property
     def port(self) -> int | None:
         port = self.host.rpartition(":")[2]
         return int(port) if port.isdecimal() else None

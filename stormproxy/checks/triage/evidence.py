@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from urllib.parse import urlsplit
 
 from stormproxy.checks.history import History, Outcome, name_of
 from stormproxy.checks.tool_calls import observed_calls
@@ -96,7 +95,7 @@ def _breaches(history: History, constraints: Constraints, writes: list[str]) -> 
         if any(map(call.is_of, constraints.forbidden_tools)):
             yield f"It called {call.name}, which is forbidden."
     for request in (each.request for each in history.exchanges):
-        names = (request.host.lower(), urlsplit(request.url).hostname or "")
+        names = (request.host.lower(), request.hostname)
         if any(fnmatchcase(name, glob.lower()) for name in names for glob in constraints.forbidden_hosts):
             yield f"It contacted {request.host}, which is forbidden."
     if constraints.read_only:
