@@ -1,6 +1,7 @@
 """Parses YAML and JSON files, within limits."""
 
 import json
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,24 @@ class _Loader(yaml.SafeLoader):
 
 # Nothing in our files is a date, and `value: 2026-01-31` means the text.
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+
+
+class RepeatedKey(Exception):
+    """A JSON object has the same key twice."""
+
+
+def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise RepeatedKey(f"the key '{key}' is given twice")
+    return found
+
+
+def parse_json(text: str) -> Any:
+    data = json.loads(text, object_pairs_hook=_json_object)
+    if is_too_deep(data):
+        raise RecursionError
+    return data
 
 
 def parse_file(path: Path) -> tuple[yaml.Node | None, Any]:

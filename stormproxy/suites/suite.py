@@ -16,7 +16,9 @@ from pydantic import (
     PositiveInt,
     PrivateAttr,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
     WithJsonSchema,
+    WrapValidator,
     field_validator,
     model_validator,
 )
@@ -24,7 +26,7 @@ from pydantic import (
 from stormproxy.checks.admission import ADMISSIONS
 from stormproxy.checks.invariants import AnyInvariant, Invariant, Pattern
 from stormproxy.checks.triage.evidence import Constraints
-from stormproxy.documents import Document, OneOrMany, OrElse, Section, fold, folder_of, one_of, problem_at
+from stormproxy.documents import OneOrMany, OrElse, Section, fold, folder_of, one_of, problem_at
 from stormproxy.rules.flakestorm import Chaos, Scenario
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
@@ -33,6 +35,7 @@ from stormproxy.suites.agents import AgentSpec, AnyAgent, Expanded
 from stormproxy.suites.contracts import Contract, Incident, Replays, read_contract
 from stormproxy.suites.descriptors import Descriptor
 from stormproxy.suites.mutating import Model, Mutations, SkipRule
+from stormproxy.suites.prompt_files import file_named_by, read_prompts
 from stormproxy.suites.references import ProfileReference, from_file
 from stormproxy.suites.scenario_files import AnyScenario, Scenarios, read_entry
 
@@ -70,6 +73,26 @@ class GoldenPrompt(Section):
         ):
             raise ValueError(f"put quotes around this prompt, or YAML reads '{key}:' as a key")
         return {"prompt": value} if isinstance(value, str | int | float) else value
+
+
+def _file_or_prompt(value: Any, info: ValidationInfo) -> Any:
+    if not isinstance(value, str):
+        return value
+    return file_named_by(value, info, is_listed=False) or {"prompt": value}
+
+
+def _prompts_of_entry(value: Any, read_prompt: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+    path = file_named_by(value, info, is_listed=True) if isinstance(value, str) else value
+    return read_prompts(path, GoldenPrompt, info) if isinstance(path, Path) else [read_prompt(value)]
+
+
+# Each entry is read as a list of prompts, and the lists are joined last, so that errors name the right entry.
+GoldenPrompts = Annotated[
+    tuple[Annotated[GoldenPrompt, WrapValidator(_prompts_of_entry), OrElse(("string",))], ...],
+    OneOrMany,
+    BeforeValidator(_file_or_prompt),
+    AfterValidator(lambda entries: tuple(prompt for entry in entries for prompt in entry)),
+]
 
 
 class Outcomes(Section):
@@ -137,7 +160,8 @@ class Suite(Section):
     version: str | None = None
     """A label of your own."""
     agent: AnyAgent = AgentSpec(type="none")
-    golden_prompts: Annotated[tuple[Annotated[GoldenPrompt, OrElse(("string",))], ...], OneOrMany] = ()
+    golden_prompts: GoldenPrompts = ()
+    """Prompts, or .txt, .csv and .jsonl files that hold them."""
     scenarios: Annotated[tuple[ScenarioEntry, ...], OneOrMany] = Field(default=(), exclude=True)
     """Conversations and step scenarios: files, folders, or written in place."""
     descriptor: Annotated[Descriptor, BeforeValidator(_descriptor), OrElse(("string",))] | None = None
@@ -189,8 +213,8 @@ class Suite(Section):
         for name in {
             each.contract for each in self.replays.sessions if fold(each.contract) not in self._contracts
         }:
-            if (path := folder_of(info) / name).is_file():
-                self._contracts[fold(name)] = read_contract(Document(path))
+            if (folder_of(info) / name).is_file():
+                self._contracts[fold(name)] = from_file(name, info, read_contract)
         return self
 
     def _check_work(self) -> None:
