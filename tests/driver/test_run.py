@@ -136,6 +136,41 @@ def test_hung_agent_is_ended_with_its_children(backend):
     wait_for(lambda: not any(map(is_alive, json.loads(Path("pids").read_text()))), 10)
 
 
+DETACHING = """
+    import subprocess
+    # A daemon: in a session of its own, with no variables, and its parent gone.
+    started = subprocess.run('setsid env -i sleep 100 >/dev/null 2>&1 & echo $!', shell=True, stdout=-1)
+    print(int(started.stdout), file=open('pids', 'a'), flush=True)
+"""
+
+
+def test_a_detached_child_ends_with_its_trial(backend):
+    code = (
+        DETACHING
+        + """
+    print('earlier children:', sum(os.path.exists(f'/proc/{int(pid)}') for pid in open('pids').readlines()[:-1]))
+    """
+    )
+    done = run_suite(command_agent(backend, code), "--concurrency", 1, golden_prompts=["one", "two"])
+    assert [trial["answer"] for trial in done.trials.values()] == ["earlier children: 0"] * 2
+    assert not any(is_alive(int(pid)) for pid in Path("pids").read_text().split())
+
+
+def test_a_killed_run_leaves_neither_the_agent_nor_its_children(backend):
+    code = (
+        DETACHING
+        + """
+    print(os.getpid(), file=open('pids', 'a'), flush=True)
+    time.sleep(100)
+    """
+    )
+    write_suite(command_agent(backend, code, timeout="100s"))
+    with subprocess.Popen([STORMPROXY, "run"], stdout=subprocess.DEVNULL) as driver:
+        wait_for(lambda: Path("pids").exists() and len(Path("pids").read_text().split()) == 2)
+        driver.kill()
+    wait_for(lambda: not any(is_alive(int(pid)) for pid in Path("pids").read_text().split()), 10)
+
+
 def test_started_server_is_restarted_after_a_hang(backend):
     profiles = [
         profile("silent", {"fault": "hang"}),
@@ -216,7 +251,7 @@ def test_interrupt_leaves_a_partial_report_and_no_process(backend):
         process.stdout.read()
     results = json.loads(Path("results.json").read_text())
     assert (process.returncode, results["verdict"], len(results["trials"])) == (130, "inconclusive", 1)
-    assert len(family) == 2
+    assert len(family) == 3  # The proxy, the agent and its supervisor.
     assert not any(is_alive(child.pid) for child in family)
 
 

@@ -1,19 +1,21 @@
-"""A program of the user's, in a process group of its own so that it can be ended with its children."""
+"""A program of the user's, run under a supervisor so that it can be ended with all its descendants."""
 
 import asyncio
+import marshal
 import os
 import signal
+import socket
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Self
-
-import psutil
 
 from stormproxy.errors import UserError
 from stormproxy.programs import cannot_start, find_program
 
+_SUPERVISOR = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
 _ANSWER_LIMIT = 4 * 1024 * 1024
 _LOG_LIMIT = 16 * 1024 * 1024
 _LINE_LIMIT = 1000
@@ -23,11 +25,19 @@ _SECONDS_TO_QUIT = 2
 class Process:
     """Output goes to nameless files. A pipe would fill up, or be held open by a child that lingers."""
 
-    def __init__(self, process: asyncio.subprocess.Process, output: IO[bytes], log: IO[bytes]) -> None:
-        self._process = process
+    def __init__(
+        self,
+        supervisor: asyncio.subprocess.Process,
+        connection: tuple[asyncio.StreamReader, asyncio.StreamWriter],
+        output: IO[bytes],
+        log: IO[bytes],
+    ) -> None:
+        self._supervisor = supervisor
+        self._reports, self._orders = connection
         self._output = output
         self._log = log
         self._log_start = 0
+        self._status: asyncio.Task[int]
 
     @classmethod
     async def start(
@@ -36,41 +46,64 @@ class Process:
         folder: Path,
         environment: Mapping[str, str],
         given: bytes = b"",
-        shared: int | None = None,
+        shared: Sequence[int] = (),
     ) -> Self:
-        output, log = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115 (`close` closes them)
+        """`given` is its standard input, and `shared` are descriptors that it inherits."""
         try:
-            with tempfile.TemporaryFile() as source:
-                source.write(given)
-                source.seek(0)
-                process = await asyncio.create_subprocess_exec(
-                    find_program(command[0], environment, folder),
-                    *command[1:],
-                    cwd=folder,
-                    env=environment,
-                    stdin=source,
-                    stdout=output,
-                    stderr=log,
-                    start_new_session=True,
-                    pass_fds=() if shared is None else (shared,),
-                )
+            words = [find_program(command[0], environment, folder), *command[1:]]
+            if any("\0" in word for word in (*words, *environment.values())):
+                raise ValueError("embedded null byte")
+            process = await cls._start_supervisor(folder, given, shared)
+            try:
+                process._orders.write(marshal.dumps((words, dict(environment), list(shared), sys.path)))
+                if number := await process._next_report():
+                    raise OSError(number, os.strerror(number))
+            except BaseException:
+                await process._hang_up()
+                raise
         except OSError as error:
-            output.close()
-            log.close()
             raise UserError(f"the suite's agent: {cannot_start(command, error)}") from None
-        return cls(process, output, log)
+        process._status = asyncio.create_task(process._next_report())
+        return process
+
+    @classmethod
+    async def _start_supervisor(cls, folder: Path, given: bytes, shared: Sequence[int]) -> Self:
+        ours, theirs = socket.socketpair()
+        with ExitStack() as on_failure, theirs, tempfile.TemporaryFile() as source:
+            on_failure.enter_context(ours)
+            output, log = (on_failure.enter_context(tempfile.TemporaryFile()) for _ in range(2))
+            source.write(given)
+            source.seek(0)
+            supervisor = await asyncio.create_subprocess_exec(
+                *_SUPERVISOR,
+                str(theirs.fileno()),
+                cwd=folder,
+                stdin=source,
+                stdout=output,
+                stderr=log,
+                start_new_session=True,
+                pass_fds=(theirs.fileno(), *shared),
+            )
+            process = cls(supervisor, await asyncio.open_connection(sock=ours), output, log)
+            on_failure.pop_all()
+        return process
+
+    async def _next_report(self) -> int:
+        with suppress(ValueError, OSError):
+            return int(await self._reports.readline())
+        return -signal.SIGKILL
 
     @property
     def is_running(self) -> bool:
-        return self._process.returncode is None
+        return not self._status.done()
 
     @property
     def ending(self) -> str:
-        status = self._process.returncode or 0
+        status = 0 if self.is_running else self._status.result()
         return f"exit status {status}" if status >= 0 else f"killed by signal {-status}"
 
     async def wait(self) -> int:
-        return await self._process.wait()
+        return await asyncio.shield(self._status)
 
     def output(self) -> str:
         return os.pread(self._output.fileno(), _ANSWER_LIMIT, 0).decode(errors="replace")
@@ -89,27 +122,17 @@ class Process:
         self._log_start = os.fstat(self._log.fileno()).st_size
 
     async def close(self, *, politely: bool = False) -> None:
-        family = self._family()
         try:
             if politely and self.is_running:
-                self._signal_group(signal.SIGTERM)
+                self._orders.write(b"T")
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.wait(), _SECONDS_TO_QUIT)
         finally:
-            self._signal_group(signal.SIGKILL)
-            for child in family:
-                with suppress(psutil.Error):
-                    child.kill()
-            self._output.close()
-            self._log.close()
-        await self.wait()
+            await self._hang_up()
 
-    def _family(self) -> list[psutil.Process]:
-        """A child may have left the group, as MCP servers and browsers do."""
-        with suppress(psutil.Error):
-            return psutil.Process(self._process.pid).children(recursive=True) if self.is_running else []
-        return []
-
-    def _signal_group(self, number: signal.Signals) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, number)
+    async def _hang_up(self) -> None:
+        """The supervisor then kills whatever is left, and exits."""
+        self._orders.close()
+        self._output.close()
+        self._log.close()
+        await self._supervisor.wait()

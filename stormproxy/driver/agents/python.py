@@ -93,7 +93,9 @@ class Worker:
         ours, theirs = socket.socketpair()
         with theirs:
             command = [self._python, "-c", _LAUNCHER, worker.__file__, str(theirs.fileno())]
-            process = await Process.start(command, self._spec.cwd, self._environment, shared=theirs.fileno())
+            process = await Process.start(
+                command, self._spec.cwd, self._environment, shared=[theirs.fileno()]
+            )
         return process, *await asyncio.open_connection(sock=ours, limit=_ANSWER_LIMIT)
 
 

@@ -115,10 +115,14 @@ class Transports(AsyncExitStack):
             )
         except (UserError, ValueError) as error:
             raise CannotRun(str(error).removeprefix("the suite's agent: ")) from None
+        # A step may start a daemon for the steps after it, so its processes end with the scenario.
+        self.push_async_callback(process.close)
         try:
-            status, output, log = await process.wait(), process.output().strip(), process.log().strip()
-        finally:
+            status = await process.wait()
+        except asyncio.CancelledError:
             await process.close()
+            raise
+        output, log = process.output().strip(), process.log().strip()
         value = parse(output)
         body: dict[str, Any] = (
             value if isinstance(value, dict) else {"raw": output} if value is None else {"result": value}

@@ -1,0 +1,91 @@
+"""Runs one command, and ends everything that it started as soon as stormproxy hangs up or is killed.
+
+A process group is not enough, because MCP clients and browsers start children in sessions of their own.
+This file runs as a script for each start of an agent, so it imports as little as it can.
+
+Over the socket it receives the command. It answers with two lines: 0 or the errno of a failed start,
+and later the exit status. Any further byte that it receives asks for a SIGTERM.
+"""
+
+# ruff: noqa: SIM105 (contextlib is slow to import)
+
+import _thread
+import ctypes
+import marshal
+import os
+import sys
+
+_PR_SET_CHILD_SUBREAPER = 36
+_SIGKILL, _SIGPIPE, _SIGTERM, _SIGXFSZ = 9, 13, 15, 25
+
+
+def supervise(socket: int) -> None:
+    os.set_inheritable(socket, False)
+    with open(socket, "rb", closefd=False) as orders:
+        command, environment, shared, import_path = marshal.load(orders)
+    if sys.platform == "linux":
+        # Orphans then become children of this process, and not of init.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    try:
+        # Python ignores these two signals, and the command must not inherit that.
+        pid = os.posix_spawn(command[0], command, environment, setpgroup=0, setsigdef=(_SIGPIPE, _SIGXFSZ))
+    except OSError as error:
+        _report(socket, error.errno or 1)
+        return
+    for descriptor in shared:
+        os.close(descriptor)
+    _report(socket, 0)
+    children_left = _thread.allocate_lock()
+    children_left.acquire()
+    _thread.start_new_thread(_reap, (pid, socket, children_left))
+    try:
+        while os.read(socket, 1):
+            _signal_group(pid, _SIGTERM)
+    except OSError:
+        pass
+    _signal_group(pid, _SIGKILL)
+    sys.path[:] = import_path
+    # A child may fork while it is being killed, so this repeats until none is left.
+    for _ in range(200):
+        if children_left.acquire(timeout=0.01):
+            break
+        _kill_descendants()
+
+
+def _reap(command_pid: int, socket: int, children_left: _thread.LockType) -> None:
+    try:
+        while True:
+            pid, status = os.wait()
+            if pid == command_pid:
+                _report(socket, os.waitstatus_to_exitcode(status))
+    except ChildProcessError:
+        children_left.release()
+
+
+def _report(socket: int, number: int) -> None:
+    try:
+        os.write(socket, b"%d\n" % number)
+    except OSError:
+        pass
+
+
+def _signal_group(pid: int, number: int) -> None:
+    try:
+        os.killpg(pid, number)
+    except OSError:
+        pass
+
+
+def _kill_descendants() -> None:
+    import psutil
+
+    for child in psutil.Process().children(recursive=True):
+        try:
+            child.kill()
+        except psutil.Error:
+            pass
+
+
+if __name__ == "__main__":
+    supervise(int(sys.argv[1]))
+    os._exit(0)
