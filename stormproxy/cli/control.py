@@ -7,21 +7,25 @@ from typing import Annotated, Any
 
 import typer
 
-from stormproxy.cli.options import EXIT_FAILED, Control, ControlToken, each
+from stormproxy.cli.options import EXIT_FAILED, ControlToken, each, option
 from stormproxy.errors import UserError
 from stormproxy.text import plural, printable
-from stormproxy.wire.json_values import parse, serialise, text_at
+from stormproxy.wire.json_values import Object, object_at, parse, serialise, text_at
 
 app = typer.Typer(
     help="See and change what a running proxy does.", rich_markup_mode=None, no_args_is_help=True
 )
 AsJson = Annotated[bool, typer.Option("--json", help="Print the status as JSON.")]
+Controls = Annotated[
+    list[str] | None,
+    option("--control", "A proxy's control address. May be repeated. [default: 127.0.0.1:8090]", metavar="HOST:PORT"),
+]
 
 
 @app.command()
-def status(control: Control = None, control_token: ControlToken = None, as_json: AsJson = False) -> None:
+def status(control: Controls = None, control_token: ControlToken = None, as_json: AsJson = False) -> None:
     """Show the profiles in force, how far their rules have got, and the session file."""
-    _show(_call(control, control_token, "GET", "/v1/status"), as_json)
+    _call_each(control, control_token, as_json, "GET", "/v1/status")
 
 
 @app.command()
@@ -30,7 +34,7 @@ def apply(
     duration: Annotated[
         str | None, typer.Option("--for", metavar="TIME", help="Then go back to the rules from before.")
     ] = None,
-    control: Control = None,
+    control: Controls = None,
     control_token: ControlToken = None,
     as_json: AsJson = False,
 ) -> None:
@@ -41,31 +45,33 @@ def apply(
         load_profile(name).as_written() if Path(name).suffix or "/" in name else name
         for name in each(profiles)
     ]
-    _show(_call(control, control_token, "PUT", "/v1/profiles", {"profiles": given, "for": duration}), as_json)
+    _call_each(control, control_token, as_json, "PUT", "/v1/profiles", {"profiles": given, "for": duration})
 
 
 @app.command()
-def clear(control: Control = None, control_token: ControlToken = None, as_json: AsJson = False) -> None:
+def clear(control: Controls = None, control_token: ControlToken = None, as_json: AsJson = False) -> None:
     """Stop every fault, and release the requests that are hung or stalled."""
-    _show(_call(control, control_token, "DELETE", "/v1/profiles"), as_json)
+    _call_each(control, control_token, as_json, "DELETE", "/v1/profiles")
 
 
 @app.command("new-session")
-def new_session(control: Control = None, control_token: ControlToken = None, as_json: AsJson = False) -> None:
+def new_session(control: Controls = None, control_token: ControlToken = None, as_json: AsJson = False) -> None:
     """Close the session file, and start another."""
-    _show(_call(control, control_token, "POST", "/v1/session"), as_json)
+    _call_each(control, control_token, as_json, "POST", "/v1/session")
 
 
 @app.command()
-def ready(control: Control = None) -> None:
-    """Exit 0 if the proxy takes traffic, and 1 if not. For a container's health check."""
-    raise typer.Exit(0 if _send(_url(control), "GET", "/readyz") == b"ok\n" else EXIT_FAILED)
+def ready(control: Controls = None) -> None:
+    """Exit 0 if every proxy takes traffic, and 1 if not. For a container's health check."""
+    are_ready = all(_send(url, "GET", "/readyz") == b"ok\n" for url in _urls(control))
+    raise typer.Exit(0 if are_ready else EXIT_FAILED)
 
 
-def _url(control: str | None) -> str:
+def _urls(control: list[str] | None) -> list[str]:
     from stormproxy.network.addresses import DEFAULT_CONTROL, Address
 
-    return (Address.parse(control, "--control") if control else DEFAULT_CONTROL).url
+    addresses = [Address.parse(address, "--control") for address in each(control)] or [DEFAULT_CONTROL]
+    return list(dict.fromkeys(address.url for address in addresses))
 
 
 def _send(url: str, method: str, path: str, body: object = None, token: str | None = None) -> bytes:
@@ -81,18 +87,40 @@ def _send(url: str, method: str, path: str, body: object = None, token: str | No
         return b""
 
 
-def _call(control: str | None, token: str | None, method: str, path: str, body: object = None) -> Any:
-    answer = parse(_send(url := _url(control), method, path, body, token))
-    if not text_at(answer, "stormproxy"):
-        nobody = f"no stormproxy answers at {url}. Start one, or name its address with --control."
-        raise UserError(text_at(answer, "error") or nobody)
-    return answer
+def _call_each(
+    control: list[str] | None, token: str | None, as_json: bool, method: str, path: str, body: object = None
+) -> None:
+    """Call all the proxies at once, so that one that is down does not delay the others."""
+    from concurrent.futures import ThreadPoolExecutor
 
-
-def _show(state: Any, as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(state, indent=2))
+    urls = _urls(control)
+    with ThreadPoolExecutor(len(urls)) as pool:
+        states = dict(zip(urls, pool.map(lambda url: _call(url, token, method, path, body), urls), strict=True))
+    errors = {url: state["error"] for url, state in states.items() if "error" in state}
+    if len(urls) == 1:
+        if errors:
+            raise UserError(errors[urls[0]])
+        print(json.dumps(states[urls[0]], indent=2) if as_json else _described(states[urls[0]]))
         return
+    if as_json:
+        print(json.dumps([{"control": url} | state for url, state in states.items()], indent=2))
+    else:
+        print(*(f"{url}\n{_described(states[url])}" for url in urls if url not in errors), sep="\n\n")
+    if errors:
+        lines = [f"{url}: {why}" for url, why in errors.items()]
+        raise UserError("\n".join([*lines, f"{len(errors)} of {len(urls)} proxies did not do it."]))
+
+
+def _call(url: str, token: str | None, method: str, path: str, body: object) -> Object:
+    """The proxy's status, or an object with only an `error`."""
+    answer = object_at(parse(_send(url, method, path, body, token)))
+    if text_at(answer, "stormproxy"):
+        return answer
+    nobody = f"no stormproxy answers at {url}. Start one, or name its address with --control."
+    return {"error": text_at(answer, "error") or nobody}
+
+
+def _described(state: Object) -> str:
     left = "" if state["seconds_left"] is None else f", for {state['seconds_left']:.0f}s more"
     facts = [
         ("Profiles", (", ".join(state["profiles"]) or "none") + left),
@@ -107,4 +135,4 @@ def _show(state: Any, as_json: bool) -> None:
         ("Recording", state["session"] or "off"),
         *(("Not loaded", error) for error in state["reload_errors"]),
     ]
-    print(*(printable(f"{label:<12}{value}") for label, value in facts), sep="\n")
+    return "\n".join(printable(f"{label:<12}{value}") for label, value in facts)
