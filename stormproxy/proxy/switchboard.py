@@ -34,6 +34,7 @@ class Switchboard:
         self.profiles = self._resolved(self._lasting)
         self.main = self.new_lane(self.profiles)
         self.lanes = {"main": self.main}
+        self._lasting_schedule = self.main.standing.schedule
         engine.metrics.show_profiles(self.profiles, self.main.standing.schedule.tallies.values())
 
     @property
@@ -52,7 +53,7 @@ class Switchboard:
         else:
             timer = asyncio.get_running_loop().call_later(seconds, self._expire)
             self._passing = choice, timer, time.monotonic() + seconds
-        self._switch("applied" if choice else "cleared")
+        self._switch("applied" if choice else "cleared", resumed=None)
 
     def clear(self) -> None:
         self.apply(())
@@ -89,7 +90,7 @@ class Switchboard:
             self.reload_errors.pop(path, None)
             # An edit does not bring back faults that were cleared.
             if self._files[path] != old and path in self._choice:
-                self._switch("reloaded")
+                self._switch("reloaded", resumed=self.main.standing.schedule)
         self._engine.metrics.reload_errors.set(len(self.reload_errors))
 
     @property
@@ -115,13 +116,18 @@ class Switchboard:
 
     def _expire(self) -> None:
         self._passing = None
-        self._switch("expired")
+        self._switch("expired", resumed=self._lasting_schedule)
 
-    def _switch(self, why: str) -> None:
+    def _switch(self, why: str, *, resumed: Schedule | None) -> None:
         engine, stage = self._engine, self.main.standing
         self.profiles = self._resolved(self._choice)
-        stage.halt()
         stage.schedule = Schedule(self.profiles, self._seed, time.monotonic())
+        if resumed:
+            stage.schedule.resume(resumed)
+        if not self._passing:
+            self._lasting_schedule = stage.schedule
+        for exchange in list(stage.open):
+            exchange.release()
         engine.metrics.show_profiles(self.profiles, stage.schedule.tallies.values())
         engine.keep(
             stage,

@@ -22,6 +22,14 @@ class Schedule:
         self._local = {counter: LocalTools(counter) for counter in self._counters}
         self.tallies = {counter.name: counter.tally for counter in self._counters}
 
+    def resume(self, earlier: "Schedule") -> None:
+        """Rules that `earlier` had too keep their clocks and counts, so an outage that is over stays over."""
+        known = {counter.name: counter for counter in earlier._counters}
+        for at, counter in enumerate(self._counters):
+            if (same := known.get(counter.name)) and same.rule == counter.rule:
+                self._counters[at], self._local[same] = same, earlier._local[same]
+                self.tallies[same.name] = same.tally
+
     def halt(self) -> None:
         """No rule fires again. The tallies stay."""
         self._counters = []

@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from stormproxy.network.addresses import free_port
 from tests.support.backend import stream
 from tests.support.proxy import Proxy, read_lines, stormproxy, wait_for
 
@@ -57,6 +58,32 @@ def test_profiles_are_switched_timed_and_cleared(backend):
         control(proxy, "ready").returncode,
         "no stormproxy answers" in control(proxy, "status").stderr,
     ) == (1, True)
+
+
+def test_control_acts_on_every_address_and_fails_if_one_does_not_answer():
+    with Proxy("--profile", "api_outage") as first, Proxy("--profile", "api_outage") as second:
+        both = ["--control", first.ready["control"], "--control", second.ready["control"]]
+        states = json.loads(stormproxy("control", "status", "--json", *both).stdout)
+        assert [each["profiles"] for each in states] == [["api_outage"]] * 2
+        done = stormproxy("control", "clear", "--control", f"127.0.0.1:{free_port()}", *both)
+        assert [status(each)["profiles"] for each in (first, second)] == [[], []]
+    assert (done.returncode, done.stdout.count("Profiles    none")) == (2, 2)
+    assert "1 of 3 proxies did not do it" in done.stderr
+
+
+def test_an_outage_that_is_over_stays_over_when_other_rules_come_and_go(backend):
+    Path("once.yaml").write_text("rules: [{fault: overloaded, when: {first: 1}}]")
+    Path("other.yaml").write_text("rules: [{fault: garbage, match: {path: /a}}]")
+    with Proxy("--profile", "once.yaml", "--profile", "other.yaml") as proxy, proxy.client() as client:
+        assert client.get(backend.http).status_code == 503
+        proxy.control.put("/v1/profiles", json={"profiles": "high_latency", "for": "0.1s"})
+        wait_for(lambda: status(proxy)["profiles"] == ["once", "other"])
+        assert client.get(backend.http).status_code == 200
+        Path("other.yaml").write_text("rules: [{fault: auth_error, match: {path: /b}}]")
+        wait_for(lambda: status(proxy)["rules"][1]["fault"] == "auth_error")
+        assert client.get(backend.http).status_code == 200
+        proxy.control.put("/v1/profiles", json={"profiles": "once"})
+        assert client.get(backend.http).status_code == 503
 
 
 @pytest.mark.parametrize(
