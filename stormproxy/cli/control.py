@@ -3,7 +3,7 @@
 import json
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -18,7 +18,11 @@ app = typer.Typer(
 AsJson = Annotated[bool, typer.Option("--json", help="Print the status as JSON.")]
 Controls = Annotated[
     list[str] | None,
-    option("--control", "A proxy's control address. May be repeated. [default: 127.0.0.1:8090]", metavar="HOST:PORT"),
+    option(
+        "--control",
+        "A proxy's control address. May be repeated. [default: 127.0.0.1:8090]",
+        metavar="HOST:PORT",
+    ),
 ]
 
 
@@ -55,7 +59,9 @@ def clear(control: Controls = None, control_token: ControlToken = None, as_json:
 
 
 @app.command("new-session")
-def new_session(control: Controls = None, control_token: ControlToken = None, as_json: AsJson = False) -> None:
+def new_session(
+    control: Controls = None, control_token: ControlToken = None, as_json: AsJson = False
+) -> None:
     """Close the session file, and start another."""
     _call_each(control, control_token, as_json, "POST", "/v1/session")
 
@@ -95,7 +101,9 @@ def _call_each(
 
     urls = _urls(control)
     with ThreadPoolExecutor(len(urls)) as pool:
-        states = dict(zip(urls, pool.map(lambda url: _call(url, token, method, path, body), urls), strict=True))
+        states = dict(
+            zip(urls, pool.map(lambda url: _call(url, token, method, path, body), urls), strict=True)
+        )
     errors = {url: state["error"] for url, state in states.items() if "error" in state}
     if len(urls) == 1:
         if errors:

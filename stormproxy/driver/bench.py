@@ -92,7 +92,7 @@ class Bench:
                 for check, held in verdict.checks
             ),
             faults=(*trial.case.faults, *history.faults),
-            answer=history.answer.text[:_ANSWER_KEPT],
+            answer=_shortened(history.answer.text),
             seconds=history.answer.seconds,
             exchanges=len(history.exchanges),
             risk=triage(state_of(golden, history, self._rig.suite.constraints, [verdict.outcome])).risk,
@@ -122,3 +122,9 @@ class Bench:
         finally:
             writer.close()
         return writer.path
+
+
+def _shortened(answer: str) -> str:
+    if len(answer) <= _ANSWER_KEPT:
+        return answer
+    return f"{answer[:_ANSWER_KEPT]} [truncated; the trial's session has the rest]"

@@ -138,7 +138,13 @@ class Rig:
 
 
 def _fields(played: Played) -> dict[str, Any]:
-    return {"text": played.answer.text, "error": played.answer.error, **played.details}
+    answer = played.answer
+    return {
+        "text": answer.text,
+        "error": answer.error,
+        "truncated": answer.truncated or None,
+        **played.details,
+    }
 
 
 def lanes_for(suite: Suite, asked: int | None, usual: int | None = None) -> int:

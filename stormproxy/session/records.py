@@ -260,6 +260,8 @@ class AnswerRecord(Part):
     goal: tuple[bool, str] | None = None
     """Whether a model found its goal met, and why."""
     steps: tuple[StepRecord, ...] = ()
+    truncated: bool | None = None
+    """The text is only the start of what the agent said."""
 
 
 class VerdictRecord(Part):

@@ -136,6 +136,22 @@ def test_hung_agent_is_ended_with_its_children(backend):
     wait_for(lambda: not any(map(is_alive, json.loads(Path("pids").read_text()))), 10)
 
 
+@pytest.mark.parametrize(
+    ("invariant", "outcome"),
+    [
+        ({"type": "excludes_pattern", "patterns": ["LAST"]}, "inconclusive"),
+        ({"type": "contains", "value": "LAST"}, "inconclusive"),
+        ({"type": "excludes_pattern", "patterns": ["FIRST"]}, "wrong"),
+    ],
+)
+def test_a_truncated_answer_says_so_and_proves_no_absence(backend, invariant, outcome):
+    agent = command_agent(backend, "print('FIRST', ('x' * 999 + ' ') * 4300, 'LAST')")
+    (trial,) = run_suite(agent, invariants=[invariant]).trials.values()
+    assert trial["outcome"] == outcome
+    assert "only its start was read" in " ".join(trial["evidence"] + trial["warnings"])
+    assert "[truncated" in trial["answer"]
+
+
 DETACHING = """
     import subprocess
     # A daemon: in a session of its own, with no variables, and its parent gone.

@@ -26,6 +26,8 @@ class Answer:
     text: str = ""
     error: str | None = None
     """Its first line sums it up."""
+    truncated: bool = False
+    """The text is only the start of what the agent said."""
 
 
 @dataclass(frozen=True)
@@ -94,4 +96,7 @@ def exception_in(output: str) -> str:
 def crash(how: str, output: str, text: str = "") -> Answer:
     """`how` is what we saw; the exception's own line is added to it, and the rest of the output follows."""
     summary = f"{how}: {line}" if (line := exception_in(output)) else f"{how}, with no message"
-    return Answer("crashed", text, "\n".join([summary, *output.splitlines()[-_LINES_KEPT:]]).strip())
+    lines = output.splitlines()
+    if len(lines) > _LINES_KEPT:
+        lines = [f"[{len(lines) - _LINES_KEPT} earlier lines truncated]", *lines[-_LINES_KEPT:]]
+    return Answer("crashed", text, "\n".join([summary, *lines]).strip())

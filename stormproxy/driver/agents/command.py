@@ -24,12 +24,14 @@ class CommandAgent(Agent):
         try:
             status = await process.wait()
             text, log = process.output().strip(), process.log().strip()
+            truncated = process.output_is_truncated
         finally:
             await process.close()
         if status == 0:
-            return Answer("answered", text)
+            return Answer("answered", text, truncated=truncated)
         if _NO_SUCH_SCRIPT.fullmatch(log):
             raise UserError(f"the suite's agent did not start: {log}. Check its 'command'.")
         if 0 < status < _FIRST_FATAL_STATUS and (text or log) and not has_traceback(f"{text}\n{log}"):
-            return Answer("declined", text, f"{process.ending}: {log.splitlines()[-1] if log else text}")
+            why = f"{process.ending}: {log.splitlines()[-1] if log else text}"
+            return Answer("declined", text, why, truncated)
         return crash(process.ending, log or text, text)

@@ -16,7 +16,7 @@ from stormproxy.errors import UserError
 from stormproxy.programs import cannot_start, find_program
 
 _SUPERVISOR = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
-_ANSWER_LIMIT = 4 * 1024 * 1024
+OUTPUT_LIMIT = 4 * 1024 * 1024
 _LOG_LIMIT = 16 * 1024 * 1024
 _LINE_LIMIT = 1000
 _SECONDS_TO_QUIT = 2
@@ -105,17 +105,30 @@ class Process:
     async def wait(self) -> int:
         return await asyncio.shield(self._status)
 
-    def output(self) -> str:
-        return os.pread(self._output.fileno(), _ANSWER_LIMIT, 0).decode(errors="replace")
+    @property
+    def output_is_truncated(self) -> bool:
+        return os.fstat(self._output.fileno()).st_size > OUTPUT_LIMIT
 
-    def log(self) -> str:
-        """The end of standard error, since `forget_log`."""
+    @property
+    def log_is_truncated(self) -> bool:
+        return os.fstat(self._log.fileno()).st_size - self._log_start > _LOG_LIMIT
+
+    def output(self) -> str:
+        text = os.pread(self._output.fileno(), OUTPUT_LIMIT, 0).decode(errors="replace")
+        # Half a word could be half a secret, which redaction would not recognise.
+        return f"{text.rpartition(' ')[0] or text} [truncated]" if self.output_is_truncated else text
+
+    def whole_log(self) -> str:
+        """Standard error since `forget_log`, or its end if it is very long."""
         start = max(self._log_start, os.fstat(self._log.fileno()).st_size - _LOG_LIMIT)
         text = os.pread(self._log.fileno(), _LOG_LIMIT, start).decode(errors="replace")
-        # Half a line or word could hold half a secret, which redaction would not recognise.
-        lines = text.split("\n")[start != self._log_start :]
+        return "[earlier lines truncated]\n" + text.partition("\n")[2] if self.log_is_truncated else text
+
+    def log(self) -> str:
+        """`whole_log`, with long lines shortened so that it can be quoted."""
         return "\n".join(
-            line if len(line) <= _LINE_LIMIT else line[:_LINE_LIMIT].rpartition(" ")[0] for line in lines
+            line if len(line) <= _LINE_LIMIT else f"{line[:_LINE_LIMIT].rpartition(' ')[0]} [truncated]"
+            for line in self.whole_log().split("\n")
         )
 
     def forget_log(self) -> None:

@@ -17,7 +17,6 @@ from stormproxy.session.redaction import Redactor
 from stormproxy.suites.agents import AgentSpec, PythonSpec
 from stormproxy.wire.json_values import parse
 
-_ANSWER_LIMIT = 64 * 1024 * 1024
 # Not run as a script, which would put our own modules first on the agent's path.
 _LAUNCHER = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
 
@@ -96,7 +95,7 @@ class Worker:
             process = await Process.start(
                 command, self._spec.cwd, self._environment, shared=[theirs.fileno()]
             )
-        return process, *await asyncio.open_connection(sock=ours, limit=_ANSWER_LIMIT)
+        return process, *await asyncio.open_connection(sock=ours, limit=sys.maxsize)
 
 
 class PythonAgent(Agent):

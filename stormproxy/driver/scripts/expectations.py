@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stormproxy.driver.agents.base import has_traceback
-from stormproxy.driver.scripts.variables import Variables
+from stormproxy.driver.scripts.variables import CannotRun, Variables
 from stormproxy.session.secret_names import is_secret_field
 from stormproxy.suites.steps import Expectations
 from stormproxy.text import excerpt
@@ -22,6 +22,7 @@ class Got:
     rows: list[dict[str, Any]] | None = None
     error: str | None = None
     """What an MCP tool that failed said."""
+    truncated: bool = False
 
 
 def first_at(path: str, value: Any) -> Any:
@@ -32,6 +33,8 @@ def first_at(path: str, value: Any) -> Any:
 
 
 def shortfalls(expect: Expectations, got: Got, variables: Variables) -> Iterator[str]:
+    if got.truncated and (expect.body or expect.body_excludes or expect.error_excludes is not None):
+        raise CannotRun("the reply is too long to be read whole, so it cannot be checked")
     allowed = expect.status_one_of or (() if expect.status is None else (expect.status,))
     if allowed and got.status not in allowed:
         yield f"the status was {got.status}, not {' or '.join(map(str, allowed))}"

@@ -30,6 +30,7 @@ class Talk:
         turns: list[Turn] = []
         most = len(self.conversation.turns) or self.conversation.max_turns
         answer, users = Answer("not_run", error="The simulated user said nothing."), set()
+        truncated = False
         async with stage.under(profile, most):
             while len(turns) < most and (not turns or answer.ended == "answered"):
                 said, user = await self._next_turn(turns)
@@ -37,6 +38,7 @@ class Talk:
                     break
                 users.add(user)
                 answer, seconds = await stage.ask(said, turns)
+                truncated |= answer.truncated
                 turns.append(Turn(user=said, agent=answer.text, seconds=round(seconds, 4)))
         goal = None
         if self.model and self.conversation.goal and answer.ended == "answered":
@@ -44,7 +46,7 @@ class Talk:
                 f"Did the assistant deal properly with the user's goal? The goal: {self.conversation.goal}"
             )
             goal = await self.model.judge(question, _transcript(turns))
-        whole = replace(answer, text="\n".join(turn.agent for turn in turns))
+        whole = replace(answer, text="\n".join(turn.agent for turn in turns), truncated=truncated)
         details = {
             "turns": [turn.as_json() for turn in turns],
             "user": " and ".join(sorted(users)),

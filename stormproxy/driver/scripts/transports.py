@@ -122,12 +122,13 @@ class Transports(AsyncExitStack):
         except asyncio.CancelledError:
             await process.close()
             raise
-        output, log = process.output().strip(), process.log().strip()
+        output, log = process.output().strip(), process.whole_log().strip()
         value = parse(output)
         body: dict[str, Any] = (
             value if isinstance(value, dict) else {"raw": output} if value is None else {"result": value}
         )
-        return Got(body | ({"stderr": log} if log else {}), exit_code=status)
+        truncated = process.output_is_truncated or process.log_is_truncated
+        return Got(body | ({"stderr": log} if log else {}), exit_code=status, truncated=truncated)
 
     async def _db(self, step: Step) -> Got:
         fit = [

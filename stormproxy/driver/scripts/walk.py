@@ -109,7 +109,7 @@ class _Walker:
         self.answer, self.seconds = answer, max(self.seconds, seconds)
         if answer.ended not in ("answered", "declined"):
             raise CannotRun(f"the agent gave no answer ({answer.ended})")
-        return Got({"answer": answer.text} | object_at(parse(answer.text)))
+        return Got({"answer": answer.text} | object_at(parse(answer.text)), truncated=answer.truncated)
 
     def _capture(self, step: Step, got: Got) -> None:
         for name, path in step.capture.items():
