@@ -67,11 +67,15 @@ def lost_writes(history: History, baseline: History | None) -> Iterator[Complain
 
 
 def unseen_writes(history: History) -> list[str]:
-    """Declared writes whose results the agent gave to a model, and which never reached the proxy."""
-    results = (result for each in history.exchanges for result in each.tool_results or ())
+    """Declared writes that the agent ran, and that never reached the proxy."""
     sent = {each.tool for each in history.exchanges if each.backend == "tool"}
-    ran = dict.fromkeys(each.name for each in results if not each.is_error and each.name not in sent)
-    return [name for name in ran if name in history.tools and history.tools[name].writes]
+    results = [result for each in history.exchanges for result in each.tool_results or ()]
+    ran = [each.name for each in results if not each.is_error]
+    # A tool may end the run, so that its result never goes back to the model.
+    last = next((each for each in reversed(history.exchanges) if each.backend == "llm"), None)
+    ran += [call.name for call in last.response.reply.tool_calls] if last and last.response.reply else []
+    writes = {name for name, tool in history.tools.items() if tool.writes or tool.irreversible}
+    return [name for name in dict.fromkeys(ran) if name in writes and name not in sent]
 
 
 def bypassed_writes(history: History) -> dict[str, Complaint]:

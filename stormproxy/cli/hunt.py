@@ -27,7 +27,11 @@ from stormproxy.errors import UserError
 
 # Never from the environment, where it could be left on by mistake.
 AllowWrites = Annotated[
-    bool, typer.Option("--allow-writes", help="Send writes that were not recorded to the real backend.")
+    bool,
+    typer.Option(
+        "--allow-writes",
+        help="Send new writes, and accept those that cannot be held back.",
+    ),
 ]
 
 
@@ -75,8 +79,6 @@ def hunt(
     from stormproxy.seeds import fresh_seed
     from stormproxy.suites.loading import find_suite, read_suite
 
-    if offline and allow_writes:
-        raise UserError("--offline and --allow-writes contradict each other. Leave one out.")
     document = Document(find_suite(config))
     suite = read_suite(document)
     try:
@@ -85,7 +87,11 @@ def hunt(
         raise UserError(f"--skip: {error}") from None
     seeds = seeds_in(recording, [golden.prompt for golden in suite.golden_prompts]) if recording else ()
     settings = HuntOptions(
-        Budget.parse(budget), "none" if offline else "all" if allow_writes else "reads", seeds, left_out
+        Budget.parse(budget),
+        "none" if offline else "all" if allow_writes else "reads",
+        seeds,
+        left_out,
+        allow_writes,
     )
     copies = {"json": json, "html": html, "junit": junit, "markdown": markdown}
     options = RunOptions(
@@ -98,10 +104,10 @@ def hunt(
         out=prepare_outputs(out, *copies.values()),
     )
     caution = "Writes reach the real backends once, in each prompt's clean run."
-    if allow_writes or recording:
-        caution = (
-            "Writes that were not recorded reach the real backends." if allow_writes else "No write is sent."
-        )
+    if settings.live == "all":
+        caution = "Writes that were not recorded reach the real backends."
+    elif recording:
+        caution = "No write is sent."
     caution += " What the agent does without HTTP, or around the proxy, it does in every trial."
     heading = f"{document.path}: hunting with seed {options.seed}."
     results = drive(

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from stormproxy.checks.history import History
+from stormproxy.checks.writes import unseen_writes
 from stormproxy.driver.bench import Bench, Tried
 from stormproxy.driver.results import Finding
 from stormproxy.driver.rig import Rig
@@ -27,7 +28,8 @@ class Distiller:
     ) -> Finding:
         """The finding as it was, if it does not happen again from its recording."""
         trial = tried.trial
-        if isinstance(trial.script, Walk):
+        # Running it again would repeat a write that the proxy cannot hold back.
+        if isinstance(trial.script, Walk) or any(map(unseen_writes, filter(None, (tried.history, baseline)))):
             return finding
         replies = (*tried.history.exchanges, *(baseline.exchanges if baseline else ()))
         source = Source(library=await rig.shelve(replies, self._volatility), live="reads", learns=True)

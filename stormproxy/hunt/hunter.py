@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import aclosing, nullcontext
 from dataclasses import dataclass, replace
 
-from stormproxy.checks.history import Outcome
+from stormproxy.checks.history import History, Outcome
 from stormproxy.checks.invariants.trajectory import GoalMet, StepsHold
-from stormproxy.checks.writes import bypassed_writes, unseen_writes
+from stormproxy.checks.writes import unseen_writes
 from stormproxy.driver.bench import Bench, Tried
 from stormproxy.driver.conclusions import conclude
 from stormproxy.driver.interruption import together, unless_interrupted
@@ -24,9 +24,10 @@ from stormproxy.hunt.quarry import Attempt, Quarry
 from stormproxy.hunt.search import Budget, Search
 from stormproxy.hunt.seeding import Seed
 from stormproxy.network.environment import BYPASS_ADVICE
+from stormproxy.rules.matching import Tool
 from stormproxy.rules.trials import Source
 from stormproxy.session.library import Live
-from stormproxy.session.records import Volatility, timestamp
+from stormproxy.session.records import AnswerRecord, Volatility, timestamp
 from stormproxy.suites.conversations import Conversation
 from stormproxy.suites.suite import Suite
 from stormproxy.text import excerpt
@@ -34,6 +35,7 @@ from stormproxy.text import excerpt
 # Most trials of a hunt are waiting: on a backoff, or on a call that hangs.
 LANES = 12
 _MOST_SEEDS = 20
+_NO_ANSWER = AnswerRecord(trial="", text="", ended="not_run", seconds=0)
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,21 @@ class HuntOptions:
     live: Live = "reads"
     seeds: Sequence[Seed] = ()
     left_out: tuple[str, ...] = ()
+    allow_writes: bool = False
+
+
+class _UnguardedWrite(Exception):
+    def __init__(self, name: str, tool: Tool) -> None:
+        if tool.path or tool.host:
+            cause = "no request that fits its entry under `tools:` reached the proxy"
+            cure = "Correct the entry, or make its client use the proxy (see `stormproxy doctor`)"
+        else:
+            cause = "it runs where the proxy cannot see it, in the agent's process or a stdio server"
+            cure = "Give the agent a stand-in for the tool"
+        super().__init__(
+            f"The hunt stopped, because every trial would repeat the write {name}: {cause}. "
+            f"{cure}, or accept the writes with --allow-writes."
+        )
 
 
 class Hunter:
@@ -57,13 +74,15 @@ class Hunter:
         self._untested: list[str] = []
         self._notes = list(options.notes)
         self._bench: Bench | None = None
+        self._is_stopped = False
+        self._seen_tools: set[str | None] = set()
 
     async def run(self) -> Results:
         options, began, clock = self._options, timestamp(), time.monotonic()
         for check in self._suite.every_invariant:
             check.prepare()
         interrupted = not await unless_interrupted(self._run_all())
-        if interrupted:
+        if interrupted or self._is_stopped:
             self._report_unconfirmed()
         elif not any(each.faults and each.is_conclusive for each in self._results.values()):
             self._untested.append("No trial under a fault was conclusive.")
@@ -85,9 +104,15 @@ class Hunter:
     async def _run_all(self) -> None:
         cast = Cast(self._suite, self._options.placement)
         async with aclosing(cast), started(cast.services) if self._options.start_services else nullcontext():
-            await self._hunt_all(list(self._clean_trials(cast)))
+            try:
+                await self._hunt_all(list(self._clean_trials(cast)))
+            except _UnguardedWrite as stop:
+                self._untested.append(str(stop))
+                self._is_stopped = True
 
     async def _hunt_all(self, trials: list[tuple[Trial, Seed | None]]) -> None:
+        tools = self._suite.tools
+        self._check_writes([History(_NO_ANSWER, tuple(seed.exchanges), tools) for seed in self._hunt.seeds])
         is_offline = self._hunt.seeds and self._hunt.live == "none"
         startup = self._hunt.seeds[0].exchanges if is_offline else None
         async with open_rig(
@@ -98,7 +123,8 @@ class Hunter:
             self._bench = bench = Bench(rig, self._options.seed, self._options.out)
             async with together() as tasks:
                 runs = [tasks.create_task(self._run_cleanly(rig, bench, *each)) for each in trials]
-            cleans = self._safe_to_repeat([clean for run in runs if (clean := run.result())])
+            cleans = [clean for run in runs if (clean := run.result())]
+            self._check_writes([clean.history for clean in cleans])
             await rig.guard(self._hunt.live)
             async with together() as tasks:
                 rehearsals = [tasks.create_task(self._rehearse(rig, bench, clean)) for clean in cleans]
@@ -156,23 +182,19 @@ class Hunter:
             self._untested.append(f"None of the traffic for {name} reached the proxy. {BYPASS_ADVICE}")
         return tried if tried.result.outcome is Outcome.PASSED and tried.history.exchanges else None
 
-    def _safe_to_repeat(self, cleans: list[Tried]) -> list[Tried]:
-        """A write that the proxy does not see cannot be held back."""
-        seen = {each.tool for clean in cleans for each in clean.history.exchanges if each.backend == "tool"}
-        safe = []
-        for clean in cleans:
-            bypassed = [name for name in bypassed_writes(clean.history) if name not in seen]
-            if bypassed and self._hunt.live != "all":
-                self._untested.append(
-                    f"{clean.trial.name.removesuffix('-baseline')} was not hunted: {bypassed[0]} seems to go around "
-                    "the proxy, and would write in every trial. To hunt it all the same, use --allow-writes."
-                )
-            else:
-                safe.append(clean)
-        for name in sorted({name for clean in safe for name in unseen_writes(clean.history)} - seen):
+    def _check_writes(self, histories: Sequence[History]) -> None:
+        """Stop the hunt at a write that the proxy does not see, since it could not be held back."""
+        self._seen_tools |= {
+            each.tool for one in histories for each in one.exchanges if each.backend == "tool"
+        }
+        for name in dict.fromkeys(name for history in histories for name in unseen_writes(history)):
+            if name in self._seen_tools:
+                continue
+            if not self._hunt.allow_writes:
+                raise _UnguardedWrite(name, self._suite.tools[name])
+            self._seen_tools.add(name)
             self._notes.append(f"The proxy does not see {name}, so it writes in every trial that calls it.")
             self._watcher.noted(self._notes[-1])
-        return safe
 
     async def _rehearse(self, rig: Rig, bench: Bench, clean: Tried) -> Quarry | None:
         """The second clean run is served from the first: it writes nothing, and only the agent's whims differ."""
@@ -209,6 +231,12 @@ class Hunter:
 
     def _attempted(self, attempt: Attempt) -> None:
         self._keep(attempt.tried.result)
+        # A fallback may be the first to write. What a fault made the model ask for may never have run.
+        history = attempt.tried.history
+        if not any(
+            each.faults and each.backend == "llm" and not each.forwarded for each in history.exchanges
+        ):
+            self._check_writes([history])
 
     def _keep(self, result: TrialResult) -> None:
         self._results[result.id] = result

@@ -313,20 +313,36 @@ UNSEEN_WRITER = """
 """
 
 
-def test_a_prompt_whose_declared_write_goes_around_the_proxy_is_not_hunted(backend):
-    write_agent(backend, UNSEEN_WRITER, tools=REFUNDS, invariants=[])
+@pytest.mark.parametrize(
+    ("tools", "cause"), [(REFUNDS, "stormproxy doctor"), ({"refund": {"writes": True}}, "a stdio server")]
+)
+def test_a_write_that_cannot_be_held_back_stops_the_hunt_before_its_first_trial(backend, tools, cause):
+    write_agent(backend, UNSEEN_WRITER, tools=tools, invariants=[])
     done = hunt("overloaded")
     assert (done.returncode, [seen.target for seen in backend.seen].count("/refunds")) == (3, 1)
-    assert "refund seems to go around the proxy" in done.stdout
-    assert "stormproxy doctor" in done.trials["p1-baseline"]["warnings"][0]
-    assert hunt("overloaded", more=("--allow-writes",)).returncode == 0
+    (gap,) = done.results["gaps"]
+    assert all(words in gap for words in ("write refund", cause, "--allow-writes"))
 
 
-def test_a_local_tool_that_writes_is_named_before_the_sweep(backend):
+def test_allow_writes_hunts_all_the_same_and_names_the_write_first(backend):
     write_agent(backend, UNSEEN_WRITER, tools={"refund": {"writes": True}}, invariants=[])
-    done = hunt("overloaded")
+    done = hunt("overloaded", more=("--allow-writes", "--offline"))
     assert done.returncode == 0
     assert done.stdout.index("does not see refund") < done.stdout.index("Sweep")
+
+
+def test_a_local_write_that_only_a_fallback_makes_stops_the_hunt_too(backend):
+    code = (
+        UNSEEN_WRITER.replace("def answer", "def fall_back")
+        + """
+    def answer(prompt):
+        try: return call("/orders")
+        except OSError: return fall_back(prompt)
+    """
+    )
+    write_agent(backend, code, tools={"refund": {"writes": True}}, invariants=[])
+    done = hunt("overloaded", "server_error", "auth_error", more=("--concurrency", 1))
+    assert (done.returncode, [seen.target for seen in backend.seen].count("/refunds")) == (3, 1)
 
 
 def test_a_made_up_answer_warns_in_every_report_and_fails_where_the_suite_says_so(backend):
