@@ -1,5 +1,7 @@
 """Between mitmproxy's messages and ours."""
 
+from collections.abc import Iterable
+
 from mitmproxy import http
 from mitmproxy.net.http.http1 import assemble_response_head
 
@@ -18,6 +20,18 @@ def mitm_headers(headers: Headers) -> http.Headers:
 def _line(text: str) -> bytes:
     # A session file may have been edited, and a line break in a header would start another.
     return text.replace("\r", " ").replace("\n", " ").encode("latin-1", errors="replace")
+
+
+def with_one_length(fields: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+    """Content-Length may be repeated, be a list, or have leading zeros. Values that differ are left to be refused."""
+    fields = list(fields)
+    places = [place for place, (name, _) in enumerate(fields) if name.lower() == b"content-length"]
+    values = [value.strip() for place in places for value in fields[place][1].split(b",")]
+    lengths = {value.lstrip(b"0") or b"0" for value in values}
+    if len(lengths) != 1 or not all(value.isdigit() for value in values):
+        return fields
+    fields[places[0]] = (fields[places[0]][0], lengths.pop())
+    return [field for place, field in enumerate(fields) if place not in places[1:]]
 
 
 def plain_request(request: http.Request, body: bytes, *, partial: bool) -> Request:
