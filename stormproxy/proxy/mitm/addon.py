@@ -17,7 +17,8 @@ from stormproxy.proxy.engine import Engine
 from stormproxy.proxy.exchange import Exchange
 from stormproxy.proxy.journal import Journal
 from stormproxy.proxy.lanes import Lane, Stage
-from stormproxy.proxy.mitm.hosted import HostedStream
+from stormproxy.proxy.mitm import parsers
+from stormproxy.proxy.mitm.hosted import HostedStream, HostStream
 from stormproxy.proxy.mitm.stream import Commands
 from stormproxy.rules.loading import distinct, load_profile
 from stormproxy.rules.profile import Profile
@@ -66,6 +67,7 @@ class Stormproxy:
             return self._make_stream(http_layer, stream_id)
 
         mitm.HttpLayer.make_stream = make_stream  # type: ignore[method-assign, assignment]
+        parsers.install()
 
     def configure(self, updated: set[str]) -> None:
         try:
@@ -97,6 +99,7 @@ class Stormproxy:
 
     def done(self) -> None:
         mitm.HttpLayer.make_stream = _OWN_MAKE_STREAM  # type: ignore[method-assign]
+        parsers.uninstall()
         self._engine.close()
         self._journal.summary(
             self._lane.standing.schedule.tallies.values(), ctx.options.stormproxy_record or None
@@ -107,7 +110,8 @@ class Stormproxy:
         handlers = ctx.master.addons.get("proxyserver").connections
         # Flows that mitmproxy replays by itself have no client.
         if (handler := handlers.get(client.id)) is None:
-            yield from _OWN_MAKE_STREAM(http_layer, stream_id)
+            http_layer.streams[stream_id] = HostStream(http_layer.context.fork(), stream_id)
+            yield from http_layer.event_to_child(http_layer.streams[stream_id], events.Start())
             return
 
         def begin(request: Request) -> Exchange:

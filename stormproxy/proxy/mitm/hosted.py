@@ -12,11 +12,13 @@ from mitmproxy.proxy.layers import http as mitm
 from stormproxy.network.addresses import Address, Origin
 from stormproxy.network.corporate import Hop
 from stormproxy.proxy.exchange import Exchange
+from stormproxy.proxy.mitm.events import InterimResponse
 from stormproxy.proxy.mitm.link import Link
 from stormproxy.proxy.mitm.stream import Commands, FaultStream
 from stormproxy.wire.messages import BODY_LIMIT, Request
 
 _RESPONSE_EVENTS = (
+    InterimResponse,
     mitm.ResponseHeaders,
     mitm.ResponseData,
     mitm.ResponseTrailers,
@@ -54,6 +56,14 @@ class _HostLink(Link):
             (transport.resume_reading if reading else transport.pause_reading)()
 
 
+class HostStream(mitm.HttpStream):
+    """mitmproxy's own stream, which has no place for the interim responses that our parsers report."""
+
+    def handle_event(self, event: events.Event) -> Commands:
+        if not isinstance(event, InterimResponse):
+            yield from super().handle_event(event)
+
+
 class HostedStream(layer.Layer):
     """So the user's other addons see the request before any fault, and the response as the agent gets it."""
 
@@ -64,7 +74,7 @@ class HostedStream(layer.Layer):
         handler: server.ConnectionHandler,
         begin: Callable[[Request], Exchange],
     ) -> None:
-        self._theirs = mitm.HttpStream(context.fork(), stream_id)
+        self._theirs = HostStream(context.fork(), stream_id)
         super().__init__(context.fork())
         self._link = _HostLink(handler, begin)
         self._ours = FaultStream(self.context, stream_id, self._link, None)
@@ -114,7 +124,9 @@ class HostedStream(layer.Layer):
             yield command
 
     def _from_ours(self, command: commands.Command) -> Commands:
-        if isinstance(command, mitm.SendHttp) and command.connection is self.context.client:
+        if isinstance(command, mitm.SendHttp) and isinstance(command.event, InterimResponse):
+            yield command
+        elif isinstance(command, mitm.SendHttp) and command.connection is self.context.client:
             event = command.event
             if isinstance(event, mitm.ResponseHeaders):
                 # Or mitmproxy would hold the body back until its end, and no stall or cut would show.

@@ -9,6 +9,7 @@ from mitmproxy import http
 from stormproxy.network.addresses import Address, Origin
 from stormproxy.network.certificates import Identity
 from stormproxy.proxy.engine import Engine
+from stormproxy.proxy.mitm import parsers
 from stormproxy.proxy.mitm.connection import NOT_A_SERVER, Connection, Door, Surroundings
 from stormproxy.proxy.mitm.sockets import Peer
 from stormproxy.proxy.settings import Settings
@@ -21,6 +22,7 @@ _SECONDS_TO_CLOSE = 2
 class Listeners:
     def __init__(self, engine: Engine, authority: Identity, upstream_roots: Path, settings: Settings) -> None:
         self.shared = Surroundings(engine, settings, authority, upstream_roots)
+        parsers.install()
         # A debugging aid, which checks the type of each field of each message.
         http.MessageData.__post_init__ = lambda _: None  # type: ignore[method-assign]
         self._servers: list[asyncio.Server] = []

@@ -12,6 +12,7 @@ from mitmproxy.proxy.layers import http as mitm
 from stormproxy.network.addresses import Origin
 from stormproxy.proxy.exchange import Action, Dial, Exchange
 from stormproxy.proxy.mitm.backend import BackendSide
+from stormproxy.proxy.mitm.events import InterimResponse, StreamRefused, StreamReset
 from stormproxy.proxy.mitm.link import Link, Refusal, StormproxyPauseHook
 from stormproxy.proxy.mitm.pauses import Pauses
 from stormproxy.proxy.mitm.translation import mitm_headers, mitm_response, plain_headers, plain_request
@@ -55,6 +56,8 @@ class FaultStream(layer.Layer):
         self._begun = self._done = self._responding = self._piped = self._throttled = False
         self._original: tuple[Head, mitm.ResponseHeaders] | None = None
         self._trailers: http.Headers | None = None
+        self._reset_code: int | None = None
+        self._sent_continue = False
         self._pauses = Pauses()
         self._just_resumed = False
 
@@ -96,7 +99,11 @@ class FaultStream(layer.Layer):
                 self._backend_failed(error, Reset())
             case mitm.GetHttpConnectionCompleted(reply=(server, _)) if server:
                 yield from self._backend.connected(server)
+            case InterimResponse():
+                self._backend.forget_body()
+                yield from self._pass_on_interim(event.response)
             case mitm.ResponseHeaders():
+                self._backend.forget_body()
                 head = Head(event.response.status_code, plain_headers(event.response.headers))
                 self._original = (head, event)
                 self._from_backend(head)
@@ -105,7 +112,14 @@ class FaultStream(layer.Layer):
             case mitm.ResponseEndOfMessage():
                 self._backend.answered = True
                 self._from_backend(End(plain_headers(self._trailers) if self._trailers else ()))
+            case StreamRefused() if self._backend.prepare_retry(event):
+                yield self._backend.dial(self)
             case mitm.ResponseProtocolError():
+                # A client that heard REFUSED_STREAM after part of a response might repeat a processed request.
+                if isinstance(event, StreamReset) and not (
+                    self._original and isinstance(event, StreamRefused)
+                ):
+                    self._reset_code = event.h2_code
                 self._backend_failed(event.message, Cut())
             case events.HookCompleted() if self._exchange:
                 self._exchange.resume()
@@ -118,12 +132,24 @@ class FaultStream(layer.Layer):
             self._begun = True
             self._outbox += refusal.response.steps()
             return
-        if request.headers.get("expect", "").lower() == "100-continue":
-            del request.headers["expect"]
-            yield self._to_client(mitm.ResponseHeaders(self._id, mitm_response(Head(100))))
+        # Rules need the body before the backend is called, so the client cannot wait for the backend's 100.
+        if request.headers.get("expect", "").lower() == "100-continue" and not event.end_stream:
+            self._sent_continue = True
+            yield from self._send_interim(mitm_response(Head(100)))
         # A gRPC call may wait for replies before it finishes its request.
         if request.headers.get("content-type", "").startswith("application/grpc"):
             self._begin()
+
+    def _pass_on_interim(self, response: http.Response) -> Commands:
+        # Under a fault, a sign of life would restart the timeout that the fault is meant to test.
+        is_untouched = self._exchange is not None and self._exchange.received is self._exchange.given
+        if is_untouched and not (response.status_code == 100 and self._sent_continue):
+            yield from self._send_interim(response)
+
+    def _send_interim(self, response: http.Response) -> Commands:
+        request = self._backend.request
+        if request.is_http11 or request.is_http2:
+            yield self._to_client(InterimResponse(self._id, response))
 
     def _refusal_of(self, request: http.Request) -> Refusal | None:
         if (
@@ -192,7 +218,7 @@ class FaultStream(layer.Layer):
                 yield self._to_client(mitm.ResponseEndOfMessage(self._id))
             case End():
                 yield from self._finish()
-                if action.trailers and self._backend.request.is_http2:
+                if action.trailers:
                     yield self._to_client(mitm.ResponseTrailers(self._id, mitm_headers(action.trailers)))
                 yield self._to_client(mitm.ResponseEndOfMessage(self._id))
             case Cut() | Reset():
@@ -201,6 +227,8 @@ class FaultStream(layer.Layer):
                 # HTTP/2 neighbours share the socket. To HTTP/1.0, with no chunks, a close is a clean end.
                 if not request.is_http2 and (isinstance(action, Reset) or request.is_http10):
                     self._link.reset(after_data=self._responding)
+                elif self._reset_code is not None:
+                    yield self._to_client(StreamReset(self._id, "cut", self._reset_code))
                 else:
                     yield self._to_client(mitm.ResponseProtocolError(self._id, "cut", mitm.ErrorCode.KILL))
 
