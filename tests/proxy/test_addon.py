@@ -17,6 +17,7 @@ from stormproxy.network.addresses import free_port
 from tests.support import chat
 from tests.support.backend import stream
 from tests.support.proxy import read_lines, stormproxy, wait_for
+from tests.support.raw_http import Http1, Http2, Message, http1_bytes, serving
 
 THEIR_ADDON = """
 def request(flow):
@@ -116,3 +117,22 @@ def test_an_untouched_stream_is_forwarded_as_it_arrives(here, pki, backend):
         assert next(chunks) == b"data: 1\n\n"
         heard_first.set()
         assert b"".join(chunks) == b"data: 2\n\n"
+
+
+def test_interim_responses_trailers_and_goaway_work_in_the_host_too(here, pki):
+    reply = Message(200, [("transfer-encoding", "chunked")], [b"ok"], [("sum", "1")], [Message(103)])
+
+    def http1(peer):
+        Http1(peer).read()
+        peer.sendall(http1_bytes(reply))
+
+    def http2(peer):
+        end = Http2(peer, is_client=False)
+        stream_id, _ = end.read()
+        end.go_away(stream_id)
+        end.respond(stream_id, reply)
+        end.read()
+
+    with serving(http1) as plain, serving(http2, pki.server, ["h2"]) as secure, mitmdump(pki) as connect:
+        with connect(http2=True) as client:
+            assert [client.post(url).text for url in (plain, secure, secure)] == ["ok"] * 3

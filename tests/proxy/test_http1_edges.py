@@ -1,0 +1,96 @@
+"""HTTP/1 behaviour that the generated exchanges of test_differential.py do not reach."""
+
+import httpx
+import pytest
+
+from tests.support.raw_http import Http1, connect_through, serving
+
+OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
+
+
+def answering(reply):
+    def handle(peer):
+        end = Http1(peer)
+        while end.read():
+            peer.sendall(reply)
+
+    return serving(handle)
+
+
+def get(url, version="1.1", headers=""):
+    return f"GET {url}/ HTTP/{version}\r\nHost: a\r\n{headers}\r\n".encode()
+
+
+def test_a_client_that_waits_for_100_gets_exactly_one(proxy):
+    with answering(b"HTTP/1.1 100 Continue\r\n\r\n" + OK) as url, connect_through(proxy, url) as peer:
+        peer.sendall(get(url, headers="Expect: 100-continue\r\nContent-Length: 1\r\n"))
+        assert peer.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        peer.sendall(b"x")
+        response = Http1(peer).read("GET")
+    assert (response.interim, response.body) == ([], b"ok")
+
+
+def test_an_http10_client_gets_no_interim_response(proxy):
+    with answering(b"HTTP/1.1 103 Early Hints\r\n\r\n" + OK) as url:
+        assert proxy.raw(get(url, "1.0")) == OK
+
+
+def test_a_fault_hides_interim_responses_and_acts_on_the_final_one(proxy):
+    with answering(b"HTTP/1.1 102 Processing\r\n\r\n" + OK) as url, connect_through(proxy, url) as peer:
+        with proxy.trial({"fault": "garbage"}) as trial:
+            peer.sendall(get(url))
+            response = Http1(peer).read("GET")
+    assert (response.interim, response.start, trial.faults) == ([], 200, ["garbage"])
+
+
+def test_line_breaks_between_messages_are_ignored(proxy):
+    with answering(OK + b"\r\n") as url, connect_through(proxy, url) as peer:
+        peer.sendall(b"\r\n" + get(url) + b"\r\n" + get(url))
+        client = Http1(peer)
+        assert [client.read("GET").body for _ in range(2)] == [b"ok", b"ok"]
+
+
+def test_http10_keep_alive_is_understood_in_any_letter_case(proxy):
+    reply = b"HTTP/1.0 200 OK\r\nConnection: Keep-Alive\r\nContent-Length: 2\r\n\r\nok"
+    with answering(reply) as url, connect_through(proxy, url) as peer:
+        for _ in range(2):
+            peer.sendall(get(url))
+            assert Http1(peer).read("GET").body == b"ok"
+
+
+def test_the_transfer_coding_of_a_response_overrides_its_length(proxy):
+    reply = b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n"
+    with answering(reply) as url, proxy.client() as client:
+        response = client.get(url)
+    assert (response.text, "content-length" in response.headers) == ("ok", False)
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        "Content-Length: 2\r\nContent-Length: 3\r\n",
+        "Content-Length: 2, 3\r\n",
+        "Content-Length: 2,\r\n",
+        "Content-Length: 2\r\nTransfer-Encoding: chunked\r\n",
+    ],
+)
+def test_a_request_of_ambiguous_length_is_refused(proxy, backend, headers):
+    assert proxy.raw(get(backend.http, headers=headers) + b"0\r\n\r\n").startswith(b"HTTP/1.1 400")
+    assert backend.seen == []
+
+
+def test_a_response_with_two_different_lengths_is_an_error(proxy):
+    with answering(OK.replace(b"OK\r\n", b"OK\r\nContent-Length: 1\r\n")) as url, proxy.client() as client:
+        with pytest.raises(httpx.TransportError):
+            client.get(url)
+
+
+def test_a_refusal_that_comes_before_the_upload_is_read_reaches_the_client(proxy):
+    def refuse(peer):
+        peer.recv(1000)
+        peer.sendall(b"HTTP/1.1 413 Too Large\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+        while peer.recv(1 << 16):
+            pass
+
+    with serving(refuse) as url, proxy.client() as client:
+        assert client.put(url, content=bytes(8 << 20), headers={"expect": "100-continue"}).status_code == 413
