@@ -1,7 +1,9 @@
 VENV := .venv
 BIN := $(VENV)/bin
+# pip is the default because every Python has it. .ci/run sets this to uv, which is much faster.
+PIP_INSTALL ?= $(BIN)/python -m pip install --disable-pip-version-check
 
-.PHONY: demo test bench bench-hunt fuzz lint install docs
+.PHONY: demo test test-lowest check-frameworks bench bench-hunt fuzz lint install docs
 
 demo: install
 	$(BIN)/stormproxy demo
@@ -10,6 +12,12 @@ demo: install
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q stormproxy
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+test-lowest: | $(VENV)/pyvenv.cfg
+	bash scripts/test_lowest.sh $(ARGS)
+
+check-frameworks: | $(VENV)/pyvenv.cfg
+	bash scripts/check_frameworks.sh
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -27,7 +35,7 @@ bench-hunt: install
 
 # Three minutes for each kind of parser.
 fuzz: $(VENV)/.dev
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check atheris
+	$(PIP_INSTALL) --quiet atheris
 	for target in framings dialects sessions redaction; do $(BIN)/python benchmarks/fuzz.py $$target -len_control=0 -max_total_time=180 || exit; done
 
 docs: install
@@ -39,9 +47,9 @@ $(VENV)/pyvenv.cfg:
 	@python="$$(sh scripts/find_python.sh)" && echo "Creating $(VENV) with $$python" && "$$python" -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e .
+	$(PIP_INSTALL) --quiet -c constraints.txt -e .
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(PIP_INSTALL) --quiet -c constraints.txt -e '.[dev]'
 	@touch $@ $(VENV)/.installed

@@ -5,11 +5,13 @@ root="$(cd "$(dirname "$0")/.." && pwd)"
 scratch="$(mktemp -d)"
 trap 'rm -rf "$scratch"' EXIT
 
-"$root/.venv/bin/python" -m build --outdir "$scratch/dist" "$root" >"$scratch/build.log" 2>&1 ||
-    { cat "$scratch/build.log"; exit 1; }
+cd "$root"
+source scripts/use_uv.sh
+
+uv build --quiet --out-dir "$scratch/dist" "$root"
 cd "$scratch"
-"$root/.venv/bin/python" -m venv venv
-venv/bin/pip install --quiet --disable-pip-version-check -c "$root/constraints.txt" dist/*.whl
+uv venv --quiet venv
+uv pip install --quiet --python venv --compile-bytecode -c "$root/constraints.txt" dist/*.whl
 venv/bin/stormproxy profiles api_outage
 test -f "$(venv/bin/stormproxy addon)"
 venv/bin/stormproxy demo --out demo
