@@ -1,7 +1,6 @@
 """YAML files that people write, read into models with errors that name the file, line and cure."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,8 @@ from pydantic import (
 from pydantic_core import CoreSchema, ErrorDetails, PydanticCustomError
 
 from stormproxy.errors import UserError, reason, unknown
+from stormproxy.scalars import OrElse as OrElse
+from stormproxy.scalars import resolve, resolve_field, unwrap
 from stormproxy.yaml_files import parse_file
 
 type Place = Sequence[str | int]
@@ -36,6 +37,19 @@ class Section(BaseModel):
         defer_build=True,
     )
 
+    # Validators run from the last defined to the first, so this one sees the keys as `_check_keys` left them.
+    @model_validator(mode="before")
+    @classmethod
+    def _resolve_scalars(cls, data: Any, info: ValidationInfo) -> Any:
+        if not isinstance(data, dict):
+            return data
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        resolved = {
+            key: resolve_field(value, fields[key], notes_of(info)) if key in fields else value
+            for key, value in data.items()
+        }
+        return {key: value for key, value in resolved.items() if value is not None}
+
     @model_validator(mode="before")
     @classmethod
     def _check_keys(cls, data: Any, info: ValidationInfo) -> Any:
@@ -45,7 +59,7 @@ class Section(BaseModel):
         for key in (key for key in data if fold(key) not in known):
             if "unknown" not in (info.context or {}):
                 raise problem_at(str(key), unknown("key", str(key), known))
-            if data[key] is not None:
+            if unwrap(data[key]) is not None:
                 (info.context or {})["unknown"][str(key)] = unknown("key", str(key), known)
         return {fold(key): value for key, value in data.items() if value is not None and fold(key) in known}
 
@@ -116,19 +130,15 @@ def by_type(kind: str, models: Mapping[str, type[Section]], default: str | None 
     return Tagged(read)
 
 
-@dataclass(frozen=True)
-class OrElse:
-    """Tells editors of the other JSON types that a validator accepts."""
-
-    types: tuple[str, ...]
-
-    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> Any:
-        return {"anyOf": [handler(schema), {"type": list(self.types)}]}
-
-
 def folder_of(info: ValidationInfo) -> Path:
     """Where the paths in a file are relative to."""
     return Path((info.context or {}).get("folder", ".")).absolute()
+
+
+def notes_of(info: ValidationInfo) -> list[str]:
+    """The list to which a validator adds its warnings."""
+    notes: list[str] = (info.context or {}).get("notes", [])
+    return notes
 
 
 class _OneOrMany(BeforeValidator):
@@ -158,7 +168,7 @@ class Document:
             place = f"{path}:{mark.line + 1}:{mark.column + 1}" if mark else path
             raise UserError(
                 f"{place}: not valid {'JSON' if path.suffix == '.json' else 'YAML'}: {error.problem}. "
-                "Indent with spaces, and put quotes around text that holds ': ' or starts with a symbol."
+                "Indent with spaces, and put quotes around text that holds ': ' or ' #', or starts with a symbol."
             ) from None
         except yaml.YAMLError:
             raise UserError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
@@ -171,6 +181,7 @@ class Document:
             found = "is empty" if data is None else "is not a mapping"
             raise UserError(f"{path}:1: the file {found}. It should hold lines of the form 'key: value'.")
         self.data: dict[Any, Any] = data
+        """Its unquoted numbers and booleans are still `Scalar`s, which `read` resolves."""
 
     def read[T: BaseModel](self, model: type[T], *, lenient: bool = False, **defaults: Any) -> T:
         """`lenient` is for other tools' files, in which an unknown key is only noted."""
@@ -179,12 +190,13 @@ class Document:
             {"unknown": unknown_keys} if lenient else {}
         )
         try:
-            value = model.model_validate(defaults | self.data, context=context)
+            value = model.model_validate(resolve(defaults | self.data, model, self.notes), context=context)
         except ValidationError as error:
             lines = [self.locate(*problem) for problem in explain(error)]
             raise UserError("\n".join(dict.fromkeys(lines))) from None
         for key, message in unknown_keys.items():
             self.notes.append(f"{self.path}:{self._line_of_key(key)}: ignored an {message}")
+        self.notes[:] = dict.fromkeys(self.notes)
         return value
 
     def _line_of_key(self, name: str) -> int:

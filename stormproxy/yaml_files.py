@@ -1,7 +1,7 @@
 """Parses YAML and JSON files, within limits."""
 
 import json
-from collections import Counter
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,30 @@ from typing import Any
 import yaml
 
 from stormproxy.errors import UserError
+from stormproxy.scalars import Scalar
 from stormproxy.wire.json_values import DEPTH_LIMIT, is_too_deep
 
 _YAML_LIMIT, _JSON_LIMIT = 1 << 20, 16 << 20
 _MOST_VALUES = 500_000
 
 
+_JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[{}]')
+
+
 class _Loader(yaml.SafeLoader):
+    def __init__(self, content: bytes, path: Path) -> None:
+        super().__init__(content)
+        self._path = path
+
+    def keep_text(self, node: yaml.ScalarNode) -> Scalar | None:
+        if not node.value and node.tag.endswith(":null"):
+            return None
+        if node.tag.endswith(":int") and re.fullmatch(r"[-+]?0\d+", node.value):
+            value = int(node.value)  # Nobody means octal by `skip: 010`.
+        else:
+            value = yaml.SafeLoader.yaml_constructors[node.tag](self, node)
+        return Scalar(node.value, value, f"{self._path}:{node.start_mark.line + 1}")
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         # PyYAML would keep the last of two equal keys, and so drop half a file in silence.
         seen = set()
@@ -25,33 +42,54 @@ class _Loader(yaml.SafeLoader):
                     problem = f"the key '{key.value}' is given twice"
                     raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
                 seen.add(key.value)
-        return super().construct_mapping(node, deep)
+        mapping = super().construct_mapping(node, deep)
+        return {key.text if isinstance(key, Scalar) else key: value for key, value in mapping.items()}
 
 
-# Nothing in our files is a date, and `value: 2026-01-31` means the text.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+# Nothing in our files is a date, and `value: 2026-01-31` means the text. So do a lone `=` and `<<`.
+for _tag in ("timestamp", "value", "merge"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
+for _tag in ("int", "float", "bool", "null"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.keep_text)
 
 
 class RepeatedKey(Exception):
     """A JSON object has the same key twice."""
 
-
-def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-        raise RepeatedKey(f"the key '{key}' is given twice")
-    return found
+    def __init__(self, key: str, line: int) -> None:
+        super().__init__(f"the key '{key}' is given twice")
+        self.line = line
 
 
 def parse_json(text: str) -> Any:
-    data = json.loads(text, object_pairs_hook=_json_object)
+    """The data, with each number as a `Scalar`."""
+    data = json.loads(
+        text,
+        parse_int=lambda digits: Scalar(digits, int(digits)),
+        parse_float=lambda digits: Scalar(digits, float(digits)),
+    )
     if is_too_deep(data):
         raise RecursionError
+    _check_json_keys(text)
     return data
 
 
+def _check_json_keys(text: str) -> None:
+    """`json` keeps the last of two equal keys, and its hooks are not told the line."""
+    open_objects: list[set[str]] = []
+    for token in _JSON_TOKEN.finditer(text):
+        if token[0] == "{":
+            open_objects.append(set())
+        elif token[0] == "}":
+            open_objects.pop()
+        elif token[2]:
+            if (key := json.loads(token[1])) in open_objects[-1]:
+                raise RepeatedKey(key, text.count("\n", 0, token.start()) + 1)
+            open_objects[-1].add(key)
+
+
 def parse_file(path: Path) -> tuple[yaml.Node | None, Any]:
-    """Where things stand, and the data."""
+    """Where things stand, and the data, in which unquoted numbers, booleans and nulls are `Scalar`s."""
     is_json = path.suffix.lower() == ".json"
     limit = _JSON_LIMIT if is_json else _YAML_LIMIT
     with path.open("rb") as file:
@@ -61,23 +99,23 @@ def parse_file(path: Path) -> tuple[yaml.Node | None, Any]:
     if is_json:
         # YAML reads most JSON, but not tabs, 1e5 or escaped emoji. It is asked only where things stand.
         try:
-            data, root = json.loads(content), None
+            data, root = parse_json(content.decode(json.detect_encoding(content))), None
+        except RepeatedKey as error:
+            raise UserError(f"{path}:{error.line}: {error}. Remove one.") from None
         except (json.JSONDecodeError, UnicodeDecodeError) as error:
             if len(content) > _YAML_LIMIT:
                 raise UserError(
                     f"{path}:{getattr(error, 'lineno', 1)}: not valid JSON. Correct it."
                 ) from None
         else:
-            if is_too_deep(data):
-                raise RecursionError
             with suppress(yaml.YAMLError):
                 root = (
-                    _Loader(content.replace(b"\t", b" ")).get_single_node()
+                    _Loader(content.replace(b"\t", b" "), path).get_single_node()
                     if len(content) <= _YAML_LIMIT
                     else None
                 )
             return root, data
-    loader = _Loader(content)
+    loader = _Loader(content, path)
     if (root := loader.get_single_node()) is None:
         return None, None
     _check_expansion(path, root)

@@ -2,16 +2,22 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from stormproxy.dialects import ToolDialect
 from stormproxy.dialects.conversation import ToolResult
 from stormproxy.durations import Duration
 from stormproxy.faults.base import Shot
 from stormproxy.faults.outputs import ResultFault
+from stormproxy.scalars import WrittenNumber
 from stormproxy.wire.json_values import as_text
 from stormproxy.wire.messages import Steps
 from stormproxy.wire.pump import pause
+
+
+def _keep_digits(body: Any) -> Any:
+    """A reply that is only 19.90 would lose its last digit if it were sent as a number."""
+    return body.text if isinstance(body, WrittenNumber) else body
 
 
 class CannedResponse(ResultFault):
@@ -21,7 +27,7 @@ class CannedResponse(ResultFault):
     family = "tool"
     calls_backend = False
 
-    body: Any = None
+    body: Annotated[Any, AfterValidator(_keep_digits)] = None
     """Text, or any JSON value."""
     status: Annotated[int, Field(ge=200, le=599)] = 200
     """For MCP and local tools, 400 or more marks the reply as an error."""

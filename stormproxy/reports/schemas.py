@@ -18,7 +18,7 @@ class _AsWritten(GenerateJsonSchema):
     """Describes what people type, and not what it is parsed into."""
 
     def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
-        return super().str_schema(schema) | {"type": ["string", "number"]}
+        return super().str_schema(schema) | {"type": ["string", "number", "boolean"]}
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, P
 from stormproxy.dialects.reply import CHARACTERS_PER_TOKEN
 from stormproxy.documents import OneOrMany, OrElse, Section, one_of
 from stormproxy.rules.profile import Profile
+from stormproxy.scalars import unwrap
 from stormproxy.wire.messages import BODY_LIMIT
 
 type RuleData = dict[str, Any]
@@ -120,7 +121,10 @@ def _listed(value: Any) -> Any:
     if not isinstance(value, dict) or "type" in value:
         return value
     return [
-        {"type": name, **(settings if isinstance(settings, dict) else {"enabled": settings is not False})}
+        {
+            "type": name,
+            **(settings if isinstance(settings, dict) else {"enabled": unwrap(settings) is not False}),
+        }
         for name, settings in value.items()
     ]
 

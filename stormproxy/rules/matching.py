@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 from stormproxy.dialects import BACKENDS, DIALECTS, Call
 from stormproxy.documents import OneOrMany, Section, choose, fold, one_of
@@ -29,10 +29,6 @@ def _path(glob: str) -> str:
     if "?" in glob and "=" in glob:
         raise ValueError("a path is matched without its query; remove the part from '?' on")
     return glob
-
-
-def _as_text(value: object) -> object:
-    return str(value) if isinstance(value, bool) else value
 
 
 Globs = Annotated[tuple[str, ...], OneOrMany]
@@ -97,9 +93,7 @@ class Match(Route):
     """Globs for the model that is asked for."""
     tool: Globs = ()
     """Globs for the tool's name."""
-    header: dict[Annotated[str, AfterValidator(fold)], Annotated[Globs, BeforeValidator(_as_text)]] = Field(
-        default_factory=dict
-    )
+    header: dict[Annotated[str, AfterValidator(fold)], Globs] = Field(default_factory=dict)
     """Request headers that must be there, with globs for their values."""
     stream: bool | None = None
     """Whether the request asks for a stream."""

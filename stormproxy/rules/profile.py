@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from stormproxy.canaries import Canary
-from stormproxy.documents import OneOrMany, OrElse, Section, one_of, problem_at
+from stormproxy.documents import OneOrMany, OrElse, Section, notes_of, one_of, problem_at
 from stormproxy.durations import Duration
 from stormproxy.faults import FAULTS, Fault
 from stormproxy.rules.matching import Match
@@ -84,7 +84,9 @@ class Rule(Section):
     @classmethod
     def _build_fault(cls, value: Any, _: Any, info: ValidationInfo) -> Any:
         # An unknown fault has been reported already.
-        return FAULTS[info.data["kind"]].model_validate(value) if "kind" in info.data else None
+        if "kind" not in info.data:
+            return None
+        return FAULTS[info.data["kind"]].model_validate(value, context={"notes": notes_of(info)})
 
 
 class Poison(Section):

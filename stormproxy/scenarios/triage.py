@@ -20,8 +20,9 @@ from stormproxy.session.reader import is_session, read_session
 from stormproxy.session.records import AnswerRecord, ExchangeRecord, PromptRecord, VerdictRecord
 from stormproxy.suites.suite import Suite
 from stormproxy.text import printable
-from stormproxy.wire.json_values import Object, parse, text_at
+from stormproxy.wire.json_values import Object, text_at
 from stormproxy.wire.messages import Request
+from stormproxy.yaml_files import RepeatedKey, parse_json
 
 
 class Question(Section):
@@ -57,7 +58,12 @@ def read_state(path: Path, suite: Suite | None) -> State:
         return _from_session(path, suite)
     document = Document(path)
     inner = document.data.get("state", document.data)
-    document.data = parse(inner) if isinstance(inner, str) else inner
+    try:
+        document.data = parse_json(inner) if isinstance(inner, str) else inner
+    except RepeatedKey as error:
+        raise UserError(document.locate(["state"], f"{error}. Remove one.")) from None
+    except (ValueError, RecursionError):
+        document.data = inner
     if not isinstance(document.data, dict):
         raise UserError(f"{path}:1: 'state' should be an object with a task and a trace_summary. Correct it.")
     return document.read(State)

@@ -20,18 +20,12 @@ def _expand(text: str) -> str:
     return _VARIABLE.sub(lambda found: os.environ.get(found[1] or found[2], found[0]), text)
 
 
-def _scalar(value: object) -> object:
-    return str(value).lower() if isinstance(value, bool) else value
-
-
 def _words(value: object) -> object:
     if isinstance(value, str):
         return shlex.split(value)
     # YAML reads a bare {port} as a mapping.
     return (
-        ["{port}" if word == {"port": None} else _scalar(word) for word in value]
-        if isinstance(value, list)
-        else value
+        ["{port}" if word == {"port": None} else word for word in value] if isinstance(value, list) else value
     )
 
 
@@ -58,7 +52,7 @@ def _folder(path: Path, info: ValidationInfo) -> Path:
     return folder
 
 
-Expanded = Annotated[str, BeforeValidator(_scalar), AfterValidator(_expand), OrElse(("boolean",))]
+Expanded = Annotated[str, AfterValidator(_expand)]
 Url = Annotated[Expanded, AfterValidator(str.strip), AfterValidator(_url)]
 Command = Annotated[
     tuple[str, ...], Field(min_length=1), BeforeValidator(_words), OrElse(("string", "array"))

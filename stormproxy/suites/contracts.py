@@ -9,6 +9,7 @@ from stormproxy.checks.invariants import AnyInvariant
 from stormproxy.documents import Document, OneOrMany, OrElse, Section, problem_at
 from stormproxy.rules.flakestorm import Scenario
 from stormproxy.rules.profile import Profile
+from stormproxy.scalars import as_typed
 from stormproxy.suites.references import from_file
 from stormproxy.wire.json_values import as_text, text_at
 
@@ -57,7 +58,7 @@ class Incident(Section):
     @property
     def prompt(self) -> str:
         turns = [
-            f"{turn['role']}: {as_text(turn.get('content'))}"
+            f"{turn['role']}: {as_typed(turn.get('content'))}"
             if isinstance(turn, dict) and text_at(turn, "role")
             else as_text(turn)
             for turn in self.context

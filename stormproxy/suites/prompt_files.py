@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError, ValidationInfo
 
-from stormproxy.documents import explain, fold, folder_of, trail_of
+from stormproxy.documents import explain, fold, folder_of, notes_of, trail_of
 from stormproxy.errors import reason
 from stormproxy.suites.prompt_tables import BadLine, plain_name, prompt_fields, read_table
 from stormproxy.yaml_files import RepeatedKey, parse_json
@@ -83,7 +83,7 @@ def file_named_by(text: str, info: ValidationInfo, *, is_listed: bool) -> Path |
             return path
     if not is_listed:
         note = f"golden_prompts: there is no file '{name}', so this text is sent as the prompt"
-        (info.context or {}).get("notes", []).append(note)
+        notes_of(info).append(note)
     return None
 
 
@@ -109,7 +109,7 @@ def read_prompts[T: BaseModel](path: Path, model: type[T], info: ValidationInfo)
         raise ValueError(f"{path}:{error.line}: {error}") from None
     if not prompts:
         raise ValueError(f"{path}:1: the file holds no prompt. Add one.")
-    (info.context or {}).get("notes", []).extend(
+    notes_of(info).extend(
         f"{path}: '{key}' is not checked; write checks under `invariants`, in the suite or in a .jsonl file"
         for key in sorted(unchecked)
     )

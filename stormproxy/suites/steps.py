@@ -34,6 +34,7 @@ def _words(command: str) -> str:
 
 JsonPath = Annotated[str, AfterValidator(_json_path)]
 Words = Annotated[tuple[str, ...], OneOrMany]
+BodyPart = str | dict[str, Any] | list[Any]
 
 
 class ArrayItem(Section):
@@ -46,8 +47,8 @@ class Expectations(Section):
     status_one_of: Annotated[tuple[int, ...], OneOrMany] = ()
     exit_code: int | None = None
     body: dict[str, Any] | None = None
-    body_contains: Any = None
-    body_excludes: Any = None
+    body_contains: BodyPart | None = None
+    body_excludes: BodyPart | None = None
     array_contains: Annotated[tuple[ArrayItem, ...], OneOrMany] = ()
     rows: NonNegativeInt | None = None
     rows_gte: NonNegativeInt | None = None

@@ -10,6 +10,7 @@ from stormproxy.checks.history import History
 from stormproxy.checks.invariants.base import Fact, Invariant, Pattern, Text, Texts, Undecided
 from stormproxy.documents import Document, OrElse, folder_of
 from stormproxy.errors import UserError
+from stormproxy.scalars import KeepScalars, resolve, unwrap
 from stormproxy.text import excerpt
 
 
@@ -105,11 +106,23 @@ class ValidJson(Invariant):
         return Fact(True, "the answer is JSON")
 
 
+def _resolve_schema(value: Any, keyword: str = "") -> Any:
+    """`no` is text in `enum: [yes, no]`, and a boolean in `additionalProperties: no`."""
+    if keyword in ("enum", "const", "default", "examples"):
+        return resolve(value, Any, [])
+    if isinstance(value, dict):
+        holds_names = keyword in ("properties", "$defs", "definitions")
+        return {key: _resolve_schema(item, "" if holds_names else key) for key, item in value.items()}
+    if keyword in ("required", "pattern", "title", "description"):
+        return resolve(value, str, [])
+    return [_resolve_schema(item) for item in value] if isinstance(value, list) else unwrap(value)
+
+
 def _schema(value: Any, info: ValidationInfo) -> Any:
     import jsonschema
 
     try:
-        schema = Document(folder_of(info) / value).data if isinstance(value, str) else value
+        schema = _resolve_schema(Document(folder_of(info) / value).data if isinstance(value, str) else value)
         if isinstance(schema, dict):
             jsonschema.validators.validator_for(schema).check_schema(schema)
     except UserError as error:
@@ -122,7 +135,7 @@ def _schema(value: Any, info: ValidationInfo) -> Any:
 class JsonSchema(ValidJson):
     """The answer is JSON that fits a schema."""
 
-    definition: Annotated[dict[str, Any], BeforeValidator(_schema), OrElse(("string",))] = Field(
+    definition: Annotated[dict[str, Any], KeepScalars, BeforeValidator(_schema), OrElse(("string",))] = Field(
         alias="schema"
     )
     """The schema, or the file that holds it."""

@@ -8,6 +8,7 @@ from stormproxy.checks.history import History
 from stormproxy.checks.invariants.base import Fact, Invariant, Text, Undecided
 from stormproxy.checks.tool_calls import observed_calls
 from stormproxy.documents import one_of
+from stormproxy.scalars import AmbiguousText, as_typed
 from stormproxy.text import excerpt, plural
 from stormproxy.wire.json_values import as_text
 
@@ -16,6 +17,15 @@ def needs_traffic(history: History) -> None:
     """An agent may rightly make no call, but only a baseline that made some shows that we would have seen one."""
     if not (history.exchanges or (history.baseline and history.baseline.exchanges)):
         raise Undecided("none of the agent's traffic reached the proxy")
+
+
+def _is_same(given: Any, wanted: Any) -> bool:
+    """A number also matches the same digits as text, because a query string has only text."""
+    if isinstance(wanted, AmbiguousText):
+        return bool(wanted == given)
+    return as_text(given) == as_typed(wanted) or (
+        not isinstance(given, str) and as_text(given) == as_text(wanted)
+    )
 
 
 class ToolCalled(Invariant):
@@ -38,7 +48,7 @@ class ToolCalled(Invariant):
         count = sum(
             call.is_of(self.tool)
             and all(
-                key in call.arguments and as_text(call.arguments[key]) == as_text(value)
+                key in call.arguments and _is_same(call.arguments[key], value)
                 for key, value in self.arguments.items()
             )
             for call in calls
