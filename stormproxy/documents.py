@@ -20,6 +20,7 @@ from pydantic_core import CoreSchema, ErrorDetails, PydanticCustomError
 from stormproxy.errors import UserError, reason, unknown
 from stormproxy.scalars import OrElse as OrElse
 from stormproxy.scalars import resolve, resolve_field, unwrap
+from stormproxy.yaml_comments import cut_texts
 from stormproxy.yaml_files import parse_file
 
 type Place = Sequence[str | int]
@@ -182,6 +183,9 @@ class Document:
             raise UserError(f"{path}:1: the file {found}. It should hold lines of the form 'key: value'.")
         self.data: dict[Any, Any] = data
         """Its unquoted numbers and booleans are still `Scalar`s, which `read` resolves."""
+        cuts = cut_texts(self._root) if self._root else ()
+        self._cuts = [f"{path}:{line}: {warning}" for line, warning in cuts]
+        self.notes += self._cuts
 
     def read[T: BaseModel](self, model: type[T], *, lenient: bool = False, **defaults: Any) -> T:
         """`lenient` is for other tools' files, in which an unknown key is only noted."""
@@ -193,7 +197,7 @@ class Document:
             value = model.model_validate(resolve(defaults | self.data, model, self.notes), context=context)
         except ValidationError as error:
             lines = [self.locate(*problem) for problem in explain(error)]
-            raise UserError("\n".join(dict.fromkeys(lines))) from None
+            raise UserError("\n".join(dict.fromkeys(lines + self._cuts))) from None
         for key, message in unknown_keys.items():
             self.notes.append(f"{self.path}:{self._line_of_key(key)}: ignored an {message}")
         self.notes[:] = dict.fromkeys(self.notes)

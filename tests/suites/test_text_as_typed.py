@@ -145,6 +145,32 @@ def test_a_json_schema_keeps_its_text_and_its_booleans(load, write):
         assert [check.observe_value(each).holds for each in answers] == [True, True, False, False, False]
 
 
+@pytest.mark.parametrize(
+    ("prompt", "warns"),
+    [
+        ("Where is order #123?", True),
+        ("prompt: Where is order # 123", True),
+        ("Post it to #general", True),
+        ("Where is\n  order #123?", True),
+        ("'Where is order #123?' #1", False),
+        ("Is C# hard?", False),
+        ("Where is it? # the usual case", False),
+        ("Refund it   #slow", False),
+        ("|\n  Where is order #123?", False),
+    ],
+)
+def test_a_prompt_that_lost_its_end_to_a_comment_draws_a_warning(write, prompt, warns):
+    document = Document(write(f"{AGENT}format: 1 #1\ngolden_prompts:\n- {prompt}\n"))
+    read_suite(document)
+    line = 4 + prompt.count("\n")
+    assert [f"file.yaml:{line}: YAML reads '#'" in note for note in document.notes] == [True] * warns
+
+
+def test_an_error_says_when_a_comment_took_the_whole_value(load):
+    with pytest.raises(UserError, match=r"file\.yaml:5: YAML reads '#'"):
+        load(f"{SUITE}invariants:\n- type: contains\n  value: #123\n")
+
+
 def test_a_repeated_json_key_is_refused_with_its_line(write):
     text = '{"a": {"b": "}\\":", "a": [{"b": 1}, {"b": 2}]},\n\t"b": 1,\n"%s" : 2}'
     assert list(Document(write(text % "c", "f.json")).data) == ["a", "b", "c"]
