@@ -15,7 +15,6 @@ from stormproxy.proxy.startup import begin_loading
 async def _serve() -> None:
     begin_loading()
     from stormproxy.proxy.journal import Journal
-    from stormproxy.proxy.service import Service
     from stormproxy.proxy.settings import Settings
 
     given = json.loads(sys.stdin.readline())
@@ -27,6 +26,9 @@ async def _serve() -> None:
         record=False,
     )
     try:
+        # Importing it fails with a UserError if the installed mitmproxy does not suit us.
+        from stormproxy.proxy.service import Service
+
         async with Service(settings, Journal(None)).running() as service:
             print(json.dumps({"control": service.control.url}), flush=True)
             await asyncio.to_thread(sys.stdin.read)

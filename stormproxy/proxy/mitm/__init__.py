@@ -3,3 +3,8 @@
 Its addon hooks cannot pause or cut a stream, so these modules use classes below its public API.
 The version is pinned, and the tests exercise the seam on real sockets.
 """
+
+from stormproxy.proxy.mitm.required import check_mitmproxy
+
+# This runs before any of these modules is imported, since a missing name could already break that.
+check_mitmproxy()

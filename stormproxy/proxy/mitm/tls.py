@@ -9,6 +9,7 @@ import mitmproxy
 from mitmproxy import certs, ctx, options
 
 from stormproxy.network.certificates import Identity
+from stormproxy.proxy.mitm.required import unsupported
 
 if TYPE_CHECKING:
     from mitmproxy.addons.tlsconfig import TlsConfig
@@ -38,8 +39,13 @@ def configure(authority: Identity, upstream_roots: Path) -> tuple[options.Option
 def _tls_addon() -> "TlsConfig":
     """Loaded from its file, since importing its package loads every addon, with Flask and LDAP."""
     file = Path(mitmproxy.__file__).with_name("addons") / "tlsconfig.py"
+    if not file.exists():
+        raise unsupported("mitmproxy.addons.tlsconfig")
     spec = importlib.util.spec_from_file_location("mitmproxy.addons.tlsconfig", file)
     assert spec is not None and spec.loader is not None
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
+    for hook in ("tls_start_client", "tls_start_server"):
+        if not hasattr(getattr(module, "TlsConfig", None), hook):
+            raise unsupported(f"mitmproxy.addons.tlsconfig.TlsConfig.{hook}")
     return cast("TlsConfig", module.TlsConfig())
