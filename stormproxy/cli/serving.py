@@ -16,6 +16,7 @@ from stormproxy.errors import UserError
 from stormproxy.network.environment import agent_variables, with_credentials
 from stormproxy.programs import cannot_start, find_program
 from stormproxy.proxy.journal import Journal
+from stormproxy.proxy.open_files import inherited_limit
 from stormproxy.proxy.service import Service
 from stormproxy.proxy.settings import Settings
 
@@ -68,7 +69,8 @@ async def _run_command(command: list[str], environment: Mapping[str, str]) -> in
     try:
         program = find_program(command[0], environment)
         # The loop's own way would reset the signals that the command should inherit as ignored.
-        process = subprocess.Popen([program, *command[1:]], env=environment)
+        with inherited_limit():
+            process = subprocess.Popen([program, *command[1:]], env=environment)
     except OSError as error:
         raise UserError(cannot_start(command, error)) from None
 

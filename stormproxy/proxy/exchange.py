@@ -14,7 +14,7 @@ from stormproxy.faults.requests import edited_request
 from stormproxy.session.capture import Capture
 from stormproxy.session.records import Ended
 from stormproxy.wire.compression import encoding_of
-from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, End, Ending, Request, Step, Steps, Wait
+from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, End, Ending, Request, Response, Step, Steps, Wait
 from stormproxy.wire.pump import Pump, starve
 
 _log = logging.getLogger(__name__)
@@ -133,6 +133,12 @@ class Exchange:
             )
         self.backend_error = error
         self.from_backend(ending)
+
+    def refuse(self, why: str, response: Response) -> None:
+        """We cannot call the backend, for a reason of our own."""
+        self.proxy_error = why
+        for step in response.steps():
+            self.from_backend(step)
 
     def resume(self) -> None:
         """The last Wait is over."""

@@ -109,6 +109,11 @@ class Metrics:
         self.open_streams = Gauge(
             "stormproxy_open_streams", "Streamed responses under way.", registry=registry
         )
+        self.refused_connections = Counter(
+            "stormproxy_refused_connections",
+            "Connections, from agents or to backends, that were refused at the limit on open files.",
+            registry=registry,
+        )
         self.errors = Counter("stormproxy_errors", "Failures of stormproxy's own.", registry=registry)
 
     def count_exchange(self, record: ExchangeRecord, upstream_seconds: float | None) -> None:

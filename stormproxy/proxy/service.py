@@ -16,6 +16,7 @@ from stormproxy.proxy.engine import Engine
 from stormproxy.proxy.journal import Journal
 from stormproxy.proxy.mitm.connection import Door
 from stormproxy.proxy.mitm.listeners import Listeners
+from stormproxy.proxy.open_files import raise_limit
 from stormproxy.proxy.settings import Settings
 from stormproxy.proxy.startup import finish_loading
 from stormproxy.proxy.switchboard import Switchboard
@@ -33,6 +34,7 @@ class Service:
     control: Address
 
     def __init__(self, settings: Settings, journal: Journal) -> None:
+        raise_limit()
         self.settings = settings
         self.state = StateDir(settings.state_dir)
         self.agent_roots = self.state.agent_roots(os.environ)

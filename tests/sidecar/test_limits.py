@@ -6,6 +6,9 @@ import resource
 import signal
 import socket
 import struct
+import sys
+import threading
+from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
@@ -15,6 +18,7 @@ import pytest
 from tests.support import chat
 from tests.support.backend import Reply, stream, whole
 from tests.support.proxy import Proxy, read_lines, stormproxy, wait_for
+from tests.support.raw_http import Http1, Http2, Message, connect_through
 
 pytestmark = pytest.mark.usefixtures("here")
 MIB = 1 << 20
@@ -198,3 +202,41 @@ def test_a_client_that_resets_while_it_is_made_to_wait_is_let_go(proxy):
         client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         client.close()
         wait_for(lambda: proxy.metric("stormproxy_open_exchanges") == 0)
+
+
+def open_files(soft, hard):
+    return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+def test_the_limit_on_open_files_is_raised_for_the_proxy_and_not_for_its_command():
+    code = "import psutil, resource as r; me = psutil.Process(); import time; time.sleep(0.5)\n"
+    code += "print(me.rlimit(r.RLIMIT_NOFILE), me.parent().rlimit(r.RLIMIT_NOFILE))"
+    done = stormproxy("--no-record", "--", sys.executable, "-c", code, preexec_fn=open_files(100, 900))
+    assert done.stdout == "(100, 900) (900, 900)\n"
+
+
+def test_at_the_limit_on_open_files_every_client_is_served_or_told_why_not(pki, backend):
+    may_answer = threading.Event()
+    backend.answer = Reply([may_answer, b"ok"], 200, [("content-length", "2")])
+    with Proxy("--upstream-ca", pki.ca, preexec_fn=open_files(128, 128)) as proxy, ExitStack() as stack:
+        tunnelled = Http2(stack.enter_context(connect_through(proxy, backend.https, ["h2"])), is_client=True)
+        with proxy.trial() as trial:
+            clients = [Http1(stack.enter_context(connect_through(proxy, backend.http))) for _ in range(200)]
+            for client in clients:
+                client.peer.sendall(f"GET {backend.http}/ HTTP/1.1\r\nHost: a\r\n\r\n".encode())
+            tunnelled.request(Message(("GET", "/")), backend.https)
+            wait_for(
+                lambda: len(backend.seen) + proxy.metric("stormproxy_refused_connections_total") >= 201, 15
+            )
+            may_answer.set()
+            responses = [client.read("GET") for client in clients] + [tunnelled.read()[1]]
+        refused = [each for each in responses if each.body != b"ok"]
+        assert {(each.start, b"limit on open files" in each.body) for each in refused} == {(503, True)}
+        assert 0 < len(backend.seen) == 201 - len(refused)
+        assert proxy.metric("stormproxy_refused_connections_total") == len(refused)
+        assert "open files" in trial.problems[0] and "open files" in proxy.events("warning")[0]["message"]
+
+        stack.close()
+        wait_for(lambda: proxy.metric("process_open_fds") < 60)
+        with proxy.client() as client:
+            assert client.get(backend.http).text == "ok"

@@ -28,6 +28,7 @@ from stormproxy.proxy.mitm.link import Caller, Refusal
 from stormproxy.proxy.mitm.sockets import Sockets
 from stormproxy.proxy.mitm.tls import configure
 from stormproxy.proxy.mitm.tunnel import Doorway, Sniffer
+from stormproxy.proxy.open_files import OUT_OF_FILES
 from stormproxy.proxy.settings import Settings
 from stormproxy.rules.matching import covers_host
 from stormproxy.wire.messages import Request, Response
@@ -63,6 +64,10 @@ class Surroundings:
         self.connections: set[Connection] = set()
         self.dialled_from: set[object] = set()
         """The local ends of transparent mode's own connections."""
+
+    def ran_out_of_files(self, lane: Lane) -> None:
+        self.engine.metrics.refused_connections.inc()
+        self.engine.report_problem(lane.stage, OUT_OF_FILES)
 
 
 def _lookup[T](places: dict[Address, T], host: str, port: int) -> T | None:
@@ -218,6 +223,9 @@ class Connection(Sockets, Caller):
 
     def crashed(self, error: object) -> None:
         self._engine.report_problem(self._lane.stage, f"stormproxy failed on a connection: {error!r}")
+
+    def ran_out_of_files(self) -> None:
+        self._shared.ran_out_of_files(self._lane)
 
     def _check_credentials(self, authorization: str) -> None:
         scheme, _, given = authorization.strip().partition(" ")

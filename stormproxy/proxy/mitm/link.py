@@ -13,6 +13,7 @@ from mitmproxy.proxy import commands
 from stormproxy.network.addresses import Address, Origin
 from stormproxy.network.corporate import SERVER_NAME, Hop
 from stormproxy.proxy.exchange import Exchange
+from stormproxy.proxy.open_files import OUT_OF_FILES
 from stormproxy.wire.messages import Headers, Request, Response
 
 # Some clients discard what they have not yet read when a reset arrives.
@@ -32,6 +33,9 @@ class Refusal(Exception):
     def __init__(self, status: int, why: str, headers: Headers = ()) -> None:
         usual = (("server", SERVER_NAME), ("content-type", "text/plain"), ("connection", "close"))
         self.response = Response(status, usual + headers, f"stormproxy: {why}\n".encode())
+
+
+NO_ROOM = Refusal(503, OUT_OF_FILES, (("x-stormproxy-error", "open-files"),))
 
 
 class Link(ABC):

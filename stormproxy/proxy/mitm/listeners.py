@@ -8,14 +8,16 @@ from mitmproxy import http
 
 from stormproxy.network.addresses import Address, Origin
 from stormproxy.network.certificates import Identity
+from stormproxy.proxy.acceptor import Acceptor
 from stormproxy.proxy.engine import Engine
 from stormproxy.proxy.mitm import parsers
 from stormproxy.proxy.mitm.connection import NOT_A_SERVER, Connection, Door, Surroundings
+from stormproxy.proxy.mitm.link import NO_ROOM
 from stormproxy.proxy.mitm.sockets import Peer
+from stormproxy.proxy.mitm.translation import response_bytes
 from stormproxy.proxy.settings import Settings
 from stormproxy.wire.messages import Request, Response
 
-_BACKLOG = 4096
 _SECONDS_TO_CLOSE = 2
 
 
@@ -25,7 +27,7 @@ class Listeners:
         parsers.install()
         # A debugging aid, which checks the type of each field of each message.
         http.MessageData.__post_init__ = lambda _: None  # type: ignore[method-assign]
-        self._servers: list[asyncio.Server] = []
+        self._acceptors: list[Acceptor] = []
 
     @property
     def reverse(self) -> dict[Address, Origin]:
@@ -39,11 +41,13 @@ class Listeners:
         )
 
     async def listen(self, address: Address, door: Door) -> Address:
-        listener = await asyncio.get_running_loop().create_server(
-            lambda: Peer(Connection(self.shared, door)), *address, backlog=_BACKLOG
-        )
-        self._servers.append(listener)
-        bound = Address(address.host, listener.sockets[0].getsockname()[1])
+        def refuse() -> bytes:
+            self.shared.ran_out_of_files(door.lane)
+            return response_bytes(NO_ROOM.response)
+
+        acceptor = Acceptor(lambda: Peer(Connection(self.shared, door)), refuse)
+        self._acceptors.append(acceptor)
+        bound = await acceptor.listen(address)
         self.claim(bound, lambda _: NOT_A_SERVER)
         if door.reverse:
             self.shared.reverse[bound] = door.reverse
@@ -54,8 +58,8 @@ class Listeners:
         self.shared.own[address] = answer
 
     def stop_accepting(self) -> None:
-        for listener in self._servers:
-            listener.close()
+        for acceptor in self._acceptors:
+            acceptor.close()
 
     async def close(self) -> None:
         self.stop_accepting()

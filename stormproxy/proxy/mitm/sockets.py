@@ -4,6 +4,7 @@ mitmproxy's own handler does this with a task, a lock and a stream for each step
 """
 
 import asyncio
+import errno
 import logging
 import socket
 from abc import ABC, abstractmethod
@@ -17,9 +18,15 @@ from mitmproxy.proxy import commands, events, layer
 from stormproxy.network.addresses import Address
 from stormproxy.proxy.mitm.layer import dismantle
 from stormproxy.proxy.mitm.link import StormproxyPauseHook
+from stormproxy.proxy.open_files import OUT_OF_FILES, SPARE_AT_DIAL, has_room
 
 _SECONDS_BETWEEN_CHECKS = 1
 _SECONDS_TO_FLUSH = 120
+
+
+def _require_room(spare: int) -> None:
+    if not has_room(spare):
+        raise OSError(errno.EMFILE, OUT_OF_FILES)
 
 
 class Peer(asyncio.Protocol):
@@ -151,6 +158,9 @@ class Sockets(ABC):
     def crashed(self, error: object) -> None: ...
 
     @abstractmethod
+    def ran_out_of_files(self) -> None: ...
+
+    @abstractmethod
     def ended(self) -> None: ...
 
     def dispatch(self, event: events.Event) -> None:
@@ -187,6 +197,8 @@ class Sockets(ABC):
         try:
             if self._is_over or not server.peername:
                 raise ConnectionResetError("the connection closed at once")
+            # Dials that waited together for a name to resolve all saw the same room.
+            _require_room(SPARE_AT_DIAL - 1)
             self.check_dialled(server)
         except OSError as error:
             peer.close()
@@ -262,6 +274,7 @@ class Sockets(ABC):
         try:
             assert command.connection.address is not None
             address = self.where_to_dial(Address(*command.connection.address[:2]))
+            _require_room(SPARE_AT_DIAL)
             await asyncio.get_running_loop().create_connection(lambda: peer, *address)
         except (OSError, ValueError) as error:
             self._failed_to_open(command, error)
@@ -269,4 +282,7 @@ class Sockets(ABC):
     def _failed_to_open(self, command: commands.OpenConnection, error: Exception) -> None:
         self._dials.pop(command.connection, None)
         command.connection.error = str(error) or type(error).__name__
+        if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+            command.connection.error = OUT_OF_FILES
+            self.ran_out_of_files()
         self.dispatch(events.OpenConnectionCompleted(command, command.connection.error))

@@ -13,9 +13,10 @@ from stormproxy.network.addresses import Origin
 from stormproxy.proxy.exchange import Action, Dial, Exchange
 from stormproxy.proxy.mitm.backend import BackendSide
 from stormproxy.proxy.mitm.events import InterimResponse, StreamRefused, StreamReset
-from stormproxy.proxy.mitm.link import Link, Refusal, StormproxyPauseHook
+from stormproxy.proxy.mitm.link import NO_ROOM, Link, Refusal, StormproxyPauseHook
 from stormproxy.proxy.mitm.pauses import Pauses
 from stormproxy.proxy.mitm.translation import mitm_headers, mitm_response, plain_headers, plain_request
+from stormproxy.proxy.open_files import OUT_OF_FILES
 from stormproxy.wire.messages import (
     BODY_LIMIT,
     HEAD_LIMIT,
@@ -95,6 +96,10 @@ class FaultStream(layer.Layer):
                 if self._exchange:
                     self._exchange.abandon()
                 yield from self._finish()
+            case mitm.GetHttpConnectionCompleted(reply=(None, error)) if (
+                error == OUT_OF_FILES and self._exchange
+            ):
+                self._exchange.refuse(OUT_OF_FILES, NO_ROOM.response)
             case mitm.GetHttpConnectionCompleted(reply=(None, str(error))):
                 self._backend_failed(error, Reset())
             case mitm.GetHttpConnectionCompleted(reply=(server, _)) if server:
