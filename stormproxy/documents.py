@@ -1,5 +1,6 @@
 """YAML files that people write, read into models with errors that name the file, line and cure."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -169,7 +170,7 @@ class Document:
             place = f"{path}:{mark.line + 1}:{mark.column + 1}" if mark else path
             raise UserError(
                 f"{place}: not valid {'JSON' if path.suffix == '.json' else 'YAML'}: {error.problem}. "
-                "Indent with spaces, and put quotes around text that holds ': ' or ' #', or starts with a symbol."
+                + _syntax_cure(mark.buffer if mark else None)
             ) from None
         except yaml.YAMLError:
             raise UserError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
@@ -231,6 +232,15 @@ class Document:
         return line + 1
 
 
+def _syntax_cure(text: str | None) -> str:
+    if re.match(r"\ufeff?```", text or ""):
+        return "Delete the lines with ```, which are a Markdown code fence."
+    if found := re.search(r"(?m)^ *(?:- )?(?:[\w-]+:|-)?\xa0", text or ""):
+        line = found.string.count("\n", 0, found.start()) + 1
+        return f"Line {line} has a no-break space, as text copied from a web page may. Type a plain space."
+    return "Indent with spaces, and put quotes around text that holds ': ' or ' #', or starts with a symbol."
+
+
 def trail_of(place: Place) -> str:
     trail = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
     return trail and f"{trail.removeprefix('.')}: "
@@ -254,6 +264,8 @@ def _explain(detail: ErrorDetails) -> tuple[Place, str]:
             return place, "should be a mapping of 'key: value' lines"
         case "tuple_type" | "list_type":
             return place, "should be a list; start each item with '- '"
+        case "string_type" if detail["input"] is None:
+            return place, 'has no value; give it one, or write "" for empty text'
         case "string_type":
             return place, "should be text; put quotes around it"
         case "too_short" | "string_too_short":

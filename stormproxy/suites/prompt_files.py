@@ -133,4 +133,6 @@ def _lines_of(path: Path) -> list[str]:
         raise BadLine(content.count(b"\n", 0, error.start) + 1, "not UTF-8 text. Save it as UTF-8.") from None
     for number in (number for number, line in enumerate(lines, 1) if "\0" in line):
         raise BadLine(number, "this line holds a NUL character. Remove it, and save the file as UTF-8.")
+    if lines and lines[0].startswith("```"):
+        raise BadLine(1, "the file starts with a Markdown code fence. Delete the lines with ```.")
     return lines

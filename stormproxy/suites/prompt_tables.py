@@ -1,6 +1,7 @@
 """Finds the prompts in a CSV file, as spreadsheets save it and as people type it."""
 
 import csv
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ _PROMPT_NAMES = ("prompt", "prompts", "golden prompt", "golden prompts", "user p
 _OTHER_NAMES = ("question", "questions", "input", "user input", "query", "message", "user message", "text")
 _QUOTED_CELL = re.compile(r' *"((?:[^"]|"")*+)"[ \t]*(?:\n|\Z)')
 _SENTENCE_END = re.compile(r"""[.?!\u3002\uff1f\uff01]["')\s,;]*$""")
+_CELL_BREAK = re.compile(r"[\t|]|[,;](?! )")
 _QUOTE_IT = 'Put the whole prompt in double quotes, and write a quote inside it as "".'
 
 
@@ -27,6 +29,14 @@ class _Header:
     line: int
     separator: str
     names: list[str]
+
+    @property
+    def says_prompt(self) -> bool:
+        return "prompt" in map(plain_name, self.names)
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(name.strip()) for name in self.names)
 
 
 def plain_name(name: str) -> str:
@@ -47,8 +57,10 @@ def read_table(lines: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
     header = _find_header(lines)
     if header is None:
         _check_is_plain_list(lines)
-    if header is None or len(header.names) == 1:
-        return _read_one_column(lines, header.line if header else 0)
+        return _read_one_column(lines, 0)
+    if len(header.names) == 1:
+        _check_has_one_column(lines, header)
+        return _read_one_column(lines, header.line)
     return _read_columns(lines, header)
 
 
@@ -68,27 +80,45 @@ def _as_header(number: int, line: str) -> _Header | None:
 
 
 def _find_header(lines: list[str]) -> _Header | None:
-    filled = [(number, line) for number, line in enumerate(lines, 1) if not _is_blank(line)]
-    filled = filled[:_MOST_TITLE_LINES]
-    for at, (number, line) in enumerate(filled):
+    filled = ((number, line) for number, line in enumerate(lines, 1) if not _is_blank(line))
+    found, has_sentences = None, False
+    for number, line in itertools.islice(filled, _MOST_TITLE_LINES):
+        is_sentence = _SENTENCE_END.search(line) is not None
+        if found and is_sentence:
+            break
+        has_sentences |= is_sentence
         if line.startswith("# ") or (header := _as_header(number, line)) is None:
             continue
-        names = [name for name in map(plain_name, header.names) if name]
-        if "prompt" in names:
-            return header
-        if any(_SENTENCE_END.search(earlier) for _, earlier in filled[: at + 1]):
-            continue  # A word such as "question" after a sentence is more likely part of the data.
-        # A title such as "Prompts" may stand above the real header.
-        following = _as_header(*filled[at + 1]) if len(names) == 1 and at + 1 < len(filled) else None
-        return following if following and not _SENTENCE_END.search(filled[at + 1][1]) else header
-    return None
+        if found is None:
+            # After a sentence, a word such as "question" is more likely data than a column's name.
+            found = header if header.says_prompt or not has_sentences else None
+        elif _is_title(found, header):
+            found = header
+    return found
+
+
+def _is_title(first: _Header, later: _Header) -> bool:
+    """Whether the first row is only a title, such as "Prompts", above the real header."""
+    if first.says_prompt:
+        return later.says_prompt and first.filled < later.filled
+    return later.says_prompt or first.filled == 1 < later.filled
+
+
+def _check_has_one_column(lines: list[str], header: _Header) -> None:
+    rows = [line for line in lines[header.line :] if not _is_blank(line)]
+    if len(rows) > 1 and all('"' not in row and _CELL_BREAK.search(row.strip()) for row in rows):
+        raise BadLine(
+            header.line,
+            "the header names one column, but every row seems to have several. "
+            "Name each column, or put each prompt in double quotes.",
+        )
 
 
 def _check_is_plain_list(lines: list[str]) -> None:
     """A file needs no header if it starts with a sentence and nothing suggests a second column."""
     rows = [(number, row["prompt"]) for number, row in _read_one_column(lines, 0)]
     unquoted = [(number, text) for number, text in rows if not lines[number - 1].lstrip().startswith('"')]
-    doubtful = [number for number, text in unquoted if re.search(r"[\t|]|[,;](?! )", text)]
+    doubtful = [number for number, text in unquoted if _CELL_BREAK.search(text)]
     if len(unquoted) == len(rows) > 1 and all(re.search("[,;]", text) for _, text in rows):
         doubtful.append(rows[0][0])
     if rows and not _SENTENCE_END.search(rows[0][1]):

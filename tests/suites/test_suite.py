@@ -34,6 +34,9 @@ def test_paths_are_relative_to_the_suite_and_a_bare_timeout_is_milliseconds(load
     ("text", "message"),
     [
         (AGENT, ":1: golden_prompts: is empty or missing"),
+        (f"```yaml\n{AGENT}{PROMPTS}```", "which are a Markdown code fence"),
+        (f"format:\xa01\n{AGENT}{PROMPTS}", "Line 1 has a no-break space"),
+        (f"{AGENT}{PROMPTS}variables:\n  a:", ":4: variables.a: has no value"),
         (f"{AGENT}golden_prompts: []", ":2: golden_prompts: is empty"),
         (
             f"{AGENT}golden_prompts:\n- Translate this: hola",
