@@ -1,5 +1,6 @@
 import pytest
 
+from stormproxy.documents import Document
 from stormproxy.driver.scripts.expectations import Got, shortfalls
 from stormproxy.driver.scripts.variables import Variables
 from stormproxy.suites.steps import Expectations
@@ -71,3 +72,12 @@ def test_an_expected_secret_is_not_shown():
     assert list(shortfalls(expect, Got({"access_token": "given"}), Variables({}))) == [
         "access_token had another value"
     ]
+
+
+def test_a_step_keeps_values_as_they_were_typed(tmp_path):
+    (file := tmp_path / "expect.yaml").write_text("body: {ok: yes, price: 19.90}")
+    expect = Document(file).read(Expectations)
+    for said in (True, "yes"):
+        assert not list(shortfalls(expect, Got({"ok": said, "price": 19.9}), Variables({})))
+    assert list(shortfalls(expect, Got({"ok": False, "price": 19.9}), Variables({})))
+    assert Variables(expect.body).text("It costs {{ price }}.") == "It costs 19.90."

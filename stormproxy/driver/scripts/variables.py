@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from stormproxy.wire.json_values import as_text
+from stormproxy.scalars import as_typed
 
 _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}|\$\{(\w+)\}")
 _SQL_PIECE = re.compile(rf"'(?:[^']|'')*'|{_VARIABLE.pattern}")
@@ -34,7 +34,7 @@ class Variables:
         return self._value(found) if found else self.text(value, escape)
 
     def text(self, text: str, escape: Callable[[str], str] = str) -> str:
-        return _VARIABLE.sub(lambda found: escape(as_text(self._value(found))), text)
+        return _VARIABLE.sub(lambda found: escape(as_typed(self._value(found))), text)
 
     def words(self, command: str) -> list[str]:
         tight = _VARIABLE.sub(lambda found: found[0].replace(" ", ""), command)
