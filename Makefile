@@ -3,7 +3,7 @@ BIN := $(VENV)/bin
 # pip is the default because every Python has it. .ci/run sets this to uv, which is much faster.
 PIP_INSTALL ?= $(BIN)/python -m pip install --disable-pip-version-check
 
-.PHONY: demo test test-lowest check-frameworks bench bench-hunt fuzz lint install docs
+.PHONY: demo test test-lowest check-frameworks bench bench-goaway bench-hunt fuzz lint install docs
 
 demo: install
 	$(BIN)/stormproxy demo
@@ -29,6 +29,9 @@ lint: $(VENV)/.dev
 bench: install
 	$(BIN)/python -m compileall -q stormproxy
 	$(BIN)/python benchmarks/proxy/measure.py $(PARTS)
+
+bench-goaway: install
+	$(BIN)/python -m benchmarks.proxy.goaway
 
 bench-hunt: install
 	$(BIN)/python benchmarks/hunt/measure.py
