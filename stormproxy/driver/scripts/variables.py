@@ -28,7 +28,7 @@ class Variables:
             }
         if isinstance(value, list | tuple):
             return [self.fill(item) for item in value]
-        if not isinstance(value, str):
+        if not (isinstance(value, str) and _VARIABLE.search(value)):
             return value
         found = _VARIABLE.fullmatch(value)
         return self._value(found) if found else self.text(value, escape)
