@@ -6,8 +6,9 @@ import re
 from fnmatch import fnmatchcase
 from typing import Any
 
+from stormproxy.session.markers import without_labels
 from stormproxy.session.records import RequestRecord, Volatility
-from stormproxy.session.shapes import shape_of
+from stormproxy.session.shapes import labelled_shape_of
 from stormproxy.wire.json_values import Object, object_at
 
 IDEMPOTENCY_KEY = re.compile(
@@ -18,7 +19,7 @@ _HISTORIES = ("messages", "input", "contents")
 
 
 def canonical(request: RequestRecord, volatility: Volatility) -> Object:
-    shape = shape_of(request)
+    shape = labelled_shape_of(request)
     body = object_at(shape, "body")
     if "jsonrpc" in body:
         body.pop("id", None)
@@ -81,4 +82,4 @@ def _is_result(item: Any) -> bool:
 
 
 def _text(item: Any) -> str:
-    return json.dumps(item, sort_keys=True)
+    return without_labels(json.dumps(item, sort_keys=True))

@@ -63,7 +63,7 @@ def _start_of(pieces: Iterable[bytes]) -> bytes:
 
 def record_request(request: Request, redactor: Redactor) -> RequestRecord:
     headers = redactor.headers(request.headers)
-    url = f"{request.scheme}://{request.authority}{redactor.text(request.target)}"
+    url = f"{request.scheme}://{request.authority}{redactor.traffic(request.target)}"
     pieces, omitted = _decode(
         request.headers, [_start_of([request.body]) if request.partial else request.body]
     )
@@ -84,7 +84,7 @@ def record_request(request: Request, redactor: Redactor) -> RequestRecord:
 def record_results(call: Call, redactor: Redactor) -> tuple[ToolResultRecord, ...] | None:
     new = (result for result in (call.conversation.results if call.conversation else ()) if result.is_new)
     records = (
-        ToolResultRecord(id=each.id, name=each.name, text=redactor.text(each.text), is_error=each.is_error)
+        ToolResultRecord(id=each.id, name=each.name, text=redactor.traffic(each.text), is_error=each.is_error)
         for each in new
     )
     return tuple(records) or None
@@ -147,7 +147,12 @@ def _redact_reply(
 ) -> tuple[bytes, Reply]:
     reply = call.dialect.read(events)
     body = b"".join(event.raw for event in events)
-    if framing.streamed and isinstance(call.dialect, ModelDialect) and redact_across(events, redactor.text):
+
+    def redact_strand(text: str) -> str:
+        # A tool call's arguments go on into a request, where their secrets must stay apart. Prose does not.
+        return redactor.traffic(text) if text.lstrip().startswith("{") else redactor.text(text)
+
+    if framing.streamed and isinstance(call.dialect, ModelDialect) and redact_across(events, redact_strand):
         body = b"".join(map(framing.render, events))
     if framing.binary:
         return b"".join(_redact_frame(framing, event, redactor) for event in framing.split(body)), reply
@@ -165,7 +170,7 @@ def _reply_record(reply: Reply, redactor: Redactor) -> ReplyRecord:
     return ReplyRecord(
         text=redactor.text(reply.text),
         tool_calls=tuple(
-            ToolCallRecord(id=call.id, name=call.name, arguments=redactor.text(call.arguments))
+            ToolCallRecord(id=call.id, name=call.name, arguments=redactor.traffic(call.arguments))
             for call in reply.tool_calls
         ),
         finish=reply.finish,

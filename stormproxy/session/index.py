@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 
 from stormproxy.network.addresses import is_loopback
 from stormproxy.session.canonical import canonical
-from stormproxy.session.masking import REDACTED
+from stormproxy.session.markers import has_marker, without_labels
 from stormproxy.session.records import ExchangeRecord, RequestRecord, Volatility
 from stormproxy.session.shapes import Difference, differences, fingerprint
+from stormproxy.session.stand_ins import StandIns, Swap, swaps_in
 from stormproxy.session.volatile import Change, changes_in, outline
 from stormproxy.wire.json_values import Object, as_text
 
@@ -44,6 +45,7 @@ class Index:
         self.volatility = volatility
         self.learned = set(volatility.learned)
         self._shelves: dict[tuple[str, ...], dict[Entry, None]] = defaultdict(dict)
+        self._stand_ins = StandIns()
         self._all: dict[Entry, None] = {}
         self._by_route: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
         self._ports: dict[tuple[str, str], dict[int, None]] = defaultdict(dict)
@@ -51,11 +53,11 @@ class Index:
     def add(self, exchange: ExchangeRecord) -> Entry:
         entry = Entry(exchange, self.shape_of(exchange.forwarded or exchange.request), len(self._all))
         keys = _keys(entry.shape)
-        if REDACTED in entry.shape["path"]:
+        if is_redacted := has_marker(as_text(entry.shape)):
+            self._stand_ins.add(exchange.trial, entry.shape)
+        if has_marker(entry.shape["path"]):
             keys[2] = _route(entry.shape)[:2]
-        entry.shelves = [
-            self._shelves[key] for key in (keys if REDACTED in as_text(entry.shape) else keys[:2])
-        ]
+        entry.shelves = [self._shelves[key] for key in (keys if is_redacted else keys[:2])]
         for shelf in (*entry.shelves, self._all):
             shelf[entry] = None
         self._by_route[_route(entry.shape)].append(entry)
@@ -71,11 +73,35 @@ class Index:
         return canonical(request, self.volatility)
 
     def matches(self, shape: Object, renamed: Iterable[tuple[str, str]] = ()) -> Iterator[Match]:
-        """`renamed` holds words that are known to have changed in this run."""
+        """`renamed` holds words and secrets that are known to have changed in this run.
+
+        A recording with other secrets is offered only if none has the same ones.
+        """
+        known, has_same = set(renamed), False
+        taken = {old for old, _ in known}
+        others: dict[int, list[Match]] = defaultdict(list)
+        for match in self._matches_but_for_secrets(shape, known):
+            swaps = list(swaps_in(match.entry.shape, shape))
+            if not swaps:
+                has_same = True
+                yield match
+            elif not has_same and all(self._allows(swap, match.entry, shape) for swap in swaps):
+                # A secret goes on standing in for the one that it first stood in for.
+                new = [swap for swap in swaps if (swap.recorded, swap.sent) not in known]
+                distance = sum(2 if swap.recorded in taken else 1 for swap in new)
+                others[distance].append(Match(match.entry, match.changes + tuple(map(_change, swaps))))
+        if others and not has_same:
+            yield from others[min(others)]
+
+    def _allows(self, swap: Swap, entry: Entry, shape: Object) -> bool:
+        is_learned = _place(_change(swap), shape) in self.learned
+        return is_learned or self._stand_ins.allows(swap, entry.exchange.trial, entry.shape)
+
+    def _matches_but_for_secrets(self, shape: Object, known: set[tuple[str, str]]) -> Iterator[Match]:
         exact, *alike = (self._shelves.get(key, {}) for key in _keys(shape))
         yield from map(Match, exact)
         alike.append(self._shelves.get(_route(shape)[:2], {}))  # Those whose path was redacted.
-        if REDACTED in as_text(shape):
+        if has_marker(as_text(shape)):
             alike.append(
                 {
                     entry: None
@@ -83,7 +109,7 @@ class Index:
                     if entry in entry.shelves[0]
                 }
             )
-        known, seen = set(renamed), set()
+        seen = set()
         for entry in itertools.islice(itertools.chain(*alike), _COMPARED):
             if entry not in exact and entry not in seen:
                 seen.add(entry)
@@ -97,7 +123,9 @@ class Index:
         """For a clean run that is served from another: whatever words differ, the agent itself made them up."""
         entries = (entry for entry in self._shelves.get(_keys(shape)[1], {}) if entry not in used)
         found = [
-            Match(entry, changes) for entry in entries if (changes := self._changes(entry, shape)) is not None
+            Match(entry, changes + tuple(map(_change, swaps_in(entry.shape, shape))))
+            for entry in entries
+            if (changes := self._changes(entry, shape)) is not None
         ]
         nearest = min(found, key=lambda match: len(match.changes), default=None)
         self.learned |= {_place(each, shape) for each in (nearest.changes if nearest else ())}
@@ -107,7 +135,8 @@ class Index:
         def unexplained(entry: Entry) -> list[Difference]:
             now = datetime.now(UTC)
             found = itertools.islice(differences(entry.shape, shape), 50)
-            return [
+            refused = (swap for swap in swaps_in(entry.shape, shape) if not self._allows(swap, entry, shape))
+            return [Difference(*swap) for swap in refused] + [
                 each
                 for each in found
                 if not all(
@@ -168,7 +197,11 @@ class Ports:
 
 
 def _route(shape: Object) -> tuple[str, ...]:
-    return shape["method"], shape["host"], shape["path"]
+    return shape["method"], shape["host"], without_labels(shape["path"])
+
+
+def _change(swap: Swap) -> Change:
+    return Change(swap.place, swap.recorded, swap.sent, is_incidental=True)
 
 
 def _keys(shape: Object) -> list[tuple[str, ...]]:

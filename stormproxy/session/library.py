@@ -6,10 +6,12 @@ from typing import Literal
 
 from stormproxy.dialects import Call
 from stormproxy.session.index import Entry, Index, Match, Ports
+from stormproxy.session.markers import MARKER, has_marker
 from stormproxy.session.playback import Miss, Served, adapted
 from stormproxy.session.recording import explain_miss
 from stormproxy.session.records import ExchangeRecord, RequestRecord, ResponseRecord, Volatility
-from stormproxy.session.shapes import fingerprint, shape_of
+from stormproxy.session.shapes import fingerprint, relabelled, shape_of
+from stormproxy.wire.json_values import Object
 from stormproxy.wire.messages import header
 
 type Live = Literal["none", "reads", "all"]
@@ -74,6 +76,15 @@ class Tape:
 
     def writes_before(self, request: RequestRecord) -> int:
         return self._writes[request.host]
+
+    def with_recorded_labels(self, record: Object) -> Object:
+        """Gives each stand-in the label of the secret that it stood for, so that checks can compare two runs."""
+        recorded = {new: old for old, new in self._renamed.items() if has_marker(old)}
+        if not recorded:
+            return record
+        return relabelled(
+            record, lambda text: MARKER.sub(lambda found: recorded.get(found[0], found[0]), text)
+        )
 
     def serve(self, call: Call, request: RequestRecord, *, faulted: bool) -> Served | Miss | None:
         """None sends the request to the real backend."""

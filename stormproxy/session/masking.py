@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import quote, unquote_plus
 
 from stormproxy.errors import UserError
+from stormproxy.session.markers import REDACTED as REDACTED
 from stormproxy.session.personal import personal_data
 from stormproxy.wire.json_values import parse, serialise
 
-REDACTED = "[REDACTED]"
+_MARKER = re.compile(r"(\[REDACTED[a-z-]*\])")
 _JSON_VALUE = re.compile(r'("(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*)(\s*:)?')
 _MAY_HIDE = re.compile(r"[\\%+]")
 _JSON_LINE = re.compile(r"^(data: ?)?([{\[].*)$", re.MULTILINE)
@@ -83,8 +84,8 @@ class Mask:
         return found[0] if masked == decoded else quote(masked, safe="[]", errors="replace")
 
     def _plainly(self, text: str) -> str:
-        if REDACTED in text:
-            return REDACTED.join(map(self._plainly, text.split(REDACTED)))
+        if len(parts := _MARKER.split(text)) > 1:
+            return "".join(part if at % 2 else self._plainly(part) for at, part in enumerate(parts))
         pieces, done = [], 0
         for start, end in sorted(self._spans(text)):
             if end > max(start, done):

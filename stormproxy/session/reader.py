@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from stormproxy.errors import UserError, reason
+from stormproxy.session.field_rules import FieldRules
 from stormproxy.session.records import (
     FORMAT_VERSION,
     RECORD_TYPES,
@@ -36,13 +37,19 @@ class Session:
 
     @property
     def volatility(self) -> Volatility:
-        return next((each.volatility for each in self.records if isinstance(each, CaseRecord)), Volatility())
+        found = next((each.volatility for each in self.records if isinstance(each, CaseRecord)), Volatility())
+        return found.model_copy(update={"redact": self.header.redact or FieldRules()})
 
 
 def is_session(path: Path) -> bool:
     if path.suffix == ".jsonl":
         return True
     return bool(dig(parse(next(_lines(path), (0, b""))[1]), "format") == "stormproxy")
+
+
+def field_rules_of(path: Path) -> FieldRules | None:
+    """The rules that a session was redacted under. Only its header is read."""
+    return _read_header(path, *next(_lines(path), (1, b""))).redact
 
 
 def read_session(path: Path) -> Session:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from stormproxy.session.index import Index, Ports
+from stormproxy.session.markers import has_marker
 from stormproxy.session.playback import Miss, Served, adapted
 from stormproxy.session.records import ExchangeRecord, RequestRecord, Volatility
 
@@ -12,6 +13,7 @@ class Recording:
         self.index = Index(volatility)
         self.ports = Ports(self.index)
         self.size = 0
+        self._renamed: dict[str, str] = {}
         for exchange in exchanges:
             if exchange.source != "proxy":
                 # Matched on what the agent sent, since the edit that a fault made then is not made now.
@@ -21,10 +23,11 @@ class Recording:
     def take(self, request: RequestRecord, *, keep: bool = False) -> Served | Miss:
         """`keep` leaves the recording in place, for the retry of a call that a fault is about to spoil."""
         shape = self.index.shape_of(request)
-        match = next(self.index.matches(shape), None)
+        match = next(self.index.matches(shape, self._renamed.items()), None)
         if match is None:
             return Miss(explain_miss(self.index, request))
         exchange = match.entry.exchange
+        self._renamed |= {change.old: change.new for change in match.changes if has_marker(change.old)}
         if not keep:
             self.index.retire(match.entry)
         if exchange.response.status == 101:

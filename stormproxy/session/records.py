@@ -9,6 +9,8 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, field_validator
 
 from stormproxy import __version__
+from stormproxy.session.field_rules import FieldRules
+from stormproxy.session.markers import without_labels
 from stormproxy.wire.json_values import serialise
 from stormproxy.wire.messages import Headers
 
@@ -180,7 +182,7 @@ class ExchangeRecord(Part):
     def label(self) -> str:
         if self.rpc:
             return f"{self.rpc} {self.tool or ''}".strip()
-        return f"{self.request.method} {self.request.path}"
+        return f"{self.request.method} {without_labels(self.request.path)}"
 
     @property
     def tokens(self) -> int:
@@ -216,6 +218,7 @@ class SessionHeader(Part):
     seed: int
     profiles: tuple[dict[str, Any], ...] = ()
     bodies: bool | None = None
+    redact: FieldRules | None = None
 
 
 class ProfilesRecord(Part):
@@ -278,6 +281,8 @@ class Volatility(Part):
     fields: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
     learned: tuple[str, ...] = ()
+    redact: FieldRules | None = None
+    """The rules that the recordings were redacted under. A request is redacted likewise before it is compared."""
 
     @field_validator("patterns")
     @classmethod

@@ -3,29 +3,45 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from stormproxy.session.masking import REDACTED
+from stormproxy.session.markers import REDACTED, without_key_labels, without_labels
 from stormproxy.session.records import RequestRecord
+from stormproxy.session.secret_names import Hint, names_a_record, parameter_hint
 from stormproxy.text import excerpt
 from stormproxy.wire.json_values import Object, parse
 from stormproxy.wire.messages import header, media_type
 
 _ABSENT = object()
+_ENCODED_MARKER = re.compile(r"%5B(REDACTED[a-z-]*)%5D", re.IGNORECASE)
 
 
 def shape_of(request: RequestRecord) -> Object:
+    """API keys lose their labels, since a call that is sent again with a refreshed key is the same call."""
+    shape = labelled_shape_of(request)
+    has_key = "REDACTED-key" in request.url or "REDACTED-key" in (request.body or "")
+    return relabelled(shape, without_key_labels) if has_key or request.body_base64 else shape
+
+
+def labelled_shape_of(request: RequestRecord) -> Object:
     url = urlsplit(request.url)
     return {
         "method": request.method,
         "host": url.netloc.lower(),
-        "path": url.path,
+        # An agent that was served a marker may send it back in a path.
+        "path": _ENCODED_MARKER.sub(r"[\1]", url.path),
         "query": _fields(url.query),
         "body": _body(request),
     }
+
+
+def relabelled[T](value: T, change: Callable[[str], str]) -> T:
+    """A copy of a JSON value, with its markers changed."""
+    text = json.dumps(value)
+    return value if (changed := change(text)) == text else json.loads(changed)
 
 
 def fingerprint(shape: Object) -> str:
@@ -69,7 +85,7 @@ def _show(value: Any) -> str:
 
 
 def differences(recorded: Any, sent: Any, path: str = "") -> Iterator[Difference]:
-    """Where two shapes differ. A redacted part stands for any secret, so a replay needs no real key."""
+    """Where two shapes differ. A marker stands for any secret here; `stand_ins` compares their labels."""
     if isinstance(recorded, dict) and isinstance(sent, dict):
         for key in recorded | sent:
             inner = f"{path}.{key}" if path else key
@@ -79,12 +95,26 @@ def differences(recorded: Any, sent: Any, path: str = "") -> Iterator[Difference
             left, right = (items[index] if index < len(items) else _ABSENT for items in (recorded, sent))
             yield from differences(left, right, f"{path}[{index}]")
     elif isinstance(recorded, str) and isinstance(sent, str):
-        if recorded != sent and not (_covers(recorded, sent) or _covers(sent, recorded)):
+        recorded, sent = without_labels(recorded), without_labels(sent)
+        if recorded != sent and not _may_be_equal(recorded, sent, path):
             yield Difference(path, recorded, sent)
-    elif recorded == REDACTED and type(sent) in (int, float):
+    elif _hides_a_number(recorded, sent) or _hides_a_number(sent, recorded):
         return
     elif recorded != sent or isinstance(recorded, bool) != isinstance(sent, bool):
         yield Difference(path, recorded, sent)
+
+
+def _hides_a_number(text: Any, number: Any) -> bool:
+    return isinstance(text, str) and without_labels(text) == REDACTED and type(number) in (int, float)
+
+
+def _may_be_equal(recorded: str, sent: str, path: str) -> bool:
+    """Either side may hide what the other shows: a dummy key is not redacted, and older releases had other rules."""
+    name = path.rpartition(".")[2]
+    if REDACTED in (recorded, sent) and (hint := parameter_hint(name)):
+        # `?key=PROJ-1234` names a record, and a request with a generated key asks for another.
+        return recorded == REDACTED or not (hint is Hint.FAINT or names_a_record(name))
+    return _covers(recorded, sent) or _covers(sent, recorded)
 
 
 def _covers(redacted: str, text: str) -> bool:
@@ -94,8 +124,14 @@ def _covers(redacted: str, text: str) -> bool:
     if len(text) < len(first) + len(last) or not (text.startswith(first) and text.endswith(last)):
         return False
     rest = text[len(first) : len(text) - len(last)]
-    for piece in middle:
+    for before, piece in zip([first, *middle], middle, strict=False):
         secret, found, rest = rest.partition(piece) if piece else ("", "", rest)
-        if (piece and not found) or " " in secret:
+        if (piece and not found) or not _is_one_value(secret, before):
             return False
-    return " " not in rest
+    return _is_one_value(rest, [first, *middle][-1])
+
+
+def _is_one_value(hidden: str, before: str) -> bool:
+    """A marker stands for one word, or for all that is between two quotes."""
+    quote = before[-1:]
+    return " " not in hidden or (quote in ("'", '"') and quote not in hidden)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from stormproxy.session.markers import without_labels
 from stormproxy.session.shapes import Difference
 from stormproxy.wire.json_values import Object
 
@@ -38,8 +39,9 @@ class Change:
 
 
 def outline(shape: Object) -> str:
-    """Equal for two requests that differ only in such words."""
-    return _WORD.sub("#", json.dumps(shape, sort_keys=True, ensure_ascii=False).replace("\\", " \\ "))
+    """Equal for two requests that differ only in such words, or in their secrets."""
+    text = without_labels(json.dumps(shape, sort_keys=True, ensure_ascii=False))
+    return _WORD.sub("#", text.replace("\\", " \\ "))
 
 
 def changes_in(difference: Difference, then: datetime, now: datetime) -> Iterator[Change | None]:

@@ -16,7 +16,7 @@ from stormproxy.session.redaction import Redactor
 from stormproxy.wire.json_values import serialise
 
 # A user's pattern must not make the file unreadable.
-_OUR_OWN = ("type", "format", "time", "stormproxy")
+_OUR_OWN = ("type", "format", "time", "stormproxy", "redact")
 
 
 class SessionWriter:
@@ -44,7 +44,7 @@ class SessionWriter:
         with suppress(OSError):
             fcntl.flock(self._file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         try:
-            self.write(header)
+            self.write(header.model_copy(update={"redact": redactor.fields or None}))
         except OSError as error:
             self._file.close()
             path.unlink()

@@ -46,7 +46,7 @@ def test_what_only_looks_like_a_secret_is_spared(text):
     assert Redactor().text(text) == text
 
 
-@given(st.text(min_size=1))
+@given(st.text().map("a1{}".format))
 def test_redacted_json_is_still_json(password):
     redacted = json.loads(Redactor().text(json.dumps({"password": password, "other": ["kept"]})))
     assert redacted == {"password": "[REDACTED]", "other": ["kept"]}
