@@ -16,6 +16,8 @@ from stormproxy.cli.options import (
     Markdown,
     Out,
     Quiet,
+    RedactAlso,
+    RedactKeep,
     Seed,
     StartServices,
     StateDirectory,
@@ -52,6 +54,8 @@ def hunt(
         list[str] | None, option("--skip", "Leave out this fault. May be repeated.", metavar="FAULT")
     ] = None,
     start_services: StartServices = False,
+    redact_keep: RedactKeep = None,
+    redact_also: RedactAlso = None,
     out: Out = None,
     json: Json = None,
     html: Html = None,
@@ -69,7 +73,8 @@ def hunt(
     Exits 0 if nothing was found, 1 for a finding, 3 if inconclusive.
     """
     from stormproxy.cli.outputs import prepare_outputs, write_reports
-    from stormproxy.cli.running import announce, drive, exit_status, flags, placement_of
+    from stormproxy.cli.running import announce, drive, exit_status, flags, placement_of, with_field_rules
+    from stormproxy.cli.values import field_rules
     from stormproxy.documents import Document, choose
     from stormproxy.driver.runner import RunOptions
     from stormproxy.faults import FAULTS
@@ -77,10 +82,12 @@ def hunt(
     from stormproxy.hunt.search import Budget
     from stormproxy.hunt.seeding import seeds_in
     from stormproxy.seeds import fresh_seed
+    from stormproxy.session.reader import field_rules_of
     from stormproxy.suites.loading import find_suite, read_suite
 
     document = Document(find_suite(config))
-    suite = read_suite(document)
+    rules = field_rules(redact_keep, redact_also) | (field_rules_of(recording) if recording else None)
+    suite = with_field_rules(read_suite(document), rules)
     try:
         left_out = tuple(choose("fault", name, FAULTS) for name in each(skip))
     except ValueError as error:
@@ -133,6 +140,8 @@ def replay(
         ),
     ] = False,
     allow_writes: AllowWrites = False,
+    redact_keep: RedactKeep = None,
+    redact_also: RedactAlso = None,
     out: Annotated[Path | None, option("--out", "Keep reports and sessions here.", metavar="DIR")] = None,
     json: Json = None,
     junit: Junit = None,
@@ -150,7 +159,8 @@ def replay(
     import time
 
     from stormproxy.cli.outputs import prepare_outputs, write_reports
-    from stormproxy.cli.running import announce, drive, exit_status, flags, placement_of
+    from stormproxy.cli.running import announce, drive, exit_status, flags, placement_of, with_field_rules
+    from stormproxy.cli.values import field_rules
     from stormproxy.documents import Document
     from stormproxy.driver.regressions import read_regression
     from stormproxy.driver.runner import RunOptions
@@ -162,7 +172,7 @@ def replay(
 
     if allow_writes and not update:
         raise UserError("--allow-writes needs --update. Without it, a replay sends nothing.")
-    suite = read_suite(Document(find_suite(config)))
+    suite = with_field_rules(read_suite(Document(find_suite(config))), field_rules(redact_keep, redact_also))
     paths = [path for file in files for path in (sorted(file.glob("*.jsonl")) if file.is_dir() else [file])]
     if not paths:
         raise UserError(f"{files[0]} holds no .jsonl file. Name a finding's file, or a folder of them.")

@@ -67,6 +67,14 @@ Markdown = Annotated[
 ]
 Concurrency = Annotated[int | None, option("--concurrency", "Trials at a time.", min=1, metavar="N")]
 Quiet = Annotated[bool, option("--quiet", "Print no progress.", "-q")]
+RedactKeep = Annotated[
+    list[str] | None,
+    option("--redact-keep", "A field that holds no secret. May be repeated.", metavar="FIELD"),
+]
+RedactAlso = Annotated[
+    list[str] | None,
+    option("--redact-also", "A field whose value is always removed. May be repeated.", metavar="FIELD"),
+]
 StartServices = Annotated[
     bool, typer.Option("--start-services", help="Run the descriptor's `startup` commands.")
 ]

@@ -13,6 +13,8 @@ from stormproxy.cli.options import (
     Listen,
     Profiles,
     ProxyAuth,
+    RedactAlso,
+    RedactKeep,
     Seed,
     StateDirectory,
     UpstreamCa,
@@ -53,6 +55,8 @@ def proxy(
         list[str] | None,
         option("--redact", "Also remove what this matches. May be repeated.", metavar="REGEX"),
     ] = None,
+    redact_keep: RedactKeep = None,
+    redact_also: RedactAlso = None,
     mask_personal: Annotated[
         bool, option("--mask-personal", "Also remove emails, phone and card numbers and the like.")
     ] = False,
@@ -122,6 +126,8 @@ def proxy(
     from stormproxy.rules.loading import find_profile
     from stormproxy.seeds import fresh_seed
     from stormproxy.session.masking import Mask
+    from stormproxy.session.reader import field_rules_of
+    from stormproxy.session.redaction import RedactionSettings
 
     settings = Settings(
         seed=fresh_seed() if seed is None else seed,
@@ -136,7 +142,11 @@ def proxy(
         drain_seconds=values.duration("--drain", drain),
         disk_budget=values.size("--disk-budget", disk_budget) if disk_budget else None,
         bodies=not no_bodies,
-        mask=Mask(values.patterns(context, redact), personal=mask_personal),
+        redaction=RedactionSettings(
+            Mask(values.patterns(context, redact), personal=mask_personal),
+            values.field_rules(redact_keep, redact_also) | (field_rules_of(replay) if replay else None),
+            command or (),
+        ),
         export_ca=export_ca,
         state_dir=state_dir,
         # A replay dials nothing, and the file may have gone with the backends.

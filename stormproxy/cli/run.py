@@ -17,6 +17,8 @@ from stormproxy.cli.options import (
     Out,
     Profiles,
     Quiet,
+    RedactAlso,
+    RedactKeep,
     Seed,
     StartServices,
     StateDirectory,
@@ -60,6 +62,8 @@ def run(
         list[int] | None, option("--priority", "Run only scenarios of this priority.", metavar="N")
     ] = None,
     start_services: StartServices = False,
+    redact_keep: RedactKeep = None,
+    redact_also: RedactAlso = None,
     out: Out = None,
     json: Json = None,
     html: Html = None,
@@ -80,7 +84,16 @@ def run(
     --profile replaces the suite's profiles. Exits 0 for a pass, 1 for a failure, 3 if inconclusive.
     """
     from stormproxy.cli.outputs import copy_asked_for, prepare_outputs, write_reports
-    from stormproxy.cli.running import announce, drive, exit_status, flags, parse_shard, placement_of
+    from stormproxy.cli.running import (
+        announce,
+        drive,
+        exit_status,
+        flags,
+        parse_shard,
+        placement_of,
+        with_field_rules,
+    )
+    from stormproxy.cli.values import field_rules
     from stormproxy.documents import Document
     from stormproxy.driver.conclusions import compared
     from stormproxy.driver.results import read_results
@@ -94,6 +107,7 @@ def run(
 
     document = Document(find_suite(config))
     suite, old = read_suite(document), baseline and read_results(baseline)
+    suite = with_field_rules(suite, field_rules(redact_keep, redact_also))
     # Shards must agree on the mutations, and so must two runs that are compared.
     seeds = (seed, suite.advanced.seed, old and old.seed, 0 if shard else fresh_seed())
     seed = next(value for value in seeds if isinstance(value, int))
@@ -101,6 +115,8 @@ def run(
         config=document.path,
         seed=seed,
         profile=profile,
+        redact_keep=redact_keep,
+        redact_also=redact_also,
         listen=listen,
         control=control,
         upstream_ca=upstream_ca,

@@ -15,6 +15,8 @@ from stormproxy.errors import UserError
 from stormproxy.network.addresses import DEFAULT_CONTROL, DEFAULT_LISTEN, Address
 from stormproxy.reports.progress import ProgressDisplay
 from stormproxy.reports.terminal import plain_console, print_results, short_path
+from stormproxy.session.field_rules import FieldRules
+from stormproxy.suites.suite import Suite
 from stormproxy.text import printable
 
 
@@ -27,6 +29,11 @@ def placement_of(
         state_dir,
         upstream_ca,
     )
+
+
+def with_field_rules(suite: Suite, rules: FieldRules) -> Suite:
+    """The suite, with more fields under its `redact`."""
+    return suite.model_copy(update={"redact": suite.redact.extended(rules)})
 
 
 def parse_shard(text: str) -> tuple[int, int]:

@@ -5,8 +5,10 @@ import os
 import typer
 from pydantic import ByteSize, TypeAdapter
 
+from stormproxy.cli.options import each
 from stormproxy.durations import parse_duration
 from stormproxy.errors import UserError
+from stormproxy.session.field_rules import FieldRules, field_name
 
 _LEAST_BUDGET = 100_000
 
@@ -37,6 +39,16 @@ def credentials(text: str | None) -> str | None:
     if text and not text.strip().partition(":")[2]:
         raise UserError("--proxy-auth takes USER:PASSWORD. Give both.")
     return text.strip() if text else None
+
+
+def field_rules(keep: list[str] | None, also: list[str] | None) -> FieldRules:
+    def names(flag: str, given: list[str] | None) -> tuple[str, ...]:
+        try:
+            return tuple(map(field_name, each(given)))
+        except ValueError as error:
+            raise UserError(f"{flag}: {error}.") from None
+
+    return FieldRules(keep=names("--redact-keep", keep), also=names("--redact-also", also))
 
 
 def patterns(context: typer.Context, given: list[str] | None) -> list[str]:

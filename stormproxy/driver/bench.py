@@ -61,9 +61,9 @@ class Bench:
             why = "The agent never made the call that the file's fault or reply was meant for."
             verdict = replace(verdict, outcome=Outcome.INCONCLUSIVE, cause=why, evidence=(why,))
         texts = [trial.case.prompt, trial.case.golden, verdict.cause, verdict.evidence, verdict.warnings]
-        texts = redact_strings(texts, self._rig.redactor)
+        texts = redact_strings(texts, self._rig.redactor_for(trial))
         with suppress(ProxyTrouble):
-            texts = await self._rig.redact(texts)
+            texts = await self._rig.redact(texts, trial)
         prompt, golden, cause, evidence, warnings = texts
         verdict = replace(verdict, cause=cause, evidence=tuple(evidence), warnings=tuple(warnings))
         asked = PromptRecord(trial=trial.id, text=prompt, golden=golden, mutation=trial.case.mutation)
@@ -110,7 +110,7 @@ class Bench:
             trial=trial.id, outcome=verdict.outcome, evidence=verdict.evidence, warnings=verdict.warnings
         )
         stem = re.sub(r"[^\w-]+", "_", trial.id)[:80]
-        writer = SessionWriter.in_folder(self._sessions, header, self._rig.redactor, stem)
+        writer = SessionWriter.in_folder(self._sessions, header, self._rig.redactor_for(trial), stem)
         records: list[Record] = [*opening, *history.exchanges, history.answer, judged]
         try:
             for record in records:

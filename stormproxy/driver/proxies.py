@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import httpx
 
@@ -18,6 +19,7 @@ from stormproxy.network.addresses import Address
 from stormproxy.network.corporate import SERVER_NAME
 from stormproxy.rules.counting import Tally
 from stormproxy.rules.trials import TrialOrder
+from stormproxy.session.field_rules import FieldRules
 from stormproxy.session.records import ExchangeRecord, Volatility
 from stormproxy.wire.json_values import parse, serialise, text_at
 
@@ -55,6 +57,9 @@ class ProxyClient:
         )
         self.main_lane: Lane
         self.roots: Path
+        self.secrets: tuple[str, ...] = ()
+        """Values that the proxy could not otherwise know for secrets. They go with every order, as `fields` does."""
+        self.fields = FieldRules()
 
     async def greet(self) -> None:
         status = await self._call("GET", "/v1/status")
@@ -67,8 +72,12 @@ class ProxyClient:
         return Lane(lane["id"], lane["proxy"])
 
     async def begin_trial(self, lane: Lane, order: TrialOrder) -> None:
+        await self._call("PUT", f"/v1/lanes/{lane.id}/trial", self._written(order))
+
+    def _written(self, order: TrialOrder) -> dict[str, Any]:
         given = order.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-        await self._call("PUT", f"/v1/lanes/{lane.id}/trial", given)
+        given["secrets"] = [*order.secrets, *self.secrets]
+        return given | ({"redact": self.fields.model_dump()} if self.fields else {})
 
     async def end_trial(self, lane: Lane) -> Traffic:
         return await self._traffic("DELETE", lane)
@@ -85,7 +94,7 @@ class ProxyClient:
         )
 
     async def set_guard(self, lane: Lane, order: TrialOrder | None) -> None:
-        given = order and order.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        given = order and self._written(order)
         await self._call("PUT" if order else "DELETE", f"/v1/lanes/{lane.id}/guard", given)
 
     async def add_library(self, exchanges: Sequence[ExchangeRecord], volatility: Volatility) -> str:
@@ -101,8 +110,8 @@ class ProxyClient:
     async def quiet_seconds(self, lane: Lane) -> float:
         return float((await self._call("GET", f"/v1/lanes/{lane.id}"))["quiet_seconds"])
 
-    async def redact(self, value: Any) -> Any:
-        return await self._call("POST", "/v1/redact", value)
+    async def redact(self, value: Any, fields: FieldRules) -> Any:
+        return await self._call("POST", f"/v1/redact?{urlencode(fields.model_dump(), doseq=True)}", value)
 
     async def close(self) -> None:
         await self._http.aclose()

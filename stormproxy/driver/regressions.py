@@ -67,7 +67,8 @@ def case_records(
         accept_unsupported=case.accept_unsupported,
         faults=case.faults,
         tools={name: tool.model_dump(mode="json", exclude_unset=True) for name, tool in tools.items()},
-        volatility=volatility,
+        # The session's header holds the rules of redaction.
+        volatility=volatility.model_copy(update={"redact": None}),
         clean_answer=baseline and baseline.answer,
     )
     return [
@@ -141,7 +142,7 @@ def read_regression(path: Path, suite: Suite) -> Regression:
         Trial(path.stem, "replay", case, profile, draws=record.draws, script=talk),
         session.header.seed,
         tools,
-        suite.volatile.added_to(record.volatility),
+        suite.volatile.added_to(record.volatility).model_copy(update={"redact": session.volatility.redact}),
         History(record.clean_answer, clean, tools) if record.clean_answer else None,
         (*session.exchanges, *kept),
     )

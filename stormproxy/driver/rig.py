@@ -12,15 +12,16 @@ from stormproxy.checks.history import History
 from stormproxy.driver.agents import Answer
 from stormproxy.driver.proxies import ProxyClient, ProxyTrouble, Traffic, find_proxy, start_proxy
 from stormproxy.driver.scripts.base import OnePrompt, Played
-from stormproxy.driver.scripts.transports import credentials
 from stormproxy.driver.stations import Stations
 from stormproxy.driver.stint import Stint
+from stormproxy.driver.suite_secrets import secrets_of
 from stormproxy.driver.trials import Trial
 from stormproxy.errors import UserError
 from stormproxy.network.addresses import ANY_PORT, DEFAULT_CONTROL, DEFAULT_LISTEN, Address, is_free
 from stormproxy.network.state import StateDir
 from stormproxy.rules.counting import Tally
 from stormproxy.rules.trials import Source, TrialOrder
+from stormproxy.session.field_rules import FieldRules
 from stormproxy.session.library import Live
 from stormproxy.session.records import AnswerRecord, ExchangeRecord, Volatility
 from stormproxy.session.redaction import Redactor
@@ -48,16 +49,17 @@ class Rig:
         self.borrowed = borrowed
         """The proxy was running already."""
         self.proxy_url = proxy.main_lane.proxy_url
-        self.redactor = Redactor(os.environ)
+        self.redactor = Redactor(os.environ).under(suite.redact.rules)
         self.startup: Sequence[ExchangeRecord] = ()
         """What the agent sent as it started."""
         self._proxy = proxy
         self._stations = stations
-        self._secrets = _secrets_of(suite)
         self._cores = asyncio.Semaphore(os.cpu_count() or 1)
         self._libraries: list[str] = []
-        for secret in self._secrets:
-            self.redactor.learn(secret)
+        self._recorded_rules: dict[str, FieldRules | None] = {}
+        proxy.secrets, proxy.fields = secrets_of(suite), suite.redact.rules
+        for secret in proxy.secrets:
+            self.redactor.learn(secret, for_good=True)
 
     async def run(self, trial: Trial, seed: int) -> tuple[History, tuple[Tally, ...]]:
         tools = dict(trial.tools or self.suite.tools)
@@ -66,7 +68,6 @@ class Rig:
             draws=trial.draws,
             seed=seed,
             tools=tools,
-            secrets=self._secrets,
             source=trial.source,
             lease_seconds=1,
         )
@@ -80,7 +81,7 @@ class Rig:
                     stint = Stint(self._proxy, station, self.suite.agent, order)
                     played = await (trial.script or OnePrompt(trial.case.prompt)).play(stint, trial.profile)
                     traffic = stint.traffic
-            shown, warnings = await self.redact([_fields(played), played.warnings])
+            shown, warnings = await self.redact([_fields(played), played.warnings], trial)
         except ProxyTrouble as trouble:
             # What the agent said may hold a key that only the proxy knew.
             played = Played(Answer("not_run", error=str(trouble)), 0)
@@ -100,12 +101,19 @@ class Rig:
         )
         return history, traffic.tallies
 
-    async def redact(self, value: Any) -> Any:
-        return redact_strings(await self._proxy.redact(value), self.redactor)
+    def redactor_for(self, trial: Trial) -> Redactor:
+        """The replay of a file is also redacted under the rules that the file was recorded with."""
+        recorded = self._recorded_rules.get(trial.source.library) if trial.source else None
+        return self.redactor.under(self.redactor.fields | recorded)
+
+    async def redact(self, value: Any, trial: Trial) -> Any:
+        redactor = self.redactor_for(trial)
+        return redact_strings(await self._proxy.redact(value, redactor.fields), redactor)
 
     async def shelve(self, exchanges: Sequence[ExchangeRecord], volatility: Volatility) -> str:
         """Give the proxy replies to serve. The name that comes back goes into a trial's `source`."""
         self._libraries.append(await self._proxy.add_library([*exchanges, *self.startup], volatility))
+        self._recorded_rules[self._libraries[-1]] = volatility.redact
         return self._libraries[-1]
 
     async def learned(self, library: str) -> tuple[str, ...]:
@@ -158,19 +166,6 @@ def lanes_for(suite: Suite, asked: int | None, usual: int | None = None) -> int:
     return asked or (min(written, usual) if suite.is_flakestorm else written)
 
 
-def _secrets_of(suite: Suite) -> tuple[str, ...]:
-    spec = suite.agent
-    redactor = Redactor({**spec.env, "API_KEY": getattr(spec, "api_key", None) or ""})
-    redactor.headers(getattr(spec, "headers", {}).items())
-    redactor.text("".join(f"&{name}={value}" for name, value in getattr(spec, "query_params", {}).items()))
-    redactor.text(f"{getattr(spec, 'endpoint', '')} {spec.reset_endpoint}")
-    for service in suite.services.services:
-        for value in credentials(service.auth).values():
-            redactor.learn(value.rpartition(" ")[2])
-    redactor.learn_environment(suite.variables)
-    return redactor.known
-
-
 @asynccontextmanager
 async def open_rig(
     suite: Suite,
@@ -211,3 +206,7 @@ async def open_rig(
             yield rig
         except ProxyTrouble as trouble:
             raise UserError(str(trouble)) from None
+        except UserError as error:
+            # An agent that fails to start may print its own command line.
+            error.args = (rig.redactor.without_known(str(error)),)
+            raise

@@ -21,6 +21,7 @@ from stormproxy.proxy.retries import Retries
 from stormproxy.rules.matching import Tool, name_tool
 from stormproxy.rules.schedule import Schedule
 from stormproxy.session.capture import record_request, record_response, record_results
+from stormproxy.session.field_rules import FieldRules
 from stormproxy.session.playback import Miss, play_back
 from stormproxy.session.recorder import Recorder
 from stormproxy.session.recording import Recording
@@ -193,20 +194,23 @@ class Engine(Observer):
 
     def _serve(self, exchange: Exchange, sent: Request) -> Steps | None:
         call, ticket = exchange.call, self._tickets[exchange]
-        tape, request = ticket.stage.tape, record_request(sent, self.redactor)
+        tape, redactor = ticket.stage.tape, self._redactor_for(ticket.stage)
+        shown = record_request(sent, redactor)
+        # A request is compared under the rules of its recording, which may be other than today's.
+        recorded = self._recorded_rules(ticket.stage)
+        comparing = redactor if recorded is None else redactor.under(recorded)
         if tape:
+            request = shown if comparing is redactor else record_request(sent, comparing)
             ticket.writes_before = tape.writes_before(request)
             found = tape.serve(call, request, faulted=exchange.is_faulted)
         else:
             assert self.recording is not None
-            found = self.recording.take(record_request(call.request, self.redactor), keep=exchange.is_faulted)
+            found = self.recording.take(record_request(call.request, comparing), keep=exchange.is_faulted)
         if found is None:
             return None
         if isinstance(found, Miss):
             ticket.source = "proxy"
-            exchange.proxy_error = (
-                f"stormproxy replay miss for {request.method} {request.url}: {found.reason}."
-            )
+            exchange.proxy_error = f"stormproxy replay miss for {shown.method} {shown.url}: {found.reason}."
             response = call.dialect.error(call, Problem(Trouble.REJECTED, message=exchange.proxy_error))
             marks = (("x-should-retry", "false"), ("x-stormproxy-error", "replay-miss"))
             return play(replace(response, headers=response.headers + marks).steps())
@@ -218,8 +222,16 @@ class Engine(Observer):
         )
         return play_back(found.response, sent.method, paced=self.paced and not tape)
 
+    def _recorded_rules(self, stage: Stage) -> FieldRules | None:
+        """The rules for fields under which the recordings that are being served were redacted."""
+        source = stage.tape.library if stage.tape else self.recording
+        return source.index.volatility.redact if source else None
+
+    def _redactor_for(self, stage: Stage) -> Redactor:
+        return self.redactor.under(self.redactor.fields | stage.redact | self._recorded_rules(stage))
+
     def _record(self, exchange: Exchange, ticket: _Ticket) -> ExchangeRecord:
-        call, redactor = exchange.call, self.redactor
+        call, redactor = exchange.call, self._redactor_for(ticket.stage)
         now = time.monotonic() - exchange.started
         request = record_request(call.request, redactor)
         hints, upstream = call.hints, None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from stormproxy.proxy.exchange import Exchange
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.schedule import Schedule
+from stormproxy.session.field_rules import FieldRules
 from stormproxy.session.library import Tape
 from stormproxy.session.records import ExchangeRecord
 
@@ -26,6 +27,8 @@ class Stage:
     problems: list[str] = field(default_factory=list)
     """Failures of ours, or of the set-up, that make the trial inconclusive."""
     tape: Tape | None = None
+    redact: FieldRules | None = None
+    """The driver's rules for fields, beside the proxy's own."""
 
     def halt(self) -> None:
         self.schedule.halt()

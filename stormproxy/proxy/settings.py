@@ -1,10 +1,11 @@
 """How a proxy is to be run."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from stormproxy.network.addresses import ANY_PORT, Address, Origin
-from stormproxy.session.masking import Mask
+from stormproxy.network.state import StateDir
+from stormproxy.session.redaction import RedactionSettings
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,13 @@ class Settings:
     """A file, or True for a new one in the state folder."""
     disk_budget: int | None = None
     bodies: bool = True
-    mask: Mask = field(default_factory=Mask)
+    redaction: RedactionSettings = field(default_factory=RedactionSettings)
     replay: Path | None = None
     paced: bool = False
     volatile: tuple[str, ...] = ()
     drain_seconds: float = 0
+
+    @property
+    def mask(self) -> RedactionSettings:
+        """All that the redactor needs. Labels are keyed from the CA's key, which is private and outlives a run."""
+        return replace(self.redaction, label_key=StateDir(self.state_dir).authority.private_pem)

@@ -16,6 +16,7 @@ from stormproxy.proxy.lanes import Lane, Stage
 from stormproxy.proxy.switchboard import Switchboard
 from stormproxy.rules.schedule import Schedule
 from stormproxy.rules.trials import TrialOrder
+from stormproxy.session.field_rules import FieldRules
 from stormproxy.session.library import Library, Tape
 from stormproxy.session.records import ExchangeRecord, Volatility
 from stormproxy.session.writer import redact_strings
@@ -25,6 +26,10 @@ from stormproxy.wire.json_values import parse
 class _Shelving(BaseModel):
     exchanges: list[ExchangeRecord]
     volatility: Volatility
+
+
+class _Order(TrialOrder):
+    redact: FieldRules | None = None
 
 
 class TrialRoutes:
@@ -68,7 +73,7 @@ class TrialRoutes:
         )
 
     async def _begin_trial(self, request: web.Request) -> web.Response:
-        lane, order = self._lane(request), await read_body(request, TrialOrder)
+        lane, order = self._lane(request), await read_body(request, _Order)
         if lane.stage.trial:
             raise web.HTTPConflict(text=f"the lane is carrying trial {lane.stage.trial} of another run")
         lane.trial = self._stage(order, order.id)
@@ -79,18 +84,18 @@ class TrialRoutes:
 
     async def _set_guard(self, request: web.Request) -> web.Response:
         lane = self._lane(request)
-        lane.guard = (
-            self._stage(await read_body(request, TrialOrder), None) if request.method == "PUT" else None
-        )
+        lane.guard = self._stage(await read_body(request, _Order), None) if request.method == "PUT" else None
         return json_response({})
 
-    def _stage(self, order: TrialOrder, trial: str | None) -> Stage:
+    def _stage(self, order: _Order, trial: str | None) -> Stage:
         for secret in order.secrets:
             self._engine.redactor.learn(secret)
         now, source = time.monotonic(), order.source
         schedule = Schedule(order.profiles, order.seed, now, order.draws or order.id)
         tape = Tape(self._library(source.library), source.live, learns=source.learns) if source else None
-        return Stage(schedule, trial, order.tools, expires=now + order.lease_seconds, tape=tape)
+        return Stage(
+            schedule, trial, order.tools, expires=now + order.lease_seconds, tape=tape, redact=order.redact
+        )
 
     async def _add_library(self, request: web.Request) -> web.Response:
         given, name = await read_body(request, _Shelving), secrets.token_hex(8)
@@ -131,9 +136,12 @@ class TrialRoutes:
 
     def _traffic(self, stage: Stage) -> web.Response:
         records = stage.records + [self._engine.snapshot(exchange) for exchange in stage.open]
+        exchanges = [record.as_json() for record in sorted(records, key=lambda record: record.id)]
         return json_response(
             {
-                "exchanges": [record.as_json() for record in sorted(records, key=lambda record: record.id)],
+                "exchanges": list(map(stage.tape.with_recorded_labels, exchanges))
+                if stage.tape
+                else exchanges,
                 "rules": [asdict(tally) for tally in stage.schedule.tallies.values()],
                 "problems": stage.problems,
             }
@@ -141,7 +149,11 @@ class TrialRoutes:
 
     async def _redact(self, request: web.Request) -> web.Response:
         """Only the proxy has seen the agent's keys, so only it can find them in the agent's answers."""
-        return json_response(redact_strings(parse(await request.read()), self._engine.redactor))
+        redactor = self._engine.redactor
+        asked = FieldRules(keep=request.query.getall("keep", ()), also=request.query.getall("also", ()))
+        return json_response(
+            redact_strings(parse(await request.read()), redactor.under(redactor.fields | asked))
+        )
 
     def _lane(self, request: web.Request) -> Lane:
         if lane := self._lanes.get(request.match_info["lane"]):

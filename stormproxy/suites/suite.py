@@ -36,6 +36,7 @@ from stormproxy.suites.contracts import Contract, Incident, Replays, read_contra
 from stormproxy.suites.descriptors import Descriptor
 from stormproxy.suites.mutating import Model, Mutations, SkipRule
 from stormproxy.suites.prompt_files import file_named_by, read_prompts
+from stormproxy.suites.redact import Redact
 from stormproxy.suites.references import ProfileReference, from_file
 from stormproxy.suites.scenario_files import AnyScenario, Scenarios, read_entry
 
@@ -178,6 +179,7 @@ class Suite(Section):
     tools: dict[str, Tool] = Field(default_factory=dict)
     outcomes: Outcomes = Outcomes()
     volatile: Annotated[Volatile, OrElse(("array", "string"))] = Volatile()
+    redact: Redact = Redact()
     chaos: Chaos = Chaos()
     """One more profile, in FlakeStorm's form."""
     chaos_matrix: tuple[Scenario, ...] = ()
