@@ -6,8 +6,8 @@ from typing import Any
 
 from stormproxy.driver.agents.base import has_traceback
 from stormproxy.driver.scripts.variables import CannotRun, Variables
-from stormproxy.session.secret_names import is_secret_field
 from stormproxy.scalars import AmbiguousText
+from stormproxy.session.secret_names import is_secret_field
 from stormproxy.suites.steps import Expectations
 from stormproxy.text import excerpt
 from stormproxy.wire.json_values import as_text, serialise, text_at
@@ -135,7 +135,7 @@ def _field(body: Any, key: str) -> Any:
 
 def _same(found: Any, wanted: Any) -> bool:
     if isinstance(wanted, AmbiguousText):
-        return wanted == found
+        return bool(wanted == found)
     return bool(found == wanted) and isinstance(found, bool) == isinstance(wanted, bool)
 
 
