@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from stormproxy.errors import UserError, reason
@@ -38,7 +39,10 @@ class Service:
         self.settings = settings
         self.state = StateDir(settings.state_dir)
         self.agent_roots = self.state.agent_roots(os.environ)
-        redactor = Redactor(os.environ, settings.mask)
+        # The CA's key is private and outlives a run, as the key of the labels must.
+        redactor = Redactor(
+            os.environ, replace(settings.redaction, label_key=self.state.authority.private_pem)
+        )
         for secret in (settings.control_token, (settings.credentials or "").partition(":")[2]):
             redactor.learn(secret or "", for_good=True)
         self.engine = Engine(journal, redactor, _load_recording(settings, journal), paced=settings.paced)

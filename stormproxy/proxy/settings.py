@@ -1,10 +1,9 @@
 """How a proxy is to be run."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from stormproxy.network.addresses import ANY_PORT, Address, Origin
-from stormproxy.network.state import StateDir
 from stormproxy.session.redaction import RedactionSettings
 
 
@@ -32,8 +31,3 @@ class Settings:
     paced: bool = False
     volatile: tuple[str, ...] = ()
     drain_seconds: float = 0
-
-    @property
-    def mask(self) -> RedactionSettings:
-        """All that the redactor needs. Labels are keyed from the CA's key, which is private and outlives a run."""
-        return replace(self.redaction, label_key=StateDir(self.state_dir).authority.private_pem)

@@ -136,3 +136,11 @@ def test_interim_responses_trailers_and_goaway_work_in_the_host_too(here, pki):
     with serving(http1) as plain, serving(http2, pki.server, ["h2"]) as secure, mitmdump(pki) as connect:
         with connect(http2=True) as client:
             assert [client.post(url).text for url in (plain, secure, secure)] == ["ok"] * 3
+
+
+def test_the_addon_keeps_and_adds_redacted_fields(here, pki, backend):
+    options = ("stormproxy_redact_also=badge", "stormproxy_redact_keep=access_token")
+    with mitmdump(pki, "stormproxy_record=s.jsonl", *options) as client, client() as http:
+        http.post(f"{backend.http}/door", json={"badge": "visitor-7741", "access_token": "page9Qx7Lm2Zr8Tw4"})
+    session = Path("s.jsonl").read_text()
+    assert ("visitor-7741" in session, "page9Qx7Lm2Zr8Tw4" in session) == (False, True)

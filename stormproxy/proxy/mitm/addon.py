@@ -24,6 +24,7 @@ from stormproxy.rules.loading import distinct, load_profile
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.schedule import Schedule
 from stormproxy.seeds import fresh_seed
+from stormproxy.session.field_rules import FieldRules, field_name
 from stormproxy.session.reader import read_session
 from stormproxy.session.recorder import Recorder
 from stormproxy.session.recording import Recording
@@ -37,6 +38,8 @@ _OPTIONS: dict[str, tuple[Any, Any, str]] = {
     "stormproxy_seed": (int | None, None, "Repeat an earlier run's random choices."),
     "stormproxy_record": (str, "", "Record a stormproxy session to this new file."),
     "stormproxy_replay": (str, "", "Answer from this stormproxy session, and never dial out."),
+    "stormproxy_redact_keep": (Sequence[str], [], "Fields that hold no secret."),
+    "stormproxy_redact_also": (Sequence[str], [], "Fields whose values are always removed."),
     "stormproxy_paced": (bool, False, "Replay at the recorded pace."),
 }
 
@@ -75,6 +78,8 @@ class Stormproxy:
                 self._apply_profiles()
             if "stormproxy_replay" in updated:
                 self._load_recording()
+            if {"stormproxy_redact_keep", "stormproxy_redact_also"} & updated:
+                self._apply_field_rules()
             if "stormproxy_record" in updated:
                 self._start_recording()
         except UserError as error:
@@ -131,6 +136,14 @@ class Stormproxy:
         self._seed = self._seed if ctx.options.stormproxy_seed is None else ctx.options.stormproxy_seed
         self._lane.standing.halt()
         self._lane.standing = Stage(Schedule(self._profiles, self._seed, time.monotonic()))
+
+    def _apply_field_rules(self) -> None:
+        try:
+            keep = tuple(map(field_name, ctx.options.stormproxy_redact_keep))
+            also = tuple(map(field_name, ctx.options.stormproxy_redact_also))
+        except ValueError as error:
+            raise UserError(f"{error}.") from None
+        self._engine.redactor = self._engine.redactor.under(FieldRules(keep=keep, also=also))
 
     def _load_recording(self) -> None:
         path = ctx.options.stormproxy_replay
