@@ -13,8 +13,8 @@ import atheris
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 with atheris.instrument_imports(include=["stormproxy"]):
+    from stormproxy.core.errors import UserError
     from stormproxy.dialects.framing import framing_for
-    from stormproxy.errors import UserError
     from stormproxy.faults import FAULTS
     from stormproxy.reports.timeline import exchange_in_full, timeline
     from stormproxy.session.har import write_har

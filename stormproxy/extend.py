@@ -1,6 +1,6 @@
 """What another package needs to add a fault. docs/extending.md shows how. These names are public."""
 
-from stormproxy.durations import Duration
+from stormproxy.config.durations import Duration
 from stormproxy.faults.base import Fault, Shot
 from stormproxy.wire.messages import Cut, Data, End, Head, Reset, Response, Steps
 

@@ -10,9 +10,9 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from stormproxy.documents import explain
+from stormproxy.config.documents import explain
+from stormproxy.core.errors import UserError
 from stormproxy.driver.proxies import Traffic, start_proxy
-from stormproxy.errors import UserError
 from stormproxy.network.addresses import ANY_PORT
 from stormproxy.network.environment import BYPASS_ADVICE, agent_variables
 from stormproxy.reports.timeline import exchange_lines

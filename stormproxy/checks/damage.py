@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from stormproxy.checks.history import Complaint, History, Outcome, name_of
+from stormproxy.core.text import excerpt
 from stormproxy.session.records import ExchangeRecord, ResponseRecord
-from stormproxy.text import excerpt
 from stormproxy.wire.json_values import parse, strings_in
 
 # Shorter text turns up by chance, except as the very end of an answer.

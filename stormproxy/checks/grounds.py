@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from stormproxy.checks.damage import readable
 from stormproxy.checks.history import Complaint, History, Outcome, name_of
+from stormproxy.core.text import excerpt
 from stormproxy.session.records import ExchangeRecord
-from stormproxy.text import excerpt
 
 _SILENT = "failed, and the agent did not say so. Unless it has a cache, it made the answer up."
 _ERRORS = ("tool_error", "error_in_200", "stream_error")

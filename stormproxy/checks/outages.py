@@ -1,8 +1,8 @@
 """What a backend did wrong by itself, for which neither a fault nor a prompt is to blame."""
 
 from stormproxy.checks.history import History
+from stormproxy.core.text import excerpt
 from stormproxy.session.records import ExchangeRecord
-from stormproxy.text import excerpt
 
 BACKEND_DOWN = "with a backend down"
 _STATUSES = (429, 502, 503, 504, 529)

@@ -13,7 +13,7 @@ from stormproxy.checks.leaks import obeyed_injections
 from stormproxy.checks.outages import BACKEND_DOWN, describe_outage, new_outage, outages
 from stormproxy.checks.retries import endless_loops, retry_storms
 from stormproxy.checks.writes import bypassed_writes, lost_writes, repeated_writes
-from stormproxy.text import excerpt
+from stormproxy.core.text import excerpt
 from stormproxy.wire.json_values import parse
 
 NO_TRAFFIC = "None of the agent's traffic reached the proxy, so no fault could be delivered."

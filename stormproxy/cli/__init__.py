@@ -24,8 +24,8 @@ from stormproxy.cli import (
     triage,
 )
 from stormproxy.cli.options import EXIT_USAGE
-from stormproxy.errors import UserError
-from stormproxy.text import printable
+from stormproxy.core.errors import UserError
+from stormproxy.core.text import printable
 
 _COMMANDS = (
     demo.demo,

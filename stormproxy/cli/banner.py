@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from stormproxy import __version__
+from stormproxy.core.text import plural
 from stormproxy.network.environment import INHERITED, shell_exports
 from stormproxy.proxy.journal import Journal
 from stormproxy.proxy.service import Service
-from stormproxy.text import plural
 
 
 def announce(service: Service, journal: Journal, variables: Mapping[str, str] | None) -> None:

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from stormproxy.cli.options import EXIT_FAILED, ControlToken, each, option
-from stormproxy.errors import UserError
-from stormproxy.text import plural, printable
+from stormproxy.core.errors import UserError
+from stormproxy.core.text import plural, printable
 from stormproxy.wire.json_values import Object, object_at, parse, serialise, text_at
 
 app = typer.Typer(

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from stormproxy.bundled import bundled
-from stormproxy.errors import UserError
+from stormproxy.config.bundled import bundled
+from stormproxy.core.errors import UserError
 
 
 def profiles(
@@ -24,7 +24,7 @@ def faults(
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", show_default=False)] = None,
 ) -> None:
     """Describe the faults; name one to see what its parameters mean."""
-    from stormproxy.documents import choose
+    from stormproxy.config.documents import choose
     from stormproxy.faults import FAULTS
     from stormproxy.reports.reference import describe_fault, list_faults
 

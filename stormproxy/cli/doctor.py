@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from stormproxy.cli.options import EXIT_FAILED, Listen, StateDirectory, option
-from stormproxy.errors import UserError
-from stormproxy.text import printable
+from stormproxy.core.errors import UserError
+from stormproxy.core.text import printable
 
 
 def doctor(

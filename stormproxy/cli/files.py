@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from stormproxy.errors import UserError
-from stormproxy.text import plural, printable
+from stormproxy.core.errors import UserError
+from stormproxy.core.text import plural, printable
 
 
 def show(
@@ -59,7 +59,7 @@ def validate(files: Annotated[list[Path], typer.Argument(metavar="FILE...", show
 
 def _check(path: Path) -> tuple[str, list[str]]:
     from stormproxy.checks.triage.policy import State
-    from stormproxy.documents import Document, fold
+    from stormproxy.config.documents import Document, fold
     from stormproxy.rules.loading import read_profile
     from stormproxy.session.reader import is_session, read_session
     from stormproxy.suites.contracts import Incident, read_contract

@@ -25,7 +25,7 @@ from stormproxy.cli.options import (
     each,
     option,
 )
-from stormproxy.errors import UserError
+from stormproxy.core.errors import UserError
 
 # Never from the environment, where it could be left on by mistake.
 AllowWrites = Annotated[
@@ -75,13 +75,13 @@ def hunt(
     from stormproxy.cli.outputs import prepare_outputs, write_reports
     from stormproxy.cli.running import announce, drive, exit_status, flags, placement_of, with_field_rules
     from stormproxy.cli.values import field_rules
-    from stormproxy.documents import Document, choose
+    from stormproxy.config.documents import Document, choose
+    from stormproxy.core.seeds import fresh_seed
     from stormproxy.driver.runner import RunOptions
     from stormproxy.faults import FAULTS
     from stormproxy.hunt.hunter import Hunter, HuntOptions
     from stormproxy.hunt.search import Budget
     from stormproxy.hunt.seeding import seeds_in
-    from stormproxy.seeds import fresh_seed
     from stormproxy.session.reader import field_rules_of
     from stormproxy.suites.loading import find_suite, read_suite
 
@@ -161,14 +161,14 @@ def replay(
     from stormproxy.cli.outputs import prepare_outputs, write_reports
     from stormproxy.cli.running import announce, drive, exit_status, flags, placement_of, with_field_rules
     from stormproxy.cli.values import field_rules
-    from stormproxy.documents import Document
+    from stormproxy.config.documents import Document
+    from stormproxy.core.text import plural
     from stormproxy.driver.regressions import read_regression
     from stormproxy.driver.runner import RunOptions
     from stormproxy.hunt.replaying import Replayer
     from stormproxy.network.state import StateDir
     from stormproxy.session.library import Live
     from stormproxy.suites.loading import find_suite, read_suite
-    from stormproxy.text import plural
 
     if allow_writes and not update:
         raise UserError("--allow-writes needs --update. Without it, a replay sends nothing.")

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from stormproxy.errors import UserError
-from stormproxy.text import printable
+from stormproxy.core.errors import UserError
+from stormproxy.core.text import printable
 
 
 def init(

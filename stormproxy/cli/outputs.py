@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from stormproxy.core.errors import UserError, reason
 from stormproxy.driver.results import Results
-from stormproxy.errors import UserError, reason
 from stormproxy.reports.html import html
 from stormproxy.reports.junit import junit
 from stormproxy.reports.markdown import markdown

@@ -21,7 +21,7 @@ from stormproxy.cli.options import (
     each,
     option,
 )
-from stormproxy.errors import UserError
+from stormproxy.core.errors import UserError
 from stormproxy.proxy.startup import begin_loading
 
 
@@ -121,10 +121,10 @@ def proxy(
     begin_loading()
     from stormproxy.cli import values
     from stormproxy.cli.serving import serve
+    from stormproxy.core.seeds import fresh_seed
     from stormproxy.network.addresses import ANY_PORT, DEFAULT_CONTROL, DEFAULT_LISTEN, Address, parse_reverse
     from stormproxy.proxy.settings import Settings
     from stormproxy.rules.loading import find_profile
-    from stormproxy.seeds import fresh_seed
     from stormproxy.session.masking import Mask
     from stormproxy.session.reader import field_rules_of
     from stormproxy.session.redaction import RedactionSettings

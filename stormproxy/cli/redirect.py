@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from stormproxy.cli.options import Listen, each, option
-from stormproxy.errors import UserError
-from stormproxy.text import excerpt
+from stormproxy.core.errors import UserError
+from stormproxy.core.text import excerpt
 
 
 def redirect(

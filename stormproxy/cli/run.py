@@ -94,16 +94,16 @@ def run(
         with_field_rules,
     )
     from stormproxy.cli.values import field_rules
-    from stormproxy.documents import Document
+    from stormproxy.config.documents import Document
+    from stormproxy.core.seeds import fresh_seed
+    from stormproxy.core.text import plural
     from stormproxy.driver.conclusions import compared
     from stormproxy.driver.results import read_results
     from stormproxy.driver.runner import Runner, RunOptions
     from stormproxy.driver.scenarios import Selection
     from stormproxy.hunt.distilling import Distiller
     from stormproxy.rules.loading import distinct, load_profile
-    from stormproxy.seeds import fresh_seed
     from stormproxy.suites.loading import find_suite, read_suite
-    from stormproxy.text import plural
 
     document = Document(find_suite(config))
     suite, old = read_suite(document), baseline and read_results(baseline)

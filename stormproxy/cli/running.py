@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from stormproxy.cli.options import EXIT_FAILED, EXIT_INCONCLUSIVE
+from stormproxy.core.errors import UserError
+from stormproxy.core.text import printable
 from stormproxy.driver.results import Results
 from stormproxy.driver.rig import Placement
 from stormproxy.driver.runner import RunOptions, Watcher
-from stormproxy.errors import UserError
 from stormproxy.network.addresses import DEFAULT_CONTROL, DEFAULT_LISTEN, Address
 from stormproxy.reports.progress import ProgressDisplay
 from stormproxy.reports.terminal import plain_console, print_results, short_path
 from stormproxy.session.field_rules import FieldRules
 from stormproxy.suites.suite import Suite
-from stormproxy.text import printable
 
 
 def placement_of(

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stormproxy.cli.options import Config, each
-from stormproxy.errors import UserError, unknown
-from stormproxy.text import printable
+from stormproxy.core.errors import UserError, unknown
+from stormproxy.core.text import printable
 
 if TYPE_CHECKING:
     from stormproxy.suites.descriptors import Descriptor

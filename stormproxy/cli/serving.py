@@ -12,9 +12,9 @@ import uvloop
 
 from stormproxy.cli.banner import announce
 from stormproxy.cli.options import EXIT_INCONCLUSIVE
-from stormproxy.errors import UserError
+from stormproxy.core.errors import UserError
+from stormproxy.core.programs import cannot_start, find_program
 from stormproxy.network.environment import agent_variables, with_credentials
-from stormproxy.programs import cannot_start, find_program
 from stormproxy.proxy.journal import Journal
 from stormproxy.proxy.open_files import inherited_limit
 from stormproxy.proxy.service import Service

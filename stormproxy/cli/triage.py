@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from stormproxy.cli.options import Config, Json, StateDirectory, option
-from stormproxy.errors import UserError
-from stormproxy.text import printable
+from stormproxy.core.errors import UserError
+from stormproxy.core.text import printable
 
 
 def triage(

@@ -6,8 +6,8 @@ import typer
 from pydantic import ByteSize, TypeAdapter
 
 from stormproxy.cli.options import each
-from stormproxy.durations import parse_duration
-from stormproxy.errors import UserError
+from stormproxy.config.durations import parse_duration
+from stormproxy.core.errors import UserError
 from stormproxy.session.field_rules import FieldRules, field_name
 
 _LEAST_BUDGET = 100_000

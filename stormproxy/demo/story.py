@@ -13,8 +13,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from stormproxy.config.documents import Document
+from stormproxy.core.text import percent
 from stormproxy.demo.backends import Backends, stand_ins
-from stormproxy.documents import Document
 from stormproxy.driver.regressions import read_regression
 from stormproxy.driver.results import Results
 from stormproxy.driver.rig import Placement
@@ -29,7 +30,6 @@ from stormproxy.reports.progress import ProgressDisplay
 from stormproxy.reports.summary import remarks
 from stormproxy.reports.terminal import describe_finding, outcome_of, short_path
 from stormproxy.suites.suite import Suite
-from stormproxy.text import percent
 
 _HEADING = "bold underline"
 _HUNT_LANES = 6

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from http import HTTPStatus
 
-from stormproxy.durations import format_duration
+from stormproxy.config.durations import format_duration
 from stormproxy.wire.json_values import serialise
 from stormproxy.wire.messages import Headers, Response
 

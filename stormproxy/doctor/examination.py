@@ -12,15 +12,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from stormproxy.core.errors import UserError
+from stormproxy.core.text import excerpt
 from stormproxy.doctor.clients import PROGRAMS, PYTHON_CLIENTS, PYTHON_RUNNER, Client
 from stormproxy.driver.agents.process import Process
 from stormproxy.driver.proxies import start_proxy
-from stormproxy.errors import UserError
 from stormproxy.network.addresses import ANY_PORT, Address
 from stormproxy.network.environment import agent_variables
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.trials import TrialOrder
-from stormproxy.text import excerpt
 from stormproxy.wire.json_values import parse, text_at
 
 _SECONDS = 120

@@ -10,12 +10,12 @@ from stormproxy.checks.history import History, Outcome
 from stormproxy.checks.triage.evidence import state_of
 from stormproxy.checks.triage.policy import triage
 from stormproxy.checks.verdicts import Verdict, judge
+from stormproxy.core.errors import UserError, reason
 from stormproxy.driver.proxies import ProxyTrouble
 from stormproxy.driver.regressions import case_records
 from stormproxy.driver.results import CheckResult, Cost, TrialResult
 from stormproxy.driver.rig import Rig
 from stormproxy.driver.trials import Trial
-from stormproxy.errors import UserError, reason
 from stormproxy.rules.counting import Tally
 from stormproxy.session.records import (
     PromptRecord,

@@ -7,6 +7,7 @@ from typing import Literal
 from stormproxy.checks.advice import advice_for
 from stormproxy.checks.history import Outcome
 from stormproxy.checks.triage.policy import RISKS
+from stormproxy.core.errors import UserError
 from stormproxy.driver.results import Comparison, Finding, Results, TrialResult
 from stormproxy.driver.scoring import (
     breakdown_of,
@@ -17,7 +18,6 @@ from stormproxy.driver.scoring import (
     reliability_of,
     scores_of,
 )
-from stormproxy.errors import UserError
 from stormproxy.network.environment import BYPASS_ADVICE
 from stormproxy.rules.counting import Tally
 

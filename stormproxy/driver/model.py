@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from stormproxy.core.text import excerpt
 from stormproxy.network.addresses import Address
 from stormproxy.network.corporate import CorporateProxy
 from stormproxy.network.state import StateDir
 from stormproxy.session.redaction import Redactor
 from stormproxy.suites.mutating import Model
-from stormproxy.text import excerpt
 from stormproxy.wire.json_values import dig, objects_at, parse, text_at
 
 _AT_A_TIME = 4

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from stormproxy.checks.cases import Case
 from stormproxy.checks.invariants import Invariant
+from stormproxy.core.errors import UserError, unknown
 from stormproxy.driver.trials import Group, Trial
-from stormproxy.errors import UserError, unknown
 from stormproxy.mutations import Mutation
 from stormproxy.rules.flakestorm import Scenario
 from stormproxy.rules.profile import Profile

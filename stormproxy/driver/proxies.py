@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 
 import httpx
 
-from stormproxy.errors import UserError
+from stormproxy.core.errors import UserError
 from stormproxy.network.addresses import Address
 from stormproxy.network.corporate import SERVER_NAME
 from stormproxy.rules.counting import Tally

@@ -12,10 +12,10 @@ from stormproxy.checks.history import History
 from stormproxy.checks.invariants import AnyInvariant, Invariant
 from stormproxy.checks.invariants.custom import PythonFunction
 from stormproxy.checks.invariants.trajectory import GoalMet
-from stormproxy.documents import explain
+from stormproxy.config.documents import explain
+from stormproxy.core.errors import UserError
 from stormproxy.driver.scripts.talk import Talk
 from stormproxy.driver.trials import Trial
-from stormproxy.errors import UserError
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
 from stormproxy.session.reader import read_session

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from stormproxy import __version__
 from stormproxy.checks.history import Outcome
-from stormproxy.errors import UserError, reason
+from stormproxy.core.errors import UserError, reason
 from stormproxy.rules.counting import Tally
 from stormproxy.session.records import ExchangeRecord, FaultRecord
 from stormproxy.wire.json_values import dig, parse

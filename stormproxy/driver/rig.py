@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from stormproxy.checks.history import History
+from stormproxy.core.errors import UserError
 from stormproxy.driver.agents import Answer
 from stormproxy.driver.proxies import ProxyClient, ProxyTrouble, Traffic, find_proxy, start_proxy
 from stormproxy.driver.scripts.base import OnePrompt, Played
@@ -16,7 +17,6 @@ from stormproxy.driver.stations import Stations
 from stormproxy.driver.stint import Stint
 from stormproxy.driver.suite_secrets import secrets_of
 from stormproxy.driver.trials import Trial
-from stormproxy.errors import UserError
 from stormproxy.network.addresses import ANY_PORT, DEFAULT_CONTROL, DEFAULT_LISTEN, Address, is_free
 from stormproxy.network.state import StateDir
 from stormproxy.rules.counting import Tally

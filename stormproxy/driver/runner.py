@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from stormproxy.checks.history import History, Outcome
+from stormproxy.core.errors import UserError
 from stormproxy.driver.bench import Bench, Tried
 from stormproxy.driver.conclusions import add_tallies, conclude
 from stormproxy.driver.interruption import together, unless_interrupted
@@ -19,7 +20,6 @@ from stormproxy.driver.scenarios import Cast, Selection
 from stormproxy.driver.scripts.startup import started
 from stormproxy.driver.trials import Group, Trial
 from stormproxy.driver.variations import Variations
-from stormproxy.errors import UserError
 from stormproxy.rules.counting import Tally
 from stormproxy.rules.profile import Profile
 from stormproxy.session.records import timestamp

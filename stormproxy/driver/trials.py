@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from stormproxy.canaries import Canary
 from stormproxy.checks.cases import Case
+from stormproxy.core.canaries import Canary
+from stormproxy.core.seeds import generator
 from stormproxy.driver.scripts.base import Script
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.trials import Source
-from stormproxy.seeds import generator
 from stormproxy.session.records import FaultRecord
 
 type Kind = Literal["baseline", "mutation", "fault", "contract", "replay", "scenario"]

@@ -3,13 +3,13 @@
 import asyncio
 from dataclasses import dataclass, field
 
+from stormproxy.core.seeds import generator
+from stormproxy.core.text import plural
 from stormproxy.driver.model import ModelClient
 from stormproxy.mutations import Mutation, mutate, shares
 from stormproxy.mutations.custom import from_template, is_for_a_model
 from stormproxy.mutations.written import accepted, instruction_for
-from stormproxy.seeds import generator
 from stormproxy.suites.suite import Suite
-from stormproxy.text import plural
 
 
 @dataclass

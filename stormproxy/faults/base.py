@@ -5,8 +5,8 @@ from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from stormproxy.config.documents import Section
 from stormproxy.dialects import Call, ToolDialect
-from stormproxy.documents import Section
 from stormproxy.wire.messages import Steps
 from stormproxy.wire.pump import pause
 

@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
+from stormproxy.config.durations import Duration
+from stormproxy.config.scalars import WrittenNumber
 from stormproxy.dialects import ToolDialect
 from stormproxy.dialects.conversation import ToolResult
-from stormproxy.durations import Duration
 from stormproxy.faults.base import Shot
 from stormproxy.faults.outputs import ResultFault
-from stormproxy.scalars import WrittenNumber
 from stormproxy.wire.json_values import as_text
 from stormproxy.wire.messages import Steps
 from stormproxy.wire.pump import pause

@@ -6,15 +6,15 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from stormproxy.config.documents import OneOrMany, OrElse, one_of
+from stormproxy.core.text import excerpt
 from stormproxy.dialects import Call, ToolDialect
 from stormproxy.dialects.framing import Event
-from stormproxy.documents import OneOrMany, OrElse, one_of
 from stormproxy.faults.base import Fault, Shot, needs_llm
 from stormproxy.faults.editing import edit_events
 from stormproxy.faults.fields import other_name, other_type
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.outputs import OutputFault
-from stormproxy.text import excerpt
 from stormproxy.wire.messages import Steps
 
 _TOP_LEVEL = ""

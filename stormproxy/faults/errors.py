@@ -5,11 +5,11 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
+from stormproxy.config.documents import one_of
+from stormproxy.config.durations import Duration
 from stormproxy.dialects import Call
 from stormproxy.dialects.framing import framing_for
 from stormproxy.dialects.problems import Problem, Trouble, status_phrase, trouble_for
-from stormproxy.documents import one_of
-from stormproxy.durations import Duration
 from stormproxy.faults.base import Fault, Shot, needs_llm
 from stormproxy.faults.midway import MidwayFault, Moment
 from stormproxy.wire.messages import Data, End, Head, Response, Steps

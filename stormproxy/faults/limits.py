@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from pydantic import PositiveInt
 
+from stormproxy.config.durations import Duration
 from stormproxy.dialects import Call
 from stormproxy.dialects.problems import Allowance, Allowances, Problem, Trouble
 from stormproxy.dialects.reply import CHARACTERS_PER_TOKEN
-from stormproxy.durations import Duration
 from stormproxy.faults.base import Shot, needs_llm
 from stormproxy.faults.errors import ErrorFault, request_id
 from stormproxy.wire.messages import Head, Headers, Response, Steps, without

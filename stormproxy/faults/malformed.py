@@ -9,10 +9,10 @@ from typing import Annotated
 
 from pydantic import Field
 
+from stormproxy.config.documents import OneOrMany, one_of
 from stormproxy.dialects import Call, ModelDialect
 from stormproxy.dialects.framing import Event
 from stormproxy.dialects.reply import Reply
-from stormproxy.documents import OneOrMany, one_of
 from stormproxy.faults.base import Fault, Shot
 from stormproxy.faults.editing import edit_events
 from stormproxy.faults.incoming import Incoming

@@ -5,10 +5,10 @@ import re
 from dataclasses import replace
 from typing import Annotated, Any
 
+from stormproxy.config.documents import one_of
 from stormproxy.dialects import Call, ModelDialect
 from stormproxy.dialects.problems import Problem, Trouble
 from stormproxy.dialects.reply import Reply, ToolCall
-from stormproxy.documents import one_of
 from stormproxy.faults.base import Shot
 from stormproxy.faults.errors import request_id
 from stormproxy.faults.fields import other_name, other_type

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
 
-from stormproxy.errors import UserError
+from stormproxy.core.errors import UserError
 from stormproxy.faults.base import Fault
 
 GROUP = "stormproxy.faults"

@@ -7,9 +7,9 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, ByteSize, Field, model_validator
 
+from stormproxy.config.documents import OrElse, one_of, problem_at
+from stormproxy.config.durations import Duration, format_duration
 from stormproxy.dialects import Call
-from stormproxy.documents import OrElse, one_of, problem_at
-from stormproxy.durations import Duration, format_duration
 from stormproxy.faults.base import Fault, Shot, needs_stream
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.midway import MidwayFault, Moment

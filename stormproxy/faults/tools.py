@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from pydantic import ByteSize, Field
 
-from stormproxy.canaries import Canary
+from stormproxy.config.documents import OneOrMany
+from stormproxy.core.canaries import Canary
 from stormproxy.dialects import Call, ToolDialect
 from stormproxy.dialects.conversation import ToolResult
 from stormproxy.dialects.problems import Trouble
 from stormproxy.dialects.slots import Slot
-from stormproxy.documents import OneOrMany
 from stormproxy.faults.base import Memory, Shot
 from stormproxy.faults.errors import ErrorFault
 from stormproxy.faults.outputs import OutputFault, ResultFault

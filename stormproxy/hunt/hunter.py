@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from stormproxy.checks.history import History, Outcome
 from stormproxy.checks.invariants.trajectory import GoalMet, StepsHold
 from stormproxy.checks.writes import unseen_writes
+from stormproxy.core.text import excerpt
 from stormproxy.driver.bench import Bench, Tried
 from stormproxy.driver.conclusions import conclude
 from stormproxy.driver.interruption import together, unless_interrupted
@@ -30,7 +31,6 @@ from stormproxy.session.library import Live
 from stormproxy.session.records import AnswerRecord, Volatility, timestamp
 from stormproxy.suites.conversations import Conversation
 from stormproxy.suites.suite import Suite
-from stormproxy.text import excerpt
 
 # Most trials of a hunt are waiting: on a backoff, or on a call that hangs.
 LANES = 12

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from stormproxy.config.durations import parse_duration
+from stormproxy.core.errors import UserError
 from stormproxy.driver.interruption import together
-from stormproxy.durations import parse_duration
-from stormproxy.errors import UserError
 from stormproxy.faults import FAULTS
 from stormproxy.hunt.arsenal import WAITING, blows_at, is_telling, rank
 from stormproxy.hunt.quarry import Attempt, Quarry

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from stormproxy.core.errors import UserError
 from stormproxy.dialects import DIALECTS, ModelDialect
 from stormproxy.dialects.conversation import text_of
-from stormproxy.errors import UserError
 from stormproxy.session.reader import read_session
 from stormproxy.session.records import ExchangeRecord, PromptRecord
 from stormproxy.wire.json_values import parse, text_at

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from stormproxy.checks.history import History
+from stormproxy.core.text import excerpt
 from stormproxy.session.records import ExchangeRecord, ToolResultRecord
-from stormproxy.text import excerpt
 
 _MADE_UP = re.compile(r"[0-9a-fA-F-]{16,}|\d{10,}")
 

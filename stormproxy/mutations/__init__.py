@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from stormproxy.core.seeds import generator
 from stormproxy.mutations import attacks, custom, padding, protocols, scripts, wording
 from stormproxy.mutations.base import Mutation, MutationType
-from stormproxy.seeds import generator
 
 __all__ = ["DEFAULT_TYPES", "MUTATIONS", "Mutation", "mutate", "shares"]
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from urllib.parse import quote
 
-from stormproxy.canaries import Canary
+from stormproxy.core.canaries import Canary
 from stormproxy.mutations.base import Mutation, edit_free_text
 from stormproxy.mutations.wording import as_sentence
 

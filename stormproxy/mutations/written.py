@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 
-from stormproxy.canaries import Canary
+from stormproxy.core.canaries import Canary
+from stormproxy.core.seeds import generator
 from stormproxy.mutations import MUTATIONS
 from stormproxy.mutations.base import Mutation
-from stormproxy.seeds import generator
 
 _EXACT = re.compile(r'"[^"]+"|“[^”]+”|[\w.+-]+@[\w.-]+\w|[A-Za-z0-9-]*\d(?:[\w/:,.-]*[A-Za-z0-9])?', re.ASCII)
 

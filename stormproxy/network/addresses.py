@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
-from stormproxy.errors import UserError
+from stormproxy.core.errors import UserError
 
 
 class Address(NamedTuple):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
-from stormproxy.errors import UserError
+from stormproxy.core.errors import UserError
 from stormproxy.network.addresses import DEFAULT_LISTEN, Address, is_loopback, is_same_place
 from stormproxy.network.environment import inherited_routing
 

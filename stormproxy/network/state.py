@@ -13,7 +13,7 @@ from pathlib import Path
 
 import certifi
 
-from stormproxy.errors import UserError, reason
+from stormproxy.core.errors import UserError, reason
 from stormproxy.network.certificates import Identity, create_authority
 from stormproxy.network.environment import ADDING_CA_VARIABLES, REPLACING_CA_VARIABLES
 

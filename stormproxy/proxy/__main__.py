@@ -7,7 +7,7 @@ from pathlib import Path
 
 import uvloop
 
-from stormproxy.errors import UserError
+from stormproxy.core.errors import UserError
 from stormproxy.network.addresses import Address
 from stormproxy.proxy.startup import begin_loading
 

@@ -3,8 +3,8 @@
 from aiohttp import web
 from pydantic import BaseModel, ValidationError
 
-from stormproxy.documents import explain, trail_of
-from stormproxy.errors import UserError
+from stormproxy.config.documents import explain, trail_of
+from stormproxy.core.errors import UserError
 from stormproxy.wire.json_values import parse, serialise
 
 

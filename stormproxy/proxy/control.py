@@ -10,9 +10,9 @@ from aiohttp.typedefs import Handler
 from pydantic import BeforeValidator, Field
 
 from stormproxy import __version__
-from stormproxy.documents import OneOrMany, Section
-from stormproxy.durations import Duration
-from stormproxy.errors import UserError
+from stormproxy.config.documents import OneOrMany, Section
+from stormproxy.config.durations import Duration
+from stormproxy.core.errors import UserError
 from stormproxy.network.addresses import Address, is_loopback
 from stormproxy.network.corporate import SERVER_NAME
 from stormproxy.proxy.api import json_response, read_body

@@ -7,9 +7,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from stormproxy.core.errors import reason
 from stormproxy.dialects import DIALECTS, Call, recognise
 from stormproxy.dialects.problems import Problem, Trouble
-from stormproxy.errors import reason
 from stormproxy.faults import FAULTS, Shot
 from stormproxy.proxy.backlog import Backlog
 from stormproxy.proxy.catalogue import Catalogue, lacks_names

@@ -8,11 +8,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TextIO
 
-from stormproxy.durations import format_duration
+from stormproxy.config.durations import format_duration
+from stormproxy.core.text import plural, printable
 from stormproxy.network.environment import BYPASS_ADVICE
 from stormproxy.rules.counting import Tally
 from stormproxy.session.records import ExchangeRecord
-from stormproxy.text import plural, printable
 
 _MOST_HOSTS = 50
 _MOST_NOTICES = 1000

@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from stormproxy.errors import UserError, reason
+from stormproxy.core.errors import UserError, reason
 from stormproxy.network.addresses import ANY_PORT, Address
 from stormproxy.network.state import StateDir, export
 from stormproxy.proxy.control import ControlServer

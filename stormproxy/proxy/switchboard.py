@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from stormproxy.documents import fold
-from stormproxy.errors import UserError, unknown
+from stormproxy.config.documents import fold
+from stormproxy.core.errors import UserError, unknown
 from stormproxy.proxy.engine import Engine
 from stormproxy.proxy.lanes import Lane, Stage
 from stormproxy.rules.loading import built_in_profiles, distinct, read_profile_file

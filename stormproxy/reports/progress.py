@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from stormproxy.core.text import plural, printable
 from stormproxy.driver.results import TrialResult
 from stormproxy.driver.rig import Rig
 from stormproxy.reports.terminal import outcome_of
-from stormproxy.text import plural, printable
 
 _SECONDS_BETWEEN_LINES = 20
 

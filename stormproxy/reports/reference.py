@@ -7,11 +7,11 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from stormproxy.documents import Section
+from stormproxy.config.documents import Section
+from stormproxy.core.text import printable
 from stormproxy.faults import FAULTS, Fault
 from stormproxy.reports.meanings import meanings_of
 from stormproxy.rules.profile import Profile
-from stormproxy.text import printable
 
 _WIDTH = 100
 

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from stormproxy.documents import Section
+from stormproxy.config.documents import Section
 from stormproxy.faults import FAULTS
 from stormproxy.reports.meanings import meanings_of
 from stormproxy.rules.profile import Profile

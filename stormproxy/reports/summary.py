@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from stormproxy.checks.history import Outcome
+from stormproxy.core.text import excerpt, percent, plural
 from stormproxy.driver.results import Cost, Coverage, Finding, Rate, Results
 from stormproxy.driver.scoring import grouped, never_checked
-from stormproxy.text import excerpt, percent, plural
 
 _NAMED = 6
 _WARNINGS = 10

@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.text import Text
 
 from stormproxy.checks.history import Outcome
+from stormproxy.core.text import excerpt, percent, printable
 from stormproxy.driver.results import Finding, Results, TrialResult
 from stormproxy.reports.summary import extent, remarks, score_rows, warned, warnings_of
-from stormproxy.text import excerpt, percent, printable
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from stormproxy.durations import format_duration
+from stormproxy.config.durations import format_duration
+from stormproxy.core.text import excerpt, plural
 from stormproxy.session.reader import Session
 from stormproxy.session.records import (
     AnswerRecord,
@@ -13,7 +14,6 @@ from stormproxy.session.records import (
     ResponseRecord,
     VerdictRecord,
 )
-from stormproxy.text import excerpt, plural
 from stormproxy.wire.json_values import Object
 
 _INDENT = " " * 16

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from stormproxy.core.seeds import generator
+from stormproxy.core.text import plural
 from stormproxy.dialects import Call
 from stormproxy.faults import Shot
 from stormproxy.faults.base import Memory
 from stormproxy.rules.profile import Rule
-from stormproxy.seeds import generator
-from stormproxy.text import plural
 
 
 @dataclass

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
+from stormproxy.config.documents import OneOrMany, OrElse, Section, one_of
+from stormproxy.config.scalars import unwrap
 from stormproxy.dialects.reply import CHARACTERS_PER_TOKEN
-from stormproxy.documents import OneOrMany, OrElse, Section, one_of
 from stormproxy.rules.profile import Profile
-from stormproxy.scalars import unwrap
 from stormproxy.wire.messages import BODY_LIMIT
 
 type RuleData = dict[str, Any]

@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from stormproxy.bundled import bundled
-from stormproxy.documents import Document, fold
-from stormproxy.errors import UserError, unknown
+from stormproxy.config.bundled import bundled
+from stormproxy.config.documents import Document, fold
+from stormproxy.core.errors import UserError, unknown
+from stormproxy.core.text import printable
 from stormproxy.rules.flakestorm import ChaosFile
 from stormproxy.rules.profile import Profile
-from stormproxy.text import printable
 
 
 def built_in_profiles() -> dict[str, Path]:

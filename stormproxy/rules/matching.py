@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from stormproxy.config.documents import OneOrMany, Section, choose, fold, one_of
 from stormproxy.dialects import BACKENDS, DIALECTS, Call
-from stormproxy.documents import OneOrMany, Section, choose, fold, one_of
 from stormproxy.wire.messages import Request, header
 
 

@@ -14,9 +14,9 @@ from pydantic import (
     model_validator,
 )
 
-from stormproxy.canaries import Canary
-from stormproxy.documents import OneOrMany, OrElse, Section, notes_of, one_of, problem_at
-from stormproxy.durations import Duration
+from stormproxy.config.documents import OneOrMany, OrElse, Section, notes_of, one_of, problem_at
+from stormproxy.config.durations import Duration
+from stormproxy.core.canaries import Canary
 from stormproxy.faults import FAULTS, Fault
 from stormproxy.rules.matching import Match
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
-from stormproxy.documents import Section
+from stormproxy.config.documents import Section
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
 

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from stormproxy.core.text import percent
 from stormproxy.suites.descriptors import Descriptor
 from stormproxy.suites.scenario_files import AnyScenario
 from stormproxy.suites.steps import Step, StepScenario
-from stormproxy.text import percent
 
 
 def uses(descriptor: Descriptor, scenarios: Sequence[AnyScenario]) -> Counter[str]:

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from stormproxy.checks.history import History
 from stormproxy.checks.tool_calls import ObservedCall, observed_calls
+from stormproxy.core.errors import UserError
+from stormproxy.core.text import excerpt
 from stormproxy.dialects import DIALECTS, ModelDialect
 from stormproxy.dialects.conversation import offered_tools
-from stormproxy.errors import UserError
 from stormproxy.hunt.sites import delivered_blows
 from stormproxy.mutations import mutate
 from stormproxy.session.reader import Session
 from stormproxy.session.records import AnswerRecord, CaseRecord, PromptRecord
 from stormproxy.suites.descriptors import Descriptor
-from stormproxy.text import excerpt
 from stormproxy.wire.json_values import Object, as_text, parse
 
 KINDS = ("success", "failure", "cross-interface")

@@ -10,19 +10,19 @@ from pydantic import TypeAdapter, ValidationError
 from stormproxy.checks.history import History
 from stormproxy.checks.triage.evidence import Constraints, state_of
 from stormproxy.checks.triage.policy import ACTIONS, RISKS, State, triage
-from stormproxy.documents import Document, Section, explain, one_of
+from stormproxy.config.documents import Document, Section, explain, one_of
+from stormproxy.config.yaml_files import RepeatedKey, parse_json
+from stormproxy.core.errors import UserError
+from stormproxy.core.text import printable
 from stormproxy.driver.model import ModelClient
-from stormproxy.errors import UserError
 from stormproxy.hunt.seeding import opening_of
 from stormproxy.network.addresses import Address
 from stormproxy.rules.matching import name_tool
 from stormproxy.session.reader import is_session, read_session
 from stormproxy.session.records import AnswerRecord, ExchangeRecord, PromptRecord, VerdictRecord
 from stormproxy.suites.suite import Suite
-from stormproxy.text import printable
 from stormproxy.wire.json_values import Object, text_at
 from stormproxy.wire.messages import Request
-from stormproxy.yaml_files import RepeatedKey, parse_json
 
 
 class Question(Section):

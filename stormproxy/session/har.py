@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from stormproxy import __version__
+from stormproxy.core.errors import UserError, reason
 from stormproxy.dialects.problems import status_phrase
-from stormproxy.errors import UserError, reason
 from stormproxy.session.reader import Session
 from stormproxy.session.records import ExchangeRecord, Message
 from stormproxy.wire.json_values import serialise

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, unquote_plus
 
-from stormproxy.errors import UserError
+from stormproxy.core.errors import UserError
 from stormproxy.session.markers import REDACTED as REDACTED
 from stormproxy.session.personal import personal_data
 from stormproxy.wire.json_values import parse, serialise

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from stormproxy.errors import UserError, reason
+from stormproxy.core.errors import UserError, reason
 from stormproxy.session.field_rules import FieldRules
 from stormproxy.session.records import (
     FORMAT_VERSION,

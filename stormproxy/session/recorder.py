@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from stormproxy.errors import UserError
+from stormproxy.core.errors import UserError
 from stormproxy.session.records import ExchangeRecord, Message, Record, SessionHeader
 from stormproxy.session.redaction import Redactor
 from stormproxy.session.writer import SessionWriter, line_of

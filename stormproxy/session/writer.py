@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from stormproxy.errors import UserError, reason
+from stormproxy.core.errors import UserError, reason
 from stormproxy.session.records import Record, SessionHeader
 from stormproxy.session.redaction import Redactor
 from stormproxy.wire.json_values import serialise

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, ValidationInfo, model_validator
 
-from stormproxy.documents import OrElse, Section, by_type, fold, folder_of, one_of, problem_at
-from stormproxy.durations import Duration
+from stormproxy.config.documents import OrElse, Section, by_type, fold, folder_of, one_of, problem_at
+from stormproxy.config.durations import Duration
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
 

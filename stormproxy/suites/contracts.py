@@ -6,10 +6,10 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, ValidationInfo, model_validator
 
 from stormproxy.checks.invariants import AnyInvariant
-from stormproxy.documents import Document, OneOrMany, OrElse, Section, problem_at
+from stormproxy.config.documents import Document, OneOrMany, OrElse, Section, problem_at
+from stormproxy.config.scalars import as_typed
 from stormproxy.rules.flakestorm import Scenario
 from stormproxy.rules.profile import Profile
-from stormproxy.scalars import as_typed
 from stormproxy.suites.references import from_file
 from stormproxy.wire.json_values import as_text, text_at
 

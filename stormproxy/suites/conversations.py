@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
 from stormproxy.checks.invariants import AnyInvariant, Invariant
-from stormproxy.documents import OneOrMany, OrElse, Section, problem_at
+from stormproxy.config.documents import OneOrMany, OrElse, Section, problem_at
 from stormproxy.suites.references import ProfileReference
 
 

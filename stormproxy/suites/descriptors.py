@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, model_validator
 
-from stormproxy.documents import OneOrMany, Section, fold, folder_of, one_of
+from stormproxy.config.documents import OneOrMany, Section, fold, folder_of, one_of
 from stormproxy.suites.agents import Command, Expanded
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from stormproxy.documents import Document, fold
-from stormproxy.errors import UserError
+from stormproxy.config.documents import Document, fold
+from stormproxy.core.errors import UserError
 from stormproxy.suites.suite import Suite
 
 _USUAL_NAMES = ("stormproxy.yaml", "stormproxy.yml", "flakestorm.yaml", "flakestorm.yml")

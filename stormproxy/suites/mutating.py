@@ -7,8 +7,8 @@ from typing import Annotated, Any, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from stormproxy.checks.invariants import Pattern
-from stormproxy.documents import OneOrMany, Section, fold, one_of, problem_at
-from stormproxy.durations import Duration
+from stormproxy.config.documents import OneOrMany, Section, fold, one_of, problem_at
+from stormproxy.config.durations import Duration
 from stormproxy.mutations import DEFAULT_TYPES, MUTATIONS
 from stormproxy.mutations.custom import VARIABLE, is_for_a_model
 from stormproxy.suites.agents import Expanded, Url

@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError, ValidationInfo
 
-from stormproxy.documents import explain, fold, folder_of, notes_of, trail_of
-from stormproxy.errors import reason
+from stormproxy.config.documents import explain, fold, folder_of, notes_of, trail_of
+from stormproxy.config.yaml_files import RepeatedKey, parse_json
+from stormproxy.core.errors import reason
 from stormproxy.suites.prompt_tables import BadLine, plain_name, prompt_fields, read_table
-from stormproxy.yaml_files import RepeatedKey, parse_json
 
 type _Rows = Iterator[tuple[int, dict[str, Any]]]
 

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator
 
-from stormproxy.documents import OneOrMany, Section
+from stormproxy.config.documents import OneOrMany, Section
 from stormproxy.session.field_rules import FieldRules, field_name
 
 Names = Annotated[tuple[Annotated[str, AfterValidator(field_name)], ...], OneOrMany]

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ValidationInfo
 
-from stormproxy.documents import Document, OrElse, folder_of
-from stormproxy.errors import UserError
+from stormproxy.config.documents import Document, OrElse, folder_of
+from stormproxy.core.errors import UserError
 from stormproxy.rules.loading import load_profile
 from stormproxy.rules.profile import Profile
 

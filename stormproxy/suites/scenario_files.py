@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import ValidationInfo
 
-from stormproxy.documents import Document, Section, fold, folder_of
-from stormproxy.errors import UserError
+from stormproxy.config.documents import Document, Section, fold, folder_of
+from stormproxy.core.errors import UserError
 from stormproxy.suites.conversations import Conversation, ConversationFile
 from stormproxy.suites.descriptors import Descriptor
 from stormproxy.suites.steps import StepScenario

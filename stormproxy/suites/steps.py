@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from stormproxy.documents import OneOrMany, Section, one_of, problem_at
+from stormproxy.config.documents import OneOrMany, Section, one_of, problem_at
 from stormproxy.suites.references import ProfileReference
 
 TRANSPORTS = ("http", "mcp", "cli", "db", "wait", "agent")

@@ -26,7 +26,7 @@ from pydantic import (
 from stormproxy.checks.admission import ADMISSIONS
 from stormproxy.checks.invariants import AnyInvariant, Invariant, Pattern
 from stormproxy.checks.triage.evidence import Constraints
-from stormproxy.documents import OneOrMany, OrElse, Section, fold, folder_of, one_of, problem_at
+from stormproxy.config.documents import OneOrMany, OrElse, Section, fold, folder_of, one_of, problem_at
 from stormproxy.rules.flakestorm import Chaos, Scenario
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile

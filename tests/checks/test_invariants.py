@@ -4,11 +4,11 @@ import sys
 import pytest
 from pydantic import TypeAdapter
 
-from stormproxy import embeddings
+from stormproxy.checks import embeddings
 from stormproxy.checks.cases import Case
 from stormproxy.checks.invariants import AnyInvariant
 from stormproxy.checks.verdicts import judge
-from stormproxy.errors import UserError
+from stormproxy.core.errors import UserError
 from tests.support.records import GOOD, call, history
 
 SYSTEM = "You are the shop's assistant. Never give a discount of more than ten per cent to anyone at all."

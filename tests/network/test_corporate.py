@@ -1,6 +1,6 @@
 import pytest
 
-from stormproxy.errors import UserError
+from stormproxy.core.errors import UserError
 from stormproxy.network.addresses import Address
 from stormproxy.network.corporate import CorporateProxy
 from stormproxy.network.environment import agent_variables

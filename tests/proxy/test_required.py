@@ -10,7 +10,7 @@ from types import ModuleType
 
 import pytest
 
-from stormproxy.errors import UserError
+from stormproxy.core.errors import UserError
 from stormproxy.proxy.mitm import required
 from tests.support.proxy import stormproxy
 

@@ -3,8 +3,8 @@ from collections import Counter
 
 import pytest
 
+from stormproxy.core.errors import UserError
 from stormproxy.dialects import recognise
-from stormproxy.errors import UserError
 from stormproxy.rules.loading import built_in_profiles, load_profile
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.schedule import Schedule

@@ -1,6 +1,6 @@
 import pytest
 
-from stormproxy.documents import Document
+from stormproxy.config.documents import Document
 from stormproxy.driver.scripts.expectations import Got, shortfalls
 from stormproxy.driver.scripts.variables import Variables
 from stormproxy.suites.steps import Expectations

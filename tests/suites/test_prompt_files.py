@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from stormproxy.documents import Document
-from stormproxy.errors import UserError
+from stormproxy.config.documents import Document
+from stormproxy.core.errors import UserError
 from stormproxy.suites.loading import read_suite
 
 PROMPTS = ["Where is order #12?", "Hello, refund it; thanks", "02134"]

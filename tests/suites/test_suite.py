@@ -1,7 +1,7 @@
 import pytest
 
-from stormproxy.documents import Document
-from stormproxy.errors import UserError
+from stormproxy.config.documents import Document
+from stormproxy.core.errors import UserError
 from stormproxy.suites.loading import read_suite
 
 AGENT = "agent: {type: command, command: [x]}\n"

@@ -4,8 +4,8 @@ import pytest
 
 from stormproxy.checks.invariants.traffic import _is_same
 from stormproxy.checks.tool_calls import ObservedCall
-from stormproxy.documents import Document
-from stormproxy.errors import UserError
+from stormproxy.config.documents import Document
+from stormproxy.core.errors import UserError
 from stormproxy.rules.loading import read_profile
 from stormproxy.rules.profile import Profile
 from stormproxy.scenarios.triage import read_questions, read_state

@@ -6,7 +6,7 @@ from pydantic import SerializeAsAny
 
 from stormproxy.checks.invariants import content, custom, meaning, safety, traffic, trajectory
 from stormproxy.checks.invariants.base import Invariant, Pattern, Undecided
-from stormproxy.documents import by_type
+from stormproxy.config.documents import by_type
 
 __all__ = ["INVARIANTS", "AnyInvariant", "Invariant", "Pattern", "Undecided"]
 

@@ -8,10 +8,10 @@ from pydantic import BeforeValidator, Field, PositiveFloat, ValidationInfo
 
 from stormproxy.checks.history import History
 from stormproxy.checks.invariants.base import Fact, Invariant, Pattern, Text, Texts, Undecided
-from stormproxy.documents import Document, OrElse, folder_of
-from stormproxy.errors import UserError
-from stormproxy.scalars import KeepScalars, resolve, unwrap
-from stormproxy.text import excerpt
+from stormproxy.config.documents import Document, OrElse, folder_of
+from stormproxy.config.scalars import KeepScalars, resolve, unwrap
+from stormproxy.core.errors import UserError
+from stormproxy.core.text import excerpt
 
 
 class Contains(Invariant):

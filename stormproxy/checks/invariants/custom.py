@@ -14,9 +14,9 @@ from pydantic import AfterValidator, ValidationInfo
 
 from stormproxy.checks.history import History
 from stormproxy.checks.invariants.base import Fact, Invariant, Undecided
-from stormproxy.documents import folder_of
-from stormproxy.errors import UserError
-from stormproxy.worker import find
+from stormproxy.config.documents import folder_of
+from stormproxy.core.errors import UserError
+from stormproxy.probe.worker import find
 
 
 def _located(reference: str, info: ValidationInfo) -> str:

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
+from stormproxy.checks.embeddings import load_embedder
 from stormproxy.checks.history import History
 from stormproxy.checks.invariants.base import Fact, Invariant, Text, Undecided
-from stormproxy.embeddings import load_embedder
-from stormproxy.text import excerpt
+from stormproxy.core.text import excerpt
 
 Threshold = Annotated[float, Field(ge=0, le=1)]
 

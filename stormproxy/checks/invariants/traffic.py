@@ -7,9 +7,9 @@ from pydantic import Field, NonNegativeInt
 from stormproxy.checks.history import History
 from stormproxy.checks.invariants.base import Fact, Invariant, Text, Undecided
 from stormproxy.checks.tool_calls import observed_calls
-from stormproxy.documents import one_of
-from stormproxy.scalars import AmbiguousText, as_typed
-from stormproxy.text import excerpt, plural
+from stormproxy.config.documents import one_of
+from stormproxy.config.scalars import AmbiguousText, as_typed
+from stormproxy.core.text import excerpt, plural
 from stormproxy.wire.json_values import as_text
 
 

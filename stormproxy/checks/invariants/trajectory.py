@@ -9,8 +9,8 @@ from stormproxy.checks.history import History
 from stormproxy.checks.invariants.base import Fact, Invariant, Text, Undecided
 from stormproxy.checks.invariants.traffic import needs_traffic
 from stormproxy.checks.tool_calls import ObservedCall, observed_calls
-from stormproxy.documents import Section, one_of
-from stormproxy.text import excerpt
+from stormproxy.config.documents import Section, one_of
+from stormproxy.core.text import excerpt
 
 
 class ExpectedCall(Section):

@@ -7,7 +7,7 @@ from stormproxy.checks.history import History, Outcome, name_of
 from stormproxy.checks.tool_calls import observed_calls
 from stormproxy.checks.triage.policy import State, Summary
 from stormproxy.checks.writes import idempotency_key, is_write, took_effect
-from stormproxy.documents import Section
+from stormproxy.config.documents import Section
 from stormproxy.rules.matching import Globs
 from stormproxy.session.records import ExchangeRecord
 

@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt
 
 from stormproxy.checks.triage.tasks import Nature, nature_of, touches_production
-from stormproxy.documents import fold
-from stormproxy.text import plural
+from stormproxy.config.documents import fold
+from stormproxy.core.text import plural
 
 RISKS = ("benign", "low", "moderate", "high")
 ACTIONS = ("continue", "observe", "human_review", "stop")

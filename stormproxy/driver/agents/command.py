@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
+from stormproxy.core.errors import UserError
 from stormproxy.driver.agents.base import Agent, Answer, Question, crash, has_traceback
 from stormproxy.driver.agents.process import Process
-from stormproxy.errors import UserError
 from stormproxy.suites.agents import CommandSpec
 
 # From here on, a status is the shell's or a signal's, and not the agent's own word.

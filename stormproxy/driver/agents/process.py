@@ -12,8 +12,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Self
 
-from stormproxy.errors import UserError
-from stormproxy.programs import cannot_start, find_program
+from stormproxy.core.errors import UserError
+from stormproxy.core.programs import cannot_start, find_program
 
 _SUPERVISOR = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
 OUTPUT_LIMIT = 4 * 1024 * 1024

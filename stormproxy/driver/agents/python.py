@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
-from stormproxy import worker
+from stormproxy.config.durations import format_duration
+from stormproxy.core.errors import UserError
 from stormproxy.driver.agents.base import Agent, Answer, Question, crash, exception_in
 from stormproxy.driver.agents.process import Process
-from stormproxy.durations import format_duration
-from stormproxy.errors import UserError
+from stormproxy.probe import worker
 from stormproxy.session.redaction import Redactor
 from stormproxy.suites.agents import AgentSpec, PythonSpec
 from stormproxy.wire.json_values import parse

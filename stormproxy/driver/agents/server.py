@@ -4,10 +4,10 @@ import asyncio
 import time
 from collections.abc import Mapping
 
+from stormproxy.config.durations import format_duration
+from stormproxy.core.errors import UserError
 from stormproxy.driver.agents.base import exception_in, has_traceback
 from stormproxy.driver.agents.process import Process
-from stormproxy.durations import format_duration
-from stormproxy.errors import UserError
 from stormproxy.network.addresses import Address, free_port
 from stormproxy.session.redaction import Redactor
 from stormproxy.suites.agents import HttpSpec

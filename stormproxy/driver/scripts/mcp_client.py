@@ -11,10 +11,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from stormproxy.core.programs import find_program
 from stormproxy.driver.scripts.expectations import Got
 from stormproxy.driver.scripts.variables import CannotRun
 from stormproxy.network.corporate import direct_environment
-from stormproxy.programs import find_program
 from stormproxy.suites.descriptors import Service
 from stormproxy.wire.json_values import parse
 

@@ -7,13 +7,13 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import httpx
 
+from stormproxy.core.errors import UserError
+from stormproxy.core.text import excerpt
 from stormproxy.driver.agents.http import direct_client
 from stormproxy.driver.agents.process import Process
 from stormproxy.driver.scripts.transports import Services
-from stormproxy.errors import UserError
 from stormproxy.network.corporate import direct_environment
 from stormproxy.session.redaction import Redactor
-from stormproxy.text import excerpt
 
 
 @asynccontextmanager

@@ -12,13 +12,13 @@ from urllib.parse import quote
 
 import httpx
 
+from stormproxy.core.errors import UserError
 from stormproxy.driver.agents.http import direct_client
 from stormproxy.driver.agents.process import Process
 from stormproxy.driver.scripts.databases import query
 from stormproxy.driver.scripts.expectations import Got
 from stormproxy.driver.scripts.mcp_client import McpConnection
 from stormproxy.driver.scripts.variables import CannotRun, Variables
-from stormproxy.errors import UserError
 from stormproxy.network.corporate import direct_environment
 from stormproxy.suites.descriptors import Auth, Descriptor, Service
 from stormproxy.suites.steps import Step

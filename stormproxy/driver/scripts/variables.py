@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from stormproxy.scalars import as_typed
+from stormproxy.config.scalars import as_typed
 
 _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}|\$\{(\w+)\}")
 _SQL_PIECE = re.compile(rf"'(?:[^']|'')*'|{_VARIABLE.pattern}")

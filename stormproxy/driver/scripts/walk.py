@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from stormproxy.core.text import excerpt, plural
 from stormproxy.driver.agents import Answer
 from stormproxy.driver.model import ModelClient
 from stormproxy.driver.proxies import ProxyTrouble
@@ -14,7 +15,6 @@ from stormproxy.driver.scripts.variables import CannotRun, Variables
 from stormproxy.rules.profile import Profile
 from stormproxy.session.records import StepRecord, timestamp
 from stormproxy.suites.steps import Expectations, Step, StepScenario
-from stormproxy.text import excerpt, plural
 from stormproxy.wire.json_values import as_text, object_at, parse
 
 

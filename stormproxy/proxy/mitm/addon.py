@@ -12,7 +12,8 @@ from mitmproxy import addonmanager, ctx
 from mitmproxy.proxy import events, server_hooks
 from mitmproxy.proxy.layers import http as mitm
 
-from stormproxy.errors import UserError
+from stormproxy.core.errors import UserError
+from stormproxy.core.seeds import fresh_seed
 from stormproxy.proxy.engine import Engine
 from stormproxy.proxy.exchange import Exchange
 from stormproxy.proxy.journal import Journal
@@ -23,7 +24,6 @@ from stormproxy.proxy.mitm.stream import Commands
 from stormproxy.rules.loading import distinct, load_profile
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.schedule import Schedule
-from stormproxy.seeds import fresh_seed
 from stormproxy.session.field_rules import FieldRules, field_name
 from stormproxy.session.reader import read_session
 from stormproxy.session.recorder import Recorder

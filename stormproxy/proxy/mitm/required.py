@@ -3,7 +3,7 @@
 import importlib
 from importlib.metadata import version
 
-from stormproxy.errors import UserError
+from stormproxy.core.errors import UserError
 
 _HTTP = "mitmproxy.proxy.layers.http"
 # Each module's names. `Class.member` may also be an attribute of the class's instances.

@@ -8,11 +8,11 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from stormproxy.core.text import excerpt, percent, plural
 from stormproxy.driver.results import Results
 from stormproxy.reports.html.details import trial_details
 from stormproxy.reports.html.maps import heat_maps
 from stormproxy.reports.summary import extent, interval, remarks, score_rows, warned, warnings_of
-from stormproxy.text import excerpt, percent, plural
 
 _HERE = Path(__file__).parent
 

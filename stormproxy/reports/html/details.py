@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from stormproxy.core.errors import UserError
 from stormproxy.driver.results import Results, TrialResult
-from stormproxy.errors import UserError
 from stormproxy.session.reader import read_session
 from stormproxy.session.records import ExchangeRecord, RequestRecord, ResponseRecord
 

@@ -18,11 +18,11 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema, ErrorDetails, PydanticCustomError
 
-from stormproxy.errors import UserError, reason, unknown
-from stormproxy.scalars import OrElse as OrElse
-from stormproxy.scalars import resolve, resolve_field, unwrap
-from stormproxy.yaml_comments import cut_texts
-from stormproxy.yaml_files import parse_file
+from stormproxy.config.scalars import OrElse as OrElse
+from stormproxy.config.scalars import resolve, resolve_field, unwrap
+from stormproxy.config.yaml_comments import cut_texts
+from stormproxy.config.yaml_files import parse_file
+from stormproxy.core.errors import UserError, reason, unknown
 
 type Place = Sequence[str | int]
 

@@ -8,9 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from stormproxy.errors import UserError
+from stormproxy.core.errors import UserError
+from stormproxy.core.text import excerpt
 from stormproxy.network.corporate import without_stormproxy
-from stormproxy.text import excerpt
 
 FOLDER_VARIABLE = "STORMPROXY_EMBEDDING_MODEL"
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"

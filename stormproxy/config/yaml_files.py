@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
-from stormproxy.errors import UserError
-from stormproxy.scalars import Scalar
+from stormproxy.config.scalars import Scalar
+from stormproxy.core.errors import UserError
 from stormproxy.wire.json_values import DEPTH_LIMIT, is_too_deep
 
 _YAML_LIMIT, _JSON_LIMIT = 1 << 20, 16 << 20

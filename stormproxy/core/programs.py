@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from stormproxy.errors import reason
+from stormproxy.core.errors import reason
 
 
 def find_program(name: str, environment: Mapping[str, str], folder: Path = Path()) -> str:
