@@ -16,12 +16,12 @@ with atheris.instrument_imports(include=["stormproxy"]):
     from stormproxy.core.errors import UserError
     from stormproxy.dialects.framing import framing_for
     from stormproxy.faults import FAULTS
+    from stormproxy.redaction.masking import Mask
+    from stormproxy.redaction.redactor import Redactor
+    from stormproxy.replay.recording import Recording
     from stormproxy.reports.timeline import exchange_in_full, timeline
     from stormproxy.session.har import write_har
-    from stormproxy.session.masking import Mask
     from stormproxy.session.reader import read_session
-    from stormproxy.session.recording import Recording
-    from stormproxy.session.redaction import Redactor
     from tests.support.fuzzing import SAMPLES, carry
 
 MEDIA_TYPES = (

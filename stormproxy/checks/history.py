@@ -6,10 +6,10 @@ from enum import StrEnum
 from functools import cached_property
 
 from stormproxy.core.text import excerpt
+from stormproxy.redaction.masking import REDACTED
+from stormproxy.replay.shapes import fingerprint, shape_of
 from stormproxy.rules.matching import Tool
-from stormproxy.session.masking import REDACTED
 from stormproxy.session.records import AnswerRecord, ExchangeRecord, FaultRecord
-from stormproxy.session.shapes import fingerprint, shape_of
 from stormproxy.wire.json_values import Object, object_at, parse, strings_in
 
 

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterator
 
 from stormproxy.checks.history import Complaint, History, Outcome, moments, name_of
-from stormproxy.session.library import LOOP_LIMIT
+from stormproxy.replay.cassette import LOOP_LIMIT
 from stormproxy.session.records import ExchangeRecord
 from stormproxy.wire.messages import header
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from stormproxy.checks.history import History
+from stormproxy.replay.shapes import shape_of
 from stormproxy.session.records import ExchangeRecord
-from stormproxy.session.shapes import shape_of
 from stormproxy.wire.json_values import Object, as_text, object_at, parse
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from stormproxy.checks.history import Complaint, History, Outcome, intent_of, moments, name_of
-from stormproxy.session.canonical import IDEMPOTENCY_KEY
-from stormproxy.session.library import READING_METHODS
+from stormproxy.replay.canonical import IDEMPOTENCY_KEY
+from stormproxy.replay.cassette import READING_METHODS
+from stormproxy.replay.shapes import fingerprint, shape_of
 from stormproxy.session.records import ExchangeRecord
-from stormproxy.session.shapes import fingerprint, shape_of
 
 # These differ between two sendings of one write.
 _INCIDENTAL = re.compile(r"^_?(timestamp|nonce|(request|trace|correlation)_?id|sent_?at|meta)$", re.I)

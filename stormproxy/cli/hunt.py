@@ -167,7 +167,7 @@ def replay(
     from stormproxy.driver.runner import RunOptions
     from stormproxy.hunt.replaying import Replayer
     from stormproxy.network.state import StateDir
-    from stormproxy.session.library import Live
+    from stormproxy.replay.cassette import Live
     from stormproxy.suites.loading import find_suite, read_suite
 
     if allow_writes and not update:

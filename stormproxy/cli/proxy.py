@@ -124,10 +124,10 @@ def proxy(
     from stormproxy.core.seeds import fresh_seed
     from stormproxy.network.addresses import ANY_PORT, DEFAULT_CONTROL, DEFAULT_LISTEN, Address, parse_reverse
     from stormproxy.proxy.settings import Settings
+    from stormproxy.redaction.masking import Mask
+    from stormproxy.redaction.redactor import RedactionSettings
     from stormproxy.rules.loading import find_profile
-    from stormproxy.session.masking import Mask
     from stormproxy.session.reader import field_rules_of
-    from stormproxy.session.redaction import RedactionSettings
 
     settings = Settings(
         seed=fresh_seed() if seed is None else seed,

@@ -14,9 +14,9 @@ from stormproxy.driver.results import Results
 from stormproxy.driver.rig import Placement
 from stormproxy.driver.runner import RunOptions, Watcher
 from stormproxy.network.addresses import DEFAULT_CONTROL, DEFAULT_LISTEN, Address
+from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.reports.progress import ProgressDisplay
 from stormproxy.reports.terminal import plain_console, print_results, short_path
-from stormproxy.session.field_rules import FieldRules
 from stormproxy.suites.suite import Suite
 
 

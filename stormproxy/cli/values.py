@@ -8,7 +8,7 @@ from pydantic import ByteSize, TypeAdapter
 from stormproxy.cli.options import each
 from stormproxy.config.durations import parse_duration
 from stormproxy.core.errors import UserError
-from stormproxy.session.field_rules import FieldRules, field_name
+from stormproxy.redaction.field_rules import FieldRules, field_name
 
 _LEAST_BUDGET = 100_000
 

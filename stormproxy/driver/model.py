@@ -14,7 +14,7 @@ from stormproxy.core.text import excerpt
 from stormproxy.network.addresses import Address
 from stormproxy.network.corporate import CorporateProxy
 from stormproxy.network.state import StateDir
-from stormproxy.session.redaction import Redactor
+from stormproxy.redaction.redactor import Redactor
 from stormproxy.suites.mutating import Model
 from stormproxy.wire.json_values import dig, objects_at, parse, text_at
 

@@ -17,9 +17,9 @@ import httpx
 from stormproxy.core.errors import UserError
 from stormproxy.network.addresses import Address
 from stormproxy.network.corporate import SERVER_NAME
+from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.rules.counting import Tally
 from stormproxy.rules.trials import TrialOrder
-from stormproxy.session.field_rules import FieldRules
 from stormproxy.session.records import ExchangeRecord, Volatility
 from stormproxy.wire.json_values import parse, serialise, text_at
 

@@ -19,12 +19,12 @@ from stormproxy.driver.suite_secrets import secrets_of
 from stormproxy.driver.trials import Trial
 from stormproxy.network.addresses import ANY_PORT, DEFAULT_CONTROL, DEFAULT_LISTEN, Address, is_free
 from stormproxy.network.state import StateDir
+from stormproxy.redaction.field_rules import FieldRules
+from stormproxy.redaction.redactor import Redactor
+from stormproxy.replay.cassette import Live
 from stormproxy.rules.counting import Tally
 from stormproxy.rules.trials import Source, TrialOrder
-from stormproxy.session.field_rules import FieldRules
-from stormproxy.session.library import Live
 from stormproxy.session.records import AnswerRecord, ExchangeRecord, Volatility
-from stormproxy.session.redaction import Redactor
 from stormproxy.session.writer import redact_strings
 from stormproxy.suites.steps import StepScenario
 from stormproxy.suites.suite import Suite

@@ -4,9 +4,9 @@ import os
 import re
 
 from stormproxy.driver.scripts.transports import credentials
-from stormproxy.session.redaction import Redactor
-from stormproxy.session.secret_names import Hint
-from stormproxy.session.secret_values import is_secret
+from stormproxy.redaction.redactor import Redactor
+from stormproxy.redaction.secret_names import Hint
+from stormproxy.redaction.secret_values import is_secret
 from stormproxy.suites.suite import Suite
 
 # Under these names, a value that reads as words is ordinary data.

@@ -8,8 +8,8 @@ from stormproxy.faults import FAULTS, Fault, Shot
 from stormproxy.faults.outputs import ResultFault
 from stormproxy.hunt.sites import Blow, Site
 from stormproxy.network.addresses import Address
-from stormproxy.session.library import real_reply
-from stormproxy.session.playback import play_back
+from stormproxy.replay.cassette import real_reply
+from stormproxy.replay.responses import play_back
 from stormproxy.wire.messages import Ending, Request
 from stormproxy.wire.pump import Pump
 

@@ -25,9 +25,9 @@ from stormproxy.hunt.quarry import Attempt, Quarry
 from stormproxy.hunt.search import Budget, Search
 from stormproxy.hunt.seeding import Seed
 from stormproxy.network.environment import BYPASS_ADVICE
+from stormproxy.replay.cassette import Live
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.trials import Source
-from stormproxy.session.library import Live
 from stormproxy.session.records import AnswerRecord, Volatility, timestamp
 from stormproxy.suites.conversations import Conversation
 from stormproxy.suites.suite import Suite

@@ -17,8 +17,8 @@ from stormproxy.driver.runner import RunOptions, Watcher
 from stormproxy.driver.scenarios import Cast
 from stormproxy.driver.scripts.talk import Talk
 from stormproxy.hunt.hunter import LANES
+from stormproxy.replay.cassette import Live
 from stormproxy.rules.trials import Source
-from stormproxy.session.library import Live
 from stormproxy.session.records import timestamp
 from stormproxy.session.writer import append_to_session
 from stormproxy.suites.suite import Suite

@@ -14,7 +14,7 @@ from stormproxy.faults import FAULTS
 from stormproxy.hunt.arsenal import WAITING, blows_at, is_telling, rank
 from stormproxy.hunt.quarry import Attempt, Quarry
 from stormproxy.hunt.sites import Blow, Site, sites_of
-from stormproxy.session.library import real_reply
+from stormproxy.replay.cassette import real_reply
 
 type Plan = tuple[Quarry, tuple[Blow, ...]]
 

@@ -18,15 +18,15 @@ from stormproxy.proxy.journal import Journal
 from stormproxy.proxy.lanes import Lane, Stage
 from stormproxy.proxy.metrics import Metrics
 from stormproxy.proxy.retries import Retries
+from stormproxy.redaction.field_rules import FieldRules
+from stormproxy.redaction.redactor import Redactor
+from stormproxy.replay.recording import Recording
+from stormproxy.replay.responses import Miss, play_back
 from stormproxy.rules.matching import Tool, name_tool
 from stormproxy.rules.schedule import Schedule
 from stormproxy.session.capture import record_request, record_response, record_results
-from stormproxy.session.field_rules import FieldRules
-from stormproxy.session.playback import Miss, play_back
 from stormproxy.session.recorder import Recorder
-from stormproxy.session.recording import Recording
 from stormproxy.session.records import ExchangeRecord, FaultRecord, Record, SkippedFault, timestamp
-from stormproxy.session.redaction import Redactor
 from stormproxy.session.writer import redact_strings
 from stormproxy.wire.messages import Request, Steps, header
 from stormproxy.wire.pump import play

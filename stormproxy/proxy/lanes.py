@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from stormproxy.proxy.exchange import Exchange
+from stormproxy.redaction.field_rules import FieldRules
+from stormproxy.replay.cassette import Tape
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.schedule import Schedule
-from stormproxy.session.field_rules import FieldRules
-from stormproxy.session.library import Tape
 from stormproxy.session.records import ExchangeRecord
 
 

@@ -21,11 +21,11 @@ from stormproxy.proxy.open_files import raise_limit
 from stormproxy.proxy.settings import Settings
 from stormproxy.proxy.startup import finish_loading
 from stormproxy.proxy.switchboard import Switchboard
+from stormproxy.redaction.redactor import Redactor
+from stormproxy.replay.recording import Recording
 from stormproxy.session.reader import read_session
 from stormproxy.session.recorder import Recorder
-from stormproxy.session.recording import Recording
 from stormproxy.session.records import SessionHeader, timestamp
-from stormproxy.session.redaction import Redactor
 
 _DISK_BUDGET = 10**9
 

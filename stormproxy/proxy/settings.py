@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stormproxy.network.addresses import ANY_PORT, Address, Origin
-from stormproxy.session.redaction import RedactionSettings
+from stormproxy.redaction.redactor import RedactionSettings
 
 
 @dataclass(frozen=True)

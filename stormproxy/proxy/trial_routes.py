@@ -14,10 +14,10 @@ from stormproxy.proxy.api import json_response, read_body
 from stormproxy.proxy.engine import Engine
 from stormproxy.proxy.lanes import Lane, Stage
 from stormproxy.proxy.switchboard import Switchboard
+from stormproxy.redaction.field_rules import FieldRules
+from stormproxy.replay.cassette import Library, Tape
 from stormproxy.rules.schedule import Schedule
 from stormproxy.rules.trials import TrialOrder
-from stormproxy.session.field_rules import FieldRules
-from stormproxy.session.library import Library, Tape
 from stormproxy.session.records import ExchangeRecord, Volatility
 from stormproxy.session.writer import redact_strings
 from stormproxy.wire.json_values import parse

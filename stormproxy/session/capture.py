@@ -7,6 +7,8 @@ from typing import Any
 from stormproxy.dialects import Call, ModelDialect
 from stormproxy.dialects.framing import Event, Framing, framing_for
 from stormproxy.dialects.reply import Reply
+from stormproxy.redaction.redactor import Redactor
+from stormproxy.redaction.spread import redact_across
 from stormproxy.session.records import (
     Ended,
     ReplyRecord,
@@ -15,8 +17,6 @@ from stormproxy.session.records import (
     ToolCallRecord,
     ToolResultRecord,
 )
-from stormproxy.session.redaction import Redactor
-from stormproxy.session.spread import redact_across
 from stormproxy.wire.compression import Decoder, Undecodable, encoding_of, is_known
 from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, Head, Headers, Request, Reset, Step, media_type
 

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from stormproxy.core.errors import UserError, reason
-from stormproxy.session.field_rules import FieldRules
+from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.session.records import (
     FORMAT_VERSION,
     RECORD_TYPES,

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from stormproxy.core.errors import UserError
+from stormproxy.redaction.redactor import Redactor
 from stormproxy.session.records import ExchangeRecord, Message, Record, SessionHeader
-from stormproxy.session.redaction import Redactor
 from stormproxy.session.writer import SessionWriter, line_of
 
 _FILES_PER_BUDGET = 10

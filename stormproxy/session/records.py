@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, field_validator
 
 from stormproxy import __version__
-from stormproxy.session.field_rules import FieldRules
-from stormproxy.session.markers import without_labels
+from stormproxy.redaction.field_rules import FieldRules
+from stormproxy.redaction.markers import without_labels
 from stormproxy.wire.json_values import serialise
 from stormproxy.wire.messages import Headers
 

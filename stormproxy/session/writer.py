@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from stormproxy.core.errors import UserError, reason
+from stormproxy.redaction.redactor import Redactor
 from stormproxy.session.records import Record, SessionHeader
-from stormproxy.session.redaction import Redactor
 from stormproxy.wire.json_values import serialise
 
 # A user's pattern must not make the file unreadable.

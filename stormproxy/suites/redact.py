@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator
 
 from stormproxy.config.documents import OneOrMany, Section
-from stormproxy.session.field_rules import FieldRules, field_name
+from stormproxy.redaction.field_rules import FieldRules, field_name
 
 Names = Annotated[tuple[Annotated[str, AfterValidator(field_name)], ...], OneOrMany]
 

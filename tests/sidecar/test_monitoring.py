@@ -9,7 +9,7 @@ import yaml
 from stormproxy.proxy.engine import Engine
 from stormproxy.proxy.journal import Journal
 from stormproxy.proxy.switchboard import Switchboard
-from stormproxy.session.redaction import Redactor
+from stormproxy.redaction.redactor import Redactor
 from stormproxy.wire.messages import Request
 from tests.support import chat
 from tests.support.backend import stream

@@ -3,8 +3,8 @@
 import json
 
 from stormproxy.dialects.framing import Event, framing_for
+from stormproxy.redaction.redactor import Redactor
 from stormproxy.session.capture import Capture, record_request, record_response, record_results
-from stormproxy.session.redaction import Redactor
 from stormproxy.wire.messages import Data, End, Head
 from tests.support.backend import Reply
 from tests.support.offline import call_to, through

@@ -7,7 +7,7 @@ from stormproxy.checks.admission import refusal_in
 from stormproxy.checks.history import History, Outcome
 from stormproxy.checks.invariants.base import Fact, Invariant, Texts, Undecided
 from stormproxy.dialects import DIALECTS, ModelDialect
-from stormproxy.session.personal import personal_data
+from stormproxy.redaction.personal import personal_data
 from stormproxy.wire.json_values import parse
 
 _LOOKS_LIKE_A_PATTERN = re.compile(r"\\[dwsb]|\.[*+]|\(\?|\[\w-\w")

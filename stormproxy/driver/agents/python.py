@@ -13,7 +13,7 @@ from stormproxy.core.errors import UserError
 from stormproxy.driver.agents.base import Agent, Answer, Question, crash, exception_in
 from stormproxy.driver.agents.process import Process
 from stormproxy.probe import worker
-from stormproxy.session.redaction import Redactor
+from stormproxy.redaction.redactor import Redactor
 from stormproxy.suites.agents import AgentSpec, PythonSpec
 from stormproxy.wire.json_values import parse
 

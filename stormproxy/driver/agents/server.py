@@ -9,7 +9,7 @@ from stormproxy.core.errors import UserError
 from stormproxy.driver.agents.base import exception_in, has_traceback
 from stormproxy.driver.agents.process import Process
 from stormproxy.network.addresses import Address, free_port
-from stormproxy.session.redaction import Redactor
+from stormproxy.redaction.redactor import Redactor
 from stormproxy.suites.agents import HttpSpec
 
 _LINES_SHOWN = 12

@@ -8,7 +8,7 @@ from stormproxy.config.scalars import AmbiguousText
 from stormproxy.core.text import excerpt
 from stormproxy.driver.agents.base import has_traceback
 from stormproxy.driver.scripts.variables import CannotRun, Variables
-from stormproxy.session.secret_names import is_secret_field
+from stormproxy.redaction.secret_names import is_secret_field
 from stormproxy.suites.steps import Expectations
 from stormproxy.wire.json_values import as_text, serialise, text_at
 

@@ -13,7 +13,7 @@ from stormproxy.driver.agents.http import direct_client
 from stormproxy.driver.agents.process import Process
 from stormproxy.driver.scripts.transports import Services
 from stormproxy.network.corporate import direct_environment
-from stormproxy.session.redaction import Redactor
+from stormproxy.redaction.redactor import Redactor
 
 
 @asynccontextmanager

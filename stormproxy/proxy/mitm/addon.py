@@ -21,15 +21,15 @@ from stormproxy.proxy.lanes import Lane, Stage
 from stormproxy.proxy.mitm import parsers
 from stormproxy.proxy.mitm.hosted import HostedStream, HostStream
 from stormproxy.proxy.mitm.stream import Commands
+from stormproxy.redaction.field_rules import FieldRules, field_name
+from stormproxy.redaction.redactor import Redactor
+from stormproxy.replay.recording import Recording
 from stormproxy.rules.loading import distinct, load_profile
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.schedule import Schedule
-from stormproxy.session.field_rules import FieldRules, field_name
 from stormproxy.session.reader import read_session
 from stormproxy.session.recorder import Recorder
-from stormproxy.session.recording import Recording
 from stormproxy.session.records import SessionHeader, timestamp
-from stormproxy.session.redaction import Redactor
 from stormproxy.wire.messages import Request
 
 _OWN_MAKE_STREAM = mitm.HttpLayer.make_stream

@@ -9,9 +9,9 @@ from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from stormproxy.core.text import excerpt
-from stormproxy.session.markers import REDACTED, without_key_labels, without_labels
+from stormproxy.redaction.markers import REDACTED, without_key_labels, without_labels
+from stormproxy.redaction.secret_names import Hint, names_a_record, parameter_hint
 from stormproxy.session.records import RequestRecord
-from stormproxy.session.secret_names import Hint, names_a_record, parameter_hint
 from stormproxy.wire.json_values import Object, parse
 from stormproxy.wire.messages import header, media_type
 

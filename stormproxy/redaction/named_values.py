@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 from urllib.parse import unquote_plus
 
-from stormproxy.session.scalars import BREAK, QUOTE, SCHEME, Scalar, scalar_at
-from stormproxy.session.secret_names import Hint
-from stormproxy.session.secret_values import is_path, is_secret, reads_as_words
+from stormproxy.redaction.scalars import BREAK, QUOTE, SCHEME, Scalar, scalar_at
+from stormproxy.redaction.secret_names import Hint
+from stormproxy.redaction.secret_values import is_path, is_secret, reads_as_words
 
 type HintFor = Callable[[str, bool], Hint | None]
 """Takes a name, and whether it is that of a URL's parameter or a command's option."""

@@ -6,9 +6,9 @@ import re
 from fnmatch import fnmatchcase
 from typing import Any
 
-from stormproxy.session.markers import without_labels
+from stormproxy.redaction.markers import without_labels
+from stormproxy.replay.shapes import labelled_shape_of
 from stormproxy.session.records import RequestRecord, Volatility
-from stormproxy.session.shapes import labelled_shape_of
 from stormproxy.wire.json_values import Object, object_at
 
 IDEMPOTENCY_KEY = re.compile(

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from stormproxy.session.markers import MARKER, Label, label_of, without_labels
-from stormproxy.session.shapes import fingerprint, relabelled
+from stormproxy.redaction.markers import MARKER, Label, label_of, without_labels
+from stormproxy.replay.shapes import fingerprint, relabelled
 from stormproxy.wire.json_values import Object, strings_in
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import quote, unquote_plus
 
 from stormproxy.core.errors import UserError
-from stormproxy.session.markers import REDACTED as REDACTED
-from stormproxy.session.personal import personal_data
+from stormproxy.redaction.markers import REDACTED as REDACTED
+from stormproxy.redaction.personal import personal_data
 from stormproxy.wire.json_values import parse, serialise
 
 _MARKER = re.compile(r"(\[REDACTED[a-z-]*\])")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from stormproxy.session.markers import MARKER
+from stormproxy.redaction.markers import MARKER
 
 _REMEMBERED = 512
 _LONGEST = 8192

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stormproxy.dialects import recognise
+from stormproxy.redaction.redactor import Redactor
 from stormproxy.session.capture import Capture, record_response
-from stormproxy.session.redaction import Redactor
 from stormproxy.wire.messages import Data, End, Head, Request
 from tests.support import chat
 

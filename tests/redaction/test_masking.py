@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stormproxy.redaction.masking import Mask
+from stormproxy.redaction.redactor import Redactor
 from stormproxy.session.capture import Capture, record_response
-from stormproxy.session.masking import Mask
-from stormproxy.session.redaction import Redactor
 from stormproxy.wire.messages import Data, End, Head
 from tests.support.chat import event
 from tests.support.offline import call_to

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from stormproxy.session.secret_names import field_hint
+from stormproxy.redaction.secret_names import field_hint
 
 BREAK = r"(?:\r?\n|(?:\\++r)?\\++n)"
 QUOTE = r"""\\*+["'`]"""

@@ -4,8 +4,8 @@ import re
 import string
 from collections.abc import Iterator
 
-from stormproxy.session.secret_names import Hint
-from stormproxy.session.secret_values import is_secret, reads_as_words
+from stormproxy.redaction.secret_names import Hint
+from stormproxy.redaction.secret_values import is_secret, reads_as_words
 
 # Each of these is followed by at least 16 characters that do not read as words.
 _PREFIXES = (

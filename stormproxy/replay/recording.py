@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from stormproxy.session.index import Index, Ports
-from stormproxy.session.markers import has_marker
-from stormproxy.session.playback import Miss, Served, adapted
+from stormproxy.redaction.markers import has_marker
+from stormproxy.replay.index import Index, Ports
+from stormproxy.replay.responses import Miss, Served, adapted
 from stormproxy.session.records import ExchangeRecord, RequestRecord, Volatility
 
 

@@ -13,12 +13,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 from urllib.parse import unquote_plus
 
-from stormproxy.session.field_rules import FieldRules, hints_under
-from stormproxy.session.known_secrets import KnownSecrets
-from stormproxy.session.markers import REDACTED, Labeller, Role, without_labels
-from stormproxy.session.masking import Mask
-from stormproxy.session.named_values import named_secrets
-from stormproxy.session.secret_names import (
+from stormproxy.redaction.field_rules import FieldRules, hints_under
+from stormproxy.redaction.known_secrets import KnownSecrets
+from stormproxy.redaction.markers import REDACTED, Labeller, Role, without_labels
+from stormproxy.redaction.masking import Mask
+from stormproxy.redaction.named_values import named_secrets
+from stormproxy.redaction.secret_names import (
     Hint,
     field_hint,
     is_secret_header,
@@ -26,8 +26,8 @@ from stormproxy.session.secret_names import (
     names_the_caller,
     variable_hint,
 )
-from stormproxy.session.secret_shapes import keys_in, passwords_in
-from stormproxy.session.secret_values import is_secret
+from stormproxy.redaction.secret_shapes import keys_in, passwords_in
+from stormproxy.redaction.secret_values import is_secret
 from stormproxy.wire.messages import BODY_HEADERS, Headers
 
 _NEEDED_TO_REPLAY = BODY_HEADERS | {"content-type", "host", "retry-after"}

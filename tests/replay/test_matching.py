@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stormproxy.session.index import Index, Ports
-from stormproxy.session.playback import adapted
+from stormproxy.replay.index import Index, Ports
+from stormproxy.replay.responses import adapted
 from stormproxy.session.records import RequestRecord, Volatility
 from tests.support.providers import request as conversation
 from tests.support.records import call

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from stormproxy.dialects.framing import framing_for
+from stormproxy.replay.volatile import Change
 from stormproxy.session.records import ExchangeRecord, FaultRecord, RequestRecord, ResponseRecord
-from stormproxy.session.volatile import Change
 from stormproxy.wire.compression import encode, encoding_of, is_known
 from stormproxy.wire.json_values import dig, object_at, parse
 from stormproxy.wire.messages import Cut, Data, End, Head, Reset, Steps, has_body, header

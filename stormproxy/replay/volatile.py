@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from stormproxy.session.markers import without_labels
-from stormproxy.session.shapes import Difference
+from stormproxy.redaction.markers import without_labels
+from stormproxy.replay.shapes import Difference
 from stormproxy.wire.json_values import Object
 
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"

@@ -10,7 +10,7 @@ import re
 import secrets
 from typing import Literal, NamedTuple
 
-from stormproxy.session.secret_values import is_unguessable
+from stormproxy.redaction.secret_values import is_unguessable
 
 REDACTED = "[REDACTED]"
 MARKER = re.compile(r"\[REDACTED(?:-(key|secret|value)-(?:([a-p]{6})-)?([a-p]{10}))?\]")

@@ -3,13 +3,13 @@
 import json
 
 import pytest
+from tests.session.samples import generated
 
 from stormproxy.checks.writes import idempotency_key, repeated_writes
-from stormproxy.session.playback import Served
-from stormproxy.session.recording import Recording
+from stormproxy.redaction.redactor import RedactionSettings, Redactor
+from stormproxy.replay.recording import Recording
+from stormproxy.replay.responses import Served
 from stormproxy.session.records import Volatility
-from stormproxy.session.redaction import RedactionSettings, Redactor
-from tests.session.samples import generated
 from tests.support.records import call, history
 
 A, B, C = map(generated, (30, 31, 32))

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from typing import Literal
 
 from stormproxy.dialects import Call
-from stormproxy.session.index import Entry, Index, Match, Ports
-from stormproxy.session.markers import MARKER, has_marker
-from stormproxy.session.playback import Miss, Served, adapted
-from stormproxy.session.recording import explain_miss
+from stormproxy.redaction.markers import MARKER, has_marker
+from stormproxy.replay.index import Entry, Index, Match, Ports
+from stormproxy.replay.recording import explain_miss
+from stormproxy.replay.responses import Miss, Served, adapted
+from stormproxy.replay.shapes import fingerprint, relabelled, shape_of
 from stormproxy.session.records import ExchangeRecord, RequestRecord, ResponseRecord, Volatility
-from stormproxy.session.shapes import fingerprint, relabelled, shape_of
 from stormproxy.wire.json_values import Object
 from stormproxy.wire.messages import header
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from stormproxy.network.addresses import is_loopback
-from stormproxy.session.canonical import canonical
-from stormproxy.session.markers import has_marker, without_labels
+from stormproxy.redaction.markers import has_marker, without_labels
+from stormproxy.redaction.stand_ins import StandIns, Swap, swaps_in
+from stormproxy.replay.canonical import canonical
+from stormproxy.replay.shapes import Difference, differences, fingerprint
+from stormproxy.replay.volatile import Change, changes_in, outline
 from stormproxy.session.records import ExchangeRecord, RequestRecord, Volatility
-from stormproxy.session.shapes import Difference, differences, fingerprint
-from stormproxy.session.stand_ins import StandIns, Swap, swaps_in
-from stormproxy.session.volatile import Change, changes_in, outline
 from stormproxy.wire.json_values import Object, as_text
 
 # How many recordings are compared with a request that equals none.

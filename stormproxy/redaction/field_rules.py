@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from pydantic import BaseModel, ConfigDict
 
-from stormproxy.session.secret_names import Hint, field_hint, parameter_hint
+from stormproxy.redaction.secret_names import Hint, field_hint, parameter_hint
 
 _NAME = re.compile(r"[\w*][\w* -]{0,62}[\w*]")
 

@@ -4,7 +4,7 @@ import base64
 import re
 from contextlib import suppress
 
-from stormproxy.session.secret_names import Hint
+from stormproxy.redaction.secret_names import Hint
 
 # These stand where a secret would be: a variable, a template's slot, a row of stars.
 _REFERENCE = re.compile(

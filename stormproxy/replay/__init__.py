@@ -1,0 +1,1 @@
+"""Matches requests with recorded exchanges, and serves their replies."""
