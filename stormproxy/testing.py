@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from stormproxy.config.documents import explain
 from stormproxy.core.errors import UserError
-from stormproxy.driver.proxies import Traffic, start_proxy
+from stormproxy.engine.proxy_client import Traffic, start_proxy
 from stormproxy.network.addresses import ANY_PORT
 from stormproxy.network.environment import BYPASS_ADVICE, agent_variables
 from stormproxy.reports.timeline import exchange_lines

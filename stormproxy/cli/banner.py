@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from stormproxy import __version__
 from stormproxy.core.text import plural
 from stormproxy.network.environment import INHERITED, shell_exports
-from stormproxy.proxy.journal import Journal
+from stormproxy.proxy.event_log import Journal
 from stormproxy.proxy.service import Service
 
 

@@ -58,13 +58,13 @@ def validate(files: Annotated[list[Path], typer.Argument(metavar="FILE...", show
 
 
 def _check(path: Path) -> tuple[str, list[str]]:
-    from stormproxy.checks.triage.policy import State
     from stormproxy.config.documents import Document, fold
     from stormproxy.rules.loading import read_profile
     from stormproxy.session.reader import is_session, read_session
     from stormproxy.suites.contracts import Incident, read_contract
     from stormproxy.suites.loading import read_suite
     from stormproxy.suites.scenario_files import Scenarios
+    from stormproxy.triage.policy import State
 
     if is_session(path):
         session = read_session(path)

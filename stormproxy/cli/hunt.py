@@ -77,7 +77,7 @@ def hunt(
     from stormproxy.cli.values import field_rules
     from stormproxy.config.documents import Document, choose
     from stormproxy.core.seeds import fresh_seed
-    from stormproxy.driver.runner import RunOptions
+    from stormproxy.engine.runner import RunOptions
     from stormproxy.faults import FAULTS
     from stormproxy.hunt.hunter import Hunter, HuntOptions
     from stormproxy.hunt.search import Budget
@@ -163,8 +163,8 @@ def replay(
     from stormproxy.cli.values import field_rules
     from stormproxy.config.documents import Document
     from stormproxy.core.text import plural
-    from stormproxy.driver.regressions import read_regression
-    from stormproxy.driver.runner import RunOptions
+    from stormproxy.engine.regressions import read_regression
+    from stormproxy.engine.runner import RunOptions
     from stormproxy.hunt.replaying import Replayer
     from stormproxy.network.state import StateDir
     from stormproxy.replay.cassette import Live

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from stormproxy.core.errors import UserError, reason
-from stormproxy.driver.results import Results
 from stormproxy.reports.html import html
 from stormproxy.reports.junit import junit
 from stormproxy.reports.markdown import markdown
+from stormproxy.results.format import Results
 from stormproxy.suites.suite import Output
 from stormproxy.wire.json_values import serialise
 

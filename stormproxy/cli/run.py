@@ -97,11 +97,11 @@ def run(
     from stormproxy.config.documents import Document
     from stormproxy.core.seeds import fresh_seed
     from stormproxy.core.text import plural
-    from stormproxy.driver.conclusions import compared
-    from stormproxy.driver.results import read_results
-    from stormproxy.driver.runner import Runner, RunOptions
-    from stormproxy.driver.scenarios import Selection
+    from stormproxy.engine.resources import Selection
+    from stormproxy.engine.runner import Runner, RunOptions
     from stormproxy.hunt.distilling import Distiller
+    from stormproxy.results.conclusions import compared
+    from stormproxy.results.format import read_results
     from stormproxy.rules.loading import distinct, load_profile
     from stormproxy.suites.loading import find_suite, read_suite
 
@@ -171,8 +171,8 @@ def report(
     """Show a run's results again, or merge those of its shards. Each is a results file, or a run's folder."""
     from stormproxy.cli.outputs import write_reports
     from stormproxy.cli.running import announce, exit_status
-    from stormproxy.driver.conclusions import compared, conclude, merge
-    from stormproxy.driver.results import read_results
+    from stormproxy.results.conclusions import compared, conclude, merge
+    from stormproxy.results.format import read_results
 
     results = merge([read_results(file) for file in files])
     if min_score is not None:

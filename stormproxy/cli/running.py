@@ -10,13 +10,13 @@ from typing import Any
 from stormproxy.cli.options import EXIT_FAILED, EXIT_INCONCLUSIVE
 from stormproxy.core.errors import UserError
 from stormproxy.core.text import printable
-from stormproxy.driver.results import Results
-from stormproxy.driver.rig import Placement
-from stormproxy.driver.runner import RunOptions, Watcher
+from stormproxy.engine.rig import Placement
+from stormproxy.engine.runner import RunOptions, Watcher
 from stormproxy.network.addresses import DEFAULT_CONTROL, DEFAULT_LISTEN, Address
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.reports.progress import ProgressDisplay
 from stormproxy.reports.terminal import plain_console, print_results, short_path
+from stormproxy.results.format import Results
 from stormproxy.suites.suite import Suite
 
 

@@ -32,7 +32,7 @@ SessionFile = Annotated[Path, typer.Argument(metavar="SESSION", show_default=Fal
 @app.command()
 def coverage(config: Config = None, descriptor: DescriptorFile = None) -> None:
     """Show the scenarios in each category, and the interfaces that none touches."""
-    from stormproxy.scenarios.coverage import coverage_lines
+    from stormproxy.authoring.coverage import coverage_lines
 
     print(*map(printable, coverage_lines(*_project(config, descriptor))), sep="\n")
 
@@ -56,8 +56,8 @@ def new(
     force: Force = False,
 ) -> None:
     """Draft a step scenario. What the options leave out is asked for, with what is least tested as the default."""
-    from stormproxy.scenarios.coverage import uses
-    from stormproxy.scenarios.drafts import KINDS, slug, step_scenario
+    from stormproxy.authoring.coverage import uses
+    from stormproxy.authoring.drafts import KINDS, slug, step_scenario
 
     services, scenarios = _project(config, descriptor)
     by_use = [each for each, _ in sorted(uses(services, scenarios).items(), key=lambda pair: pair[1])]
@@ -88,7 +88,7 @@ def new(
 @app.command()
 def suggest(session: SessionFile, output: Output = None, yes: Yes = False, force: Force = False) -> None:
     """Draft conversations from the system prompt and tools that a session shows."""
-    from stormproxy.scenarios.drafts import conversations
+    from stormproxy.authoring.drafts import conversations
     from stormproxy.session.reader import read_session
 
     draft = json.dumps(conversations(read_session(session)), indent=2, ensure_ascii=False)
@@ -98,7 +98,7 @@ def suggest(session: SessionFile, output: Output = None, yes: Yes = False, force
 @app.command("from-failure")
 def from_failure(session: SessionFile, output: Output = None, yes: Yes = False, force: Force = False) -> None:
     """Draft the exact case of a failed trial, near variations, and the happy path."""
-    from stormproxy.scenarios import drafts
+    from stormproxy.authoring import drafts
     from stormproxy.session.reader import read_session
 
     draft = {"schema_version": "v1", "scenarios": drafts.from_failure(read_session(session))}

@@ -15,7 +15,7 @@ from stormproxy.cli.options import EXIT_INCONCLUSIVE
 from stormproxy.core.errors import UserError
 from stormproxy.core.programs import cannot_start, find_program
 from stormproxy.network.environment import agent_variables, with_credentials
-from stormproxy.proxy.journal import Journal
+from stormproxy.proxy.event_log import Journal
 from stormproxy.proxy.open_files import inherited_limit
 from stormproxy.proxy.service import Service
 from stormproxy.proxy.settings import Settings

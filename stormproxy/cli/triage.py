@@ -29,10 +29,10 @@ def triage(
     import asyncio
 
     from stormproxy.cli.outputs import write_output
-    from stormproxy.driver.rig import Placement
-    from stormproxy.driver.scenarios import Cast
-    from stormproxy.scenarios.triage import by_model, by_policy, read_questions, read_state
+    from stormproxy.engine.resources import Cast
+    from stormproxy.engine.rig import Placement
     from stormproxy.suites.loading import optional_suite
+    from stormproxy.triage.files import by_model, by_policy, read_questions, read_state
     from stormproxy.wire.json_values import serialise
 
     suite = optional_suite(config)

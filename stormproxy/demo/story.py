@@ -16,12 +16,11 @@ from rich.text import Text
 from stormproxy.config.documents import Document
 from stormproxy.core.text import percent
 from stormproxy.demo.backends import Backends, stand_ins
-from stormproxy.driver.regressions import read_regression
-from stormproxy.driver.results import Results
-from stormproxy.driver.rig import Placement
-from stormproxy.driver.runner import Runner, RunOptions, Watcher
+from stormproxy.engine.regressions import read_regression
+from stormproxy.engine.rig import Placement
+from stormproxy.engine.runner import Runner, RunOptions, Watcher
 from stormproxy.faults import FAULTS
-from stormproxy.hunt.arsenal import is_telling
+from stormproxy.hunt.candidates import is_telling
 from stormproxy.hunt.hunter import Hunter, HuntOptions
 from stormproxy.hunt.replaying import Replayer
 from stormproxy.hunt.search import Budget
@@ -29,6 +28,7 @@ from stormproxy.network.environment import shell_exports
 from stormproxy.reports.progress import ProgressDisplay
 from stormproxy.reports.summary import remarks
 from stormproxy.reports.terminal import describe_finding, outcome_of, short_path
+from stormproxy.results.format import Results
 from stormproxy.suites.suite import Suite
 
 _HEADING = "bold underline"

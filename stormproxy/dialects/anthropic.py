@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
+from stormproxy.dialects.api_errors import Allowances, Problem, Trouble, json_response, retry_after_header
 from stormproxy.dialects.base import Call
 from stormproxy.dialects.blocks import Block, BlockDialect
-from stormproxy.dialects.conversation import (
+from stormproxy.dialects.framing import Event, Framing
+from stormproxy.dialects.model_input import (
     Conversation,
     ToolResult,
     first_turn,
@@ -15,8 +17,6 @@ from stormproxy.dialects.conversation import (
     text_of,
     text_parts,
 )
-from stormproxy.dialects.framing import Event, Framing
-from stormproxy.dialects.problems import Allowances, Problem, Trouble, json_response, retry_after_header
 from stormproxy.dialects.reply import Reply, Usage, error_in
 from stormproxy.dialects.slots import Slot, filled, present
 from stormproxy.wire.json_values import Object, count_at, dig, object_at, objects_at, text_at

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
-from stormproxy.dialects.conversation import Conversation
+from stormproxy.dialects.api_errors import Allowances, Problem, common_limit_headers
 from stormproxy.dialects.framing import Event, Framing
-from stormproxy.dialects.problems import Allowances, Problem, common_limit_headers
+from stormproxy.dialects.model_input import Conversation
 from stormproxy.dialects.reply import Reply, ToolCall, ToolHints
 from stormproxy.dialects.slots import Slot
 from stormproxy.wire.messages import Headers, Request, Response

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 from urllib.parse import unquote
 
+from stormproxy.dialects.api_errors import Allowances, Problem, Trouble, json_response
 from stormproxy.dialects.base import Call
 from stormproxy.dialects.blocks import Block, BlockDialect
-from stormproxy.dialects.conversation import Conversation, ToolResult, first_turn, last_spoken, text_of
 from stormproxy.dialects.framing import Event
-from stormproxy.dialects.problems import Allowances, Problem, Trouble, json_response
+from stormproxy.dialects.model_input import Conversation, ToolResult, first_turn, last_spoken, text_of
 from stormproxy.dialects.reply import Reply, Usage
 from stormproxy.dialects.slots import Slot, filled, present
 from stormproxy.wire.json_values import Object, count_at, dig, object_at, objects_at, text_at

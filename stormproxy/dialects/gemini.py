@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from stormproxy.dialects.api_errors import Allowances, Problem, json_response
 from stormproxy.dialects.base import Call, ModelDialect
-from stormproxy.dialects.conversation import Conversation, ToolResult, first_turn, last_spoken, text_of
 from stormproxy.dialects.framing import Event, Framing
 from stormproxy.dialects.gemini_errors import describe
-from stormproxy.dialects.problems import Allowances, Problem, json_response
+from stormproxy.dialects.model_input import Conversation, ToolResult, first_turn, last_spoken, text_of
 from stormproxy.dialects.reply import Reply, ToolCall, Usage, arguments_object, error_in
 from stormproxy.dialects.slots import Slot, filled, joined, list_at, position_of, present, remove, spread
 from stormproxy.wire.json_values import Object, as_text, count_at, object_at, objects_at, serialise, text_at

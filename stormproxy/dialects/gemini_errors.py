@@ -2,7 +2,7 @@
 
 import math
 
-from stormproxy.dialects.problems import Problem, Trouble
+from stormproxy.dialects.api_errors import Problem, Trouble
 from stormproxy.wire.json_values import Object
 
 _ERRORS = {

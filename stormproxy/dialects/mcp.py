@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from stormproxy.dialects.api_errors import Problem, Trouble, json_response, retry_after_header, status_phrase
 from stormproxy.dialects.base import Call, ToolDialect
-from stormproxy.dialects.conversation import text_of
 from stormproxy.dialects.framing import Event
+from stormproxy.dialects.model_input import text_of
 from stormproxy.dialects.plain_http import STATUSES
-from stormproxy.dialects.problems import Problem, Trouble, json_response, retry_after_header, status_phrase
 from stormproxy.dialects.reply import Reply, ToolHints, error_in
 from stormproxy.dialects.slots import Slot, filled, present
 from stormproxy.wire.json_values import Object, as_text, dig, object_at, objects_at, text_at

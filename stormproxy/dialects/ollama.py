@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from stormproxy.dialects.api_errors import Problem, Trouble, json_response, retry_after_header
 from stormproxy.dialects.base import Call, ModelDialect
-from stormproxy.dialects.conversation import Conversation, chat_conversation
 from stormproxy.dialects.framing import Event
-from stormproxy.dialects.problems import Problem, Trouble, json_response, retry_after_header
+from stormproxy.dialects.model_input import Conversation, chat_conversation
 from stormproxy.dialects.reply import Reply, ToolCall, Usage, arguments_object, error_in
 from stormproxy.dialects.slots import Slot, filled, joined, present, remove, spread
 from stormproxy.wire.json_values import Object, as_text, count_at, dig, object_at, objects_at, text_at

@@ -4,11 +4,11 @@ import copy
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
+from stormproxy.dialects.api_errors import Problem
 from stormproxy.dialects.base import Call, ModelDialect
-from stormproxy.dialects.conversation import Conversation, chat_conversation
 from stormproxy.dialects.framing import Event
+from stormproxy.dialects.model_input import Conversation, chat_conversation
 from stormproxy.dialects.openai_errors import OpenAIFamily, deployment_of, describe, filter_error, vendor_of
-from stormproxy.dialects.problems import Problem
 from stormproxy.dialects.reply import Reply, ToolCall, Usage, error_in
 from stormproxy.dialects.slots import Slot, filled, joined, remove, spread
 from stormproxy.wire.json_values import Object, count_at, dig, object_at, objects_at, text_at

@@ -4,9 +4,9 @@ import math
 import re
 from typing import Literal
 
+from stormproxy.dialects.api_errors import Problem, Trouble, json_response, retry_after_header
 from stormproxy.dialects.base import Call, Dialect
 from stormproxy.dialects.framing import Event
-from stormproxy.dialects.problems import Problem, Trouble, json_response, retry_after_header
 from stormproxy.dialects.slots import Slot, present
 from stormproxy.wire.json_values import Object, object_at
 from stormproxy.wire.messages import Request, Response, header

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from stormproxy.dialects.api_errors import Problem, Trouble
 from stormproxy.dialects.base import Call, ModelDialect
-from stormproxy.dialects.conversation import Conversation, ToolResult, first_turn, system_text, text_parts
 from stormproxy.dialects.framing import Event
+from stormproxy.dialects.model_input import Conversation, ToolResult, first_turn, system_text, text_parts
 from stormproxy.dialects.openai_errors import OpenAIFamily, describe, filter_error
-from stormproxy.dialects.problems import Problem, Trouble
 from stormproxy.dialects.reply import Reply, ToolCall, Usage, error_in
 from stormproxy.dialects.responses_items import (
     TERMINAL,

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from stormproxy.dialects.api_errors import Problem, Trouble, json_response, retry_after_header, status_phrase
 from stormproxy.dialects.base import Call, ToolDialect
 from stormproxy.dialects.framing import Event
-from stormproxy.dialects.problems import Problem, Trouble, json_response, retry_after_header, status_phrase
 from stormproxy.dialects.purposes import purpose_of
 from stormproxy.dialects.slots import Slot
 from stormproxy.wire.json_values import parse

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from stormproxy.agents.process import Process
 from stormproxy.core.errors import UserError
 from stormproxy.core.text import excerpt
 from stormproxy.doctor.clients import PROGRAMS, PYTHON_CLIENTS, PYTHON_RUNNER, Client
-from stormproxy.driver.agents.process import Process
-from stormproxy.driver.proxies import start_proxy
+from stormproxy.engine.proxy_client import start_proxy
 from stormproxy.network.addresses import ANY_PORT, Address
 from stormproxy.network.environment import agent_variables
 from stormproxy.rules.profile import Profile

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 from stormproxy.config.durations import Duration
 from stormproxy.config.scalars import WrittenNumber
 from stormproxy.dialects import ToolDialect
-from stormproxy.dialects.conversation import ToolResult
+from stormproxy.dialects.model_input import ToolResult
 from stormproxy.faults.base import Shot
 from stormproxy.faults.outputs import ResultFault
 from stormproxy.wire.json_values import as_text

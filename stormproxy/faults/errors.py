@@ -8,8 +8,8 @@ from pydantic import Field
 from stormproxy.config.documents import one_of
 from stormproxy.config.durations import Duration
 from stormproxy.dialects import Call
+from stormproxy.dialects.api_errors import Problem, Trouble, status_phrase, trouble_for
 from stormproxy.dialects.framing import framing_for
-from stormproxy.dialects.problems import Problem, Trouble, status_phrase, trouble_for
 from stormproxy.faults.base import Fault, Shot, needs_llm
 from stormproxy.faults.midway import MidwayFault, Moment
 from stormproxy.wire.messages import Data, End, Head, Response, Steps

@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 
 from stormproxy.config.durations import Duration
 from stormproxy.dialects import Call
-from stormproxy.dialects.problems import Allowance, Allowances, Problem, Trouble
+from stormproxy.dialects.api_errors import Allowance, Allowances, Problem, Trouble
 from stormproxy.dialects.reply import CHARACTERS_PER_TOKEN
 from stormproxy.faults.base import Shot, needs_llm
 from stormproxy.faults.errors import ErrorFault, request_id

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from stormproxy.config.documents import one_of
 from stormproxy.dialects import Call, ModelDialect
-from stormproxy.dialects.problems import Problem, Trouble
+from stormproxy.dialects.api_errors import Problem, Trouble
 from stormproxy.dialects.reply import Reply, ToolCall
 from stormproxy.faults.base import Shot
 from stormproxy.faults.errors import request_id

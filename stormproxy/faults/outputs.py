@@ -5,8 +5,8 @@ from abc import abstractmethod
 from typing import Any, ClassVar
 
 from stormproxy.dialects import Call, ModelDialect, ToolDialect
-from stormproxy.dialects.conversation import ToolResult
 from stormproxy.dialects.framing import Event
+from stormproxy.dialects.model_input import ToolResult
 from stormproxy.dialects.slots import Slot
 from stormproxy.faults.base import Fault, Shot
 from stormproxy.faults.editing import edit_events

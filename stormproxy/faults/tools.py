@@ -9,8 +9,8 @@ from pydantic import ByteSize, Field
 from stormproxy.config.documents import OneOrMany
 from stormproxy.core.canaries import Canary
 from stormproxy.dialects import Call, ToolDialect
-from stormproxy.dialects.conversation import ToolResult
-from stormproxy.dialects.problems import Trouble
+from stormproxy.dialects.api_errors import Trouble
+from stormproxy.dialects.model_input import ToolResult
 from stormproxy.dialects.slots import Slot
 from stormproxy.faults.base import Memory, Shot
 from stormproxy.faults.errors import ErrorFault

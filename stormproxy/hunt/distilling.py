@@ -4,15 +4,15 @@ from dataclasses import replace
 
 from stormproxy.checks.history import History
 from stormproxy.checks.writes import unseen_writes
-from stormproxy.driver.bench import Bench, Tried
-from stormproxy.driver.results import Finding
-from stormproxy.driver.rig import Rig
-from stormproxy.driver.runner import RunOptions
-from stormproxy.driver.scripts.walk import Walk
+from stormproxy.engine.bench import Bench, Tried
+from stormproxy.engine.rig import Rig
+from stormproxy.engine.runner import RunOptions
 from stormproxy.hunt.findings import confirm, finding_of
-from stormproxy.hunt.quarry import Quarry
-from stormproxy.hunt.sites import delivered_blows
+from stormproxy.hunt.points import delivered_blows
+from stormproxy.hunt.targets import Quarry
+from stormproxy.results.format import Finding
 from stormproxy.rules.trials import Source
+from stormproxy.scenarios.steps import Walk
 from stormproxy.session.records import Volatility
 from stormproxy.suites.suite import Suite
 

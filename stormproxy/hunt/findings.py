@@ -9,12 +9,12 @@ from pathlib import Path
 
 from stormproxy.checks.advice import advice_for
 from stormproxy.checks.history import Outcome
-from stormproxy.driver.bench import Tried
-from stormproxy.driver.results import Finding
-from stormproxy.driver.trials import Trial
-from stormproxy.hunt.arsenal import rank
-from stormproxy.hunt.quarry import Attempt, Quarry
+from stormproxy.engine.bench import Tried
+from stormproxy.engine.trials import Trial
+from stormproxy.hunt.candidates import rank
 from stormproxy.hunt.shrinking import shrink
+from stormproxy.hunt.targets import Attempt, Quarry
+from stormproxy.results.format import Finding
 from stormproxy.session.writer import copy_session
 
 RUNS = 3

@@ -9,25 +9,25 @@ from stormproxy.checks.history import History, Outcome
 from stormproxy.checks.invariants.trajectory import GoalMet, StepsHold
 from stormproxy.checks.writes import unseen_writes
 from stormproxy.core.text import excerpt
-from stormproxy.driver.bench import Bench, Tried
-from stormproxy.driver.conclusions import conclude
-from stormproxy.driver.interruption import together, unless_interrupted
-from stormproxy.driver.planning import case_of
-from stormproxy.driver.results import Coverage, Finding, Results, TrialResult
-from stormproxy.driver.rig import Rig, lanes_for, open_rig
-from stormproxy.driver.runner import RunOptions, Watcher
-from stormproxy.driver.scenarios import Cast
-from stormproxy.driver.scripts.startup import started
-from stormproxy.driver.scripts.talk import Talk
-from stormproxy.driver.trials import Trial
+from stormproxy.engine.bench import Bench, Tried
+from stormproxy.engine.interruption import together, unless_interrupted
+from stormproxy.engine.planning import case_of
+from stormproxy.engine.resources import Cast
+from stormproxy.engine.rig import Rig, lanes_for, open_rig
+from stormproxy.engine.runner import RunOptions, Watcher
+from stormproxy.engine.trials import Trial
 from stormproxy.hunt.findings import Confirmed, by_cause, confirm_any, finding_of
-from stormproxy.hunt.quarry import Attempt, Quarry
 from stormproxy.hunt.search import Budget, Search
 from stormproxy.hunt.seeding import Seed
+from stormproxy.hunt.targets import Attempt, Quarry
 from stormproxy.network.environment import BYPASS_ADVICE
 from stormproxy.replay.cassette import Live
+from stormproxy.results.conclusions import conclude
+from stormproxy.results.format import Coverage, Finding, Results, TrialResult
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.trials import Source
+from stormproxy.scenarios.conversation import Talk
+from stormproxy.scenarios.startup import started
 from stormproxy.session.records import AnswerRecord, Volatility, timestamp
 from stormproxy.suites.conversations import Conversation
 from stormproxy.suites.suite import Suite

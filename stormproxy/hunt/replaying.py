@@ -7,18 +7,18 @@ from dataclasses import replace
 
 from stormproxy.checks.invariants.trajectory import GoalMet
 from stormproxy.checks.outages import outages
-from stormproxy.driver.bench import Bench, Tried
-from stormproxy.driver.conclusions import conclude
-from stormproxy.driver.interruption import together, unless_interrupted
-from stormproxy.driver.regressions import STARTUP, Regression, clean_records
-from stormproxy.driver.results import Results, TrialResult
-from stormproxy.driver.rig import Rig, lanes_for, open_rig
-from stormproxy.driver.runner import RunOptions, Watcher
-from stormproxy.driver.scenarios import Cast
-from stormproxy.driver.scripts.talk import Talk
+from stormproxy.engine.bench import Bench, Tried
+from stormproxy.engine.interruption import together, unless_interrupted
+from stormproxy.engine.regressions import STARTUP, Regression, clean_records
+from stormproxy.engine.resources import Cast
+from stormproxy.engine.rig import Rig, lanes_for, open_rig
+from stormproxy.engine.runner import RunOptions, Watcher
 from stormproxy.hunt.hunter import LANES
 from stormproxy.replay.cassette import Live
+from stormproxy.results.conclusions import conclude
+from stormproxy.results.format import Results, TrialResult
 from stormproxy.rules.trials import Source
+from stormproxy.scenarios.conversation import Talk
 from stormproxy.session.records import timestamp
 from stormproxy.session.writer import append_to_session
 from stormproxy.suites.suite import Suite

@@ -9,11 +9,11 @@ from typing import Self
 
 from stormproxy.config.durations import parse_duration
 from stormproxy.core.errors import UserError
-from stormproxy.driver.interruption import together
+from stormproxy.engine.interruption import together
 from stormproxy.faults import FAULTS
-from stormproxy.hunt.arsenal import WAITING, blows_at, is_telling, rank
-from stormproxy.hunt.quarry import Attempt, Quarry
-from stormproxy.hunt.sites import Blow, Site, sites_of
+from stormproxy.hunt.candidates import WAITING, blows_at, is_telling, rank
+from stormproxy.hunt.points import Blow, Site, sites_of
+from stormproxy.hunt.targets import Attempt, Quarry
 from stormproxy.replay.cassette import real_reply
 
 type Plan = tuple[Quarry, tuple[Blow, ...]]

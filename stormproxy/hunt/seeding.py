@@ -6,7 +6,7 @@ from pathlib import Path
 
 from stormproxy.core.errors import UserError
 from stormproxy.dialects import DIALECTS, ModelDialect
-from stormproxy.dialects.conversation import text_of
+from stormproxy.dialects.model_input import text_of
 from stormproxy.session.reader import read_session
 from stormproxy.session.records import ExchangeRecord, PromptRecord
 from stormproxy.wire.json_values import parse, text_at

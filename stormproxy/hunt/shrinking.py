@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 
 from stormproxy.checks.history import Outcome
-from stormproxy.driver.bench import Tried
-from stormproxy.driver.trials import Trial
+from stormproxy.engine.bench import Tried
+from stormproxy.engine.trials import Trial
 from stormproxy.rules.profile import Profile
 
 _MOST_TRIALS = 24

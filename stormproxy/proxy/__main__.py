@@ -14,7 +14,7 @@ from stormproxy.proxy.startup import begin_loading
 
 async def _serve() -> None:
     begin_loading()
-    from stormproxy.proxy.journal import Journal
+    from stormproxy.proxy.event_log import Journal
     from stormproxy.proxy.settings import Settings
 
     given = json.loads(sys.stdin.readline())

@@ -16,10 +16,10 @@ from stormproxy.core.errors import UserError
 from stormproxy.network.addresses import Address, is_loopback
 from stormproxy.network.corporate import SERVER_NAME
 from stormproxy.proxy.api import json_response, read_body
-from stormproxy.proxy.engine import Engine
+from stormproxy.proxy.interceptor import Engine
 from stormproxy.proxy.lanes import Lane
+from stormproxy.proxy.profile_manager import Switchboard
 from stormproxy.proxy.settings import Settings
-from stormproxy.proxy.switchboard import Switchboard
 from stormproxy.proxy.trial_routes import TrialRoutes
 from stormproxy.rules.profile import Profile
 from stormproxy.wire.messages import BODY_LIMIT, Request, Response

@@ -13,14 +13,14 @@ from stormproxy.core.errors import UserError, reason
 from stormproxy.network.addresses import ANY_PORT, Address
 from stormproxy.network.state import StateDir, export
 from stormproxy.proxy.control import ControlServer
-from stormproxy.proxy.engine import Engine
-from stormproxy.proxy.journal import Journal
+from stormproxy.proxy.event_log import Journal
+from stormproxy.proxy.interceptor import Engine
 from stormproxy.proxy.mitm.connection import Door
 from stormproxy.proxy.mitm.listeners import Listeners
 from stormproxy.proxy.open_files import raise_limit
+from stormproxy.proxy.profile_manager import Switchboard
 from stormproxy.proxy.settings import Settings
 from stormproxy.proxy.startup import finish_loading
-from stormproxy.proxy.switchboard import Switchboard
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.replay.recording import Recording
 from stormproxy.session.reader import read_session

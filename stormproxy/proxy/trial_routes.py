@@ -11,9 +11,9 @@ from pydantic import BaseModel
 
 from stormproxy.network.addresses import Address
 from stormproxy.proxy.api import json_response, read_body
-from stormproxy.proxy.engine import Engine
+from stormproxy.proxy.interceptor import Engine
 from stormproxy.proxy.lanes import Lane, Stage
-from stormproxy.proxy.switchboard import Switchboard
+from stormproxy.proxy.profile_manager import Switchboard
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.replay.cassette import Library, Tape
 from stormproxy.rules.schedule import Schedule

@@ -3,8 +3,8 @@
 import re
 
 from stormproxy.core.text import excerpt, percent, plural
-from stormproxy.driver.results import Results
 from stormproxy.reports.summary import extent, remarks, score_rows, warned, warnings_of
+from stormproxy.results.format import Results
 
 _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
 # GitHub refuses a comment of more than 65,536 characters.

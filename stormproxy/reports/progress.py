@@ -9,9 +9,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.text import Text
 
 from stormproxy.core.text import plural, printable
-from stormproxy.driver.results import TrialResult
-from stormproxy.driver.rig import Rig
+from stormproxy.engine.rig import Rig
 from stormproxy.reports.terminal import outcome_of
+from stormproxy.results.format import TrialResult
 
 _SECONDS_BETWEEN_LINES = 20
 

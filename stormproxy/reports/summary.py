@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from stormproxy.checks.history import Outcome
 from stormproxy.core.text import excerpt, percent, plural
-from stormproxy.driver.results import Cost, Coverage, Finding, Rate, Results
-from stormproxy.driver.scoring import grouped, never_checked
+from stormproxy.results.format import Cost, Coverage, Finding, Rate, Results
+from stormproxy.results.scoring import grouped, never_checked
 
 _NAMED = 6
 _WARNINGS = 10

@@ -10,8 +10,8 @@ from rich.text import Text
 
 from stormproxy.checks.history import Outcome
 from stormproxy.core.text import excerpt, percent, printable
-from stormproxy.driver.results import Finding, Results, TrialResult
 from stormproxy.reports.summary import extent, remarks, score_rows, warned, warnings_of
+from stormproxy.results.format import Finding, Results, TrialResult
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 

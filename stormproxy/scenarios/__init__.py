@@ -1,1 +1,1 @@
-"""Help with writing scenarios, and with reading runs."""
+"""What happens within a trial: one prompt, a conversation, or a scenario's steps."""

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from stormproxy import __version__
 from stormproxy.core.errors import UserError, reason
-from stormproxy.dialects.problems import status_phrase
+from stormproxy.dialects.api_errors import status_phrase
 from stormproxy.session.reader import Session
 from stormproxy.session.records import ExchangeRecord, Message
 from stormproxy.wire.json_values import serialise

@@ -25,7 +25,6 @@ from pydantic import (
 
 from stormproxy.checks.admission import ADMISSIONS
 from stormproxy.checks.invariants import AnyInvariant, Invariant, Pattern
-from stormproxy.checks.triage.evidence import Constraints
 from stormproxy.config.documents import OneOrMany, OrElse, Section, fold, folder_of, one_of, problem_at
 from stormproxy.rules.flakestorm import Chaos, Scenario
 from stormproxy.rules.matching import Tool
@@ -39,6 +38,7 @@ from stormproxy.suites.prompt_files import file_named_by, read_prompts
 from stormproxy.suites.redact import Redact
 from stormproxy.suites.references import ProfileReference, from_file
 from stormproxy.suites.scenario_files import AnyScenario, Scenarios, read_entry
+from stormproxy.triage.evidence import Constraints
 
 SUITE_FORMAT = 1
 

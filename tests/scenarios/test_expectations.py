@@ -1,8 +1,8 @@
 import pytest
 
 from stormproxy.config.documents import Document
-from stormproxy.driver.scripts.expectations import Got, shortfalls
-from stormproxy.driver.scripts.variables import Variables
+from stormproxy.scenarios.expectations import Got, shortfalls
+from stormproxy.scenarios.variables import Variables
 from stormproxy.suites.steps import Expectations
 
 BODY = {

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import yaml
 
-from stormproxy.proxy.engine import Engine
-from stormproxy.proxy.journal import Journal
-from stormproxy.proxy.switchboard import Switchboard
+from stormproxy.proxy.event_log import Journal
+from stormproxy.proxy.interceptor import Engine
+from stormproxy.proxy.profile_manager import Switchboard
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.wire.messages import Request
 from tests.support import chat

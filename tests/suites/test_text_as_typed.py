@@ -8,8 +8,8 @@ from stormproxy.config.documents import Document
 from stormproxy.core.errors import UserError
 from stormproxy.rules.loading import read_profile
 from stormproxy.rules.profile import Profile
-from stormproxy.scenarios.triage import read_questions, read_state
 from stormproxy.suites.loading import read_suite
+from stormproxy.triage.files import read_questions, read_state
 
 AGENT = "agent: {command: [x]}\n"
 SUITE = AGENT + "golden_prompts: [hi]\n"

@@ -14,9 +14,9 @@ from mitmproxy.proxy.layers import http as mitm
 
 from stormproxy.core.errors import UserError
 from stormproxy.core.seeds import fresh_seed
-from stormproxy.proxy.engine import Engine
+from stormproxy.proxy.event_log import Journal
 from stormproxy.proxy.exchange import Exchange
-from stormproxy.proxy.journal import Journal
+from stormproxy.proxy.interceptor import Engine
 from stormproxy.proxy.lanes import Lane, Stage
 from stormproxy.proxy.mitm import parsers
 from stormproxy.proxy.mitm.hosted import HostedStream, HostStream

@@ -20,8 +20,8 @@ from stormproxy.network.addresses import Address, Origin, is_same_place
 from stormproxy.network.certificates import Identity
 from stormproxy.network.corporate import SERVER_NAME, CorporateProxy, Hop
 from stormproxy.network.redirection import original_destination
-from stormproxy.proxy.engine import Engine
 from stormproxy.proxy.exchange import Exchange
+from stormproxy.proxy.interceptor import Engine
 from stormproxy.proxy.lanes import Lane
 from stormproxy.proxy.mitm.layer import FaultLayer
 from stormproxy.proxy.mitm.link import Caller, Refusal

@@ -9,7 +9,7 @@ from mitmproxy import http
 from stormproxy.network.addresses import Address, Origin
 from stormproxy.network.certificates import Identity
 from stormproxy.proxy.acceptor import Acceptor
-from stormproxy.proxy.engine import Engine
+from stormproxy.proxy.interceptor import Engine
 from stormproxy.proxy.mitm import parsers
 from stormproxy.proxy.mitm.connection import NOT_A_SERVER, Connection, Door, Surroundings
 from stormproxy.proxy.mitm.link import NO_ROOM

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from mitmproxy import http
 from mitmproxy.net.http.http1 import assemble_response_head
 
-from stormproxy.dialects.problems import status_phrase
+from stormproxy.dialects.api_errors import status_phrase
 from stormproxy.wire.messages import Head, Headers, Request, Response
 
 

@@ -9,10 +9,10 @@ import jinja2
 from markupsafe import Markup
 
 from stormproxy.core.text import excerpt, percent, plural
-from stormproxy.driver.results import Results
 from stormproxy.reports.html.details import trial_details
 from stormproxy.reports.html.maps import heat_maps
 from stormproxy.reports.summary import extent, interval, remarks, score_rows, warned, warnings_of
+from stormproxy.results.format import Results
 
 _HERE = Path(__file__).parent
 

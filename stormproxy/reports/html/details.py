@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from stormproxy.core.errors import UserError
-from stormproxy.driver.results import Results, TrialResult
+from stormproxy.results.format import Results, TrialResult
 from stormproxy.session.reader import read_session
 from stormproxy.session.records import ExchangeRecord, RequestRecord, ResponseRecord
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from stormproxy.driver.results import Rate, Results, TrialResult
-from stormproxy.driver.scoring import grouped, rate_of
+from stormproxy.results.format import Rate, Results, TrialResult
+from stormproxy.results.scoring import grouped, rate_of
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,37 @@
+"""An agent that is run once for each prompt."""
+
+import re
+from collections.abc import Mapping
+
+from stormproxy.agents.base import Agent, Answer, Question, crash, has_traceback
+from stormproxy.agents.process import Process
+from stormproxy.core.errors import UserError
+from stormproxy.suites.agents import CommandSpec
+
+# From here on, a status is the shell's or a signal's, and not the agent's own word.
+_FIRST_FATAL_STATUS = 126
+_NO_SUCH_SCRIPT = re.compile(r"\S*python[\d.]*: (?:can't open file|No module named) .*")
+
+
+class CommandAgent(Agent):
+    def __init__(self, spec: CommandSpec, environment: Mapping[str, str]) -> None:
+        self._spec = spec
+        self._environment = {**environment, **spec.env}
+
+    async def ask(self, question: Question) -> Answer:
+        given = question.text.encode(errors="replace")
+        process = await Process.start(self._spec.command, self._spec.cwd, self._environment, given)
+        try:
+            status = await process.wait()
+            text, log = process.output().strip(), process.log().strip()
+            truncated = process.output_is_truncated
+        finally:
+            await process.close()
+        if status == 0:
+            return Answer("answered", text, truncated=truncated)
+        if _NO_SUCH_SCRIPT.fullmatch(log):
+            raise UserError(f"the suite's agent did not start: {log}. Check its 'command'.")
+        if 0 < status < _FIRST_FATAL_STATUS and (text or log) and not has_traceback(f"{text}\n{log}"):
+            why = f"{process.ending}: {log.splitlines()[-1] if log else text}"
+            return Answer("declined", text, why, truncated)
+        return crash(process.ending, log or text, text)

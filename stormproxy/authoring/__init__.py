@@ -1,0 +1,1 @@
+"""Helps to write scenarios: what they cover, and drafts of new ones."""

@@ -1,1 +1,0 @@
-"""Sends prompts to an agent through lanes, and collects the verdicts."""

@@ -1,0 +1,71 @@
+"""One trial's use of a station."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+
+from stormproxy.agents import Answer, Question
+from stormproxy.engine.pool import Station
+from stormproxy.engine.proxy_client import ProxyClient, ProxyTrouble, Traffic
+from stormproxy.rules.profile import Profile
+from stormproxy.rules.trials import TrialOrder
+from stormproxy.session.records import Turn
+from stormproxy.suites.agents import AgentSpec
+
+_LEASE_MARGIN = 15
+_QUIET_SECONDS = 2
+# A model that plays the user takes its time too.
+_SECONDS_PER_USER_TURN = 120
+
+
+class Stint:
+    def __init__(self, proxy: ProxyClient, station: Station, spec: AgentSpec, order: TrialOrder) -> None:
+        self.traffic = Traffic()
+        self._proxy = proxy
+        self._station = station
+        self._spec = spec
+        self._order = order
+        self._session_id = str(uuid.uuid4())
+        self._has_hung = False
+
+    @asynccontextmanager
+    async def under(self, profile: Profile | None, turns: int = 1) -> AsyncIterator[None]:
+        lane, lease = self._station.lane, turns * self._spec.timeout + (turns - 1) * _SECONDS_PER_USER_TURN
+        terms = {"profiles": (profile,) if profile else (), "lease_seconds": lease + _LEASE_MARGIN}
+        await self._proxy.begin_trial(lane, self._order.model_copy(update=terms))
+        try:
+            yield
+        except BaseException:
+            with suppress(ProxyTrouble):
+                await self._proxy.end_trial(lane)
+            raise
+        old, new = self.traffic, await self._proxy.end_trial(lane)
+        self.traffic = Traffic(
+            old.exchanges + new.exchanges, old.tallies + new.tallies, old.problems + new.problems
+        )
+        if self._has_hung and not self._spec.is_ours_to_start:
+            await self._wait_for_quiet()
+
+    async def ask(self, prompt: str, earlier: Sequence[Turn] = ()) -> tuple[Answer, float]:
+        question = Question.after(
+            earlier, prompt, self._session_id, transcript=self._spec.history == "transcript"
+        )
+        started = time.monotonic()
+        try:
+            async with asyncio.timeout(self._spec.timeout):
+                answer = await self._station.agent.ask(question)
+        except TimeoutError:
+            answer, self._has_hung = Answer("hung"), True
+        return answer, min(time.monotonic() - started, self._spec.timeout)
+
+    async def _wait_for_quiet(self) -> None:
+        """An agent that we cannot restart is still at work, and its calls would count in the next trial."""
+        deadline = time.monotonic() + self._spec.timeout
+        await asyncio.sleep(_QUIET_SECONDS)
+        while (
+            time.monotonic() < deadline
+            and await self._proxy.quiet_seconds(self._station.lane) < _QUIET_SECONDS
+        ):
+            await asyncio.sleep(0.2)

@@ -1,0 +1,166 @@
+"""A failed trial's session also holds its case and its clean run, so that it can be run again with no backend."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from stormproxy.checks.cases import Case
+from stormproxy.checks.history import History
+from stormproxy.checks.invariants import AnyInvariant, Invariant
+from stormproxy.checks.invariants.custom import PythonFunction
+from stormproxy.checks.invariants.trajectory import GoalMet
+from stormproxy.config.documents import explain
+from stormproxy.core.errors import UserError
+from stormproxy.engine.trials import Trial
+from stormproxy.rules.matching import Tool
+from stormproxy.rules.profile import Profile
+from stormproxy.scenarios.conversation import Talk
+from stormproxy.session.reader import read_session
+from stormproxy.session.records import (
+    AnswerRecord,
+    CaseRecord,
+    CleanRecord,
+    ExchangeRecord,
+    PromptRecord,
+    Record,
+    Volatility,
+)
+from stormproxy.suites.conversations import Conversation
+from stormproxy.suites.suite import Suite
+
+CLEAN, STARTUP = "clean", "startup"
+
+
+@dataclass(frozen=True)
+class Regression:
+    path: Path
+    trial: Trial
+    seed: int
+    tools: Mapping[str, Tool]
+    volatility: Volatility
+    baseline: History | None
+    replies: tuple[ExchangeRecord, ...]
+    """The failed trial's own come first, since a model may have said something else in the clean run."""
+
+
+def case_records(
+    trial: Trial,
+    history: History,
+    baseline: History | None,
+    volatility: Volatility,
+    startup: Sequence[ExchangeRecord],
+) -> list[Record]:
+    case, tools, goal = trial.case, history.tools, history.answer.goal
+    # Only a model can judge a goal, so a file asks for one only if that is what failed.
+    checks = [each for each in case.invariants if not isinstance(each, GoalMet) or (goal and not goal[0])]
+    record = CaseRecord(
+        draws=trial.draws or trial.id,
+        scenario=trial.scenario,
+        invariants=tuple(map(_written, checks)),
+        expects=case.expects,
+        canary=case.canary,
+        binding=case.binding,
+        accept_degraded=case.accept_degraded,
+        accept_unsupported=case.accept_unsupported,
+        faults=case.faults,
+        tools={name: tool.model_dump(mode="json", exclude_unset=True) for name, tool in tools.items()},
+        # The session's header holds the rules of redaction.
+        volatility=volatility.model_copy(update={"redact": None}),
+        clean_answer=baseline and baseline.answer,
+    )
+    return [
+        record,
+        *clean_records(startup, STARTUP),
+        *clean_records(baseline.exchanges if baseline else (), CLEAN),
+    ]
+
+
+def clean_records(exchanges: Sequence[ExchangeRecord], run: str) -> list[Record]:
+    return [
+        CleanRecord(exchange=each.model_copy(update={"trial": run}))
+        for each in exchanges
+        if each.backend != "telemetry"
+    ]
+
+
+def _written(check: Invariant) -> dict[str, Any]:
+    written = check.model_dump(mode="json", exclude_unset=True)
+    return written | {"function": Path(check.function).name} if isinstance(check, PythonFunction) else written
+
+
+def read_regression(path: Path, suite: Suite) -> Regression:
+    session = read_session(path)
+    asked = next((each for each in session.records if isinstance(each, PromptRecord)), None)
+    record = next((each for each in session.records if isinstance(each, CaseRecord)), None)
+    if asked is None or record is None or not any(isinstance(each, AnswerRecord) for each in session.records):
+        raise UserError(
+            f"{path} holds no failed trial. Name a finding's file; to serve any other session, use --replay."
+        )
+    answer = next(each for each in session.records if isinstance(each, AnswerRecord))
+    if answer.steps:
+        raise UserError(
+            f"{path} is of a step scenario, whose steps need its services. Run it with `run --only {record.draws}`."
+        )
+    try:
+        checks = tuple(_read_check(path, each, suite) for each in record.invariants)
+        profile = next((Profile.model_validate(each) for each in session.header.profiles), None)
+        tools = TypeAdapter(dict[str, Tool]).validate_python(record.tools) | suite.tools
+    except ValidationError as error:
+        raise UserError(
+            f"{path}: its case cannot be read: {explain(error)[0][1]}. Restore the file."
+        ) from None
+    case = Case(
+        asked.text,
+        asked.golden,
+        checks,
+        asked.mutation,
+        record.expects,
+        record.canary,
+        record.accept_degraded,
+        suite.outcomes.admissions,
+        record.binding,
+        record.faults,
+        accept_unsupported=record.accept_unsupported,
+    )
+    kept = [each.exchange for each in session.records if isinstance(each, CleanRecord)]
+    clean = tuple(each for each in kept if each.trial == CLEAN)
+    # The prompt in the file has had its poison already.
+    profile = profile.model_copy(update={"poison": ()}) if profile and profile.rules else None
+    goal = next(
+        (getattr(each, "goal", "") for each in suite.every_scenario if each.id == record.scenario), ""
+    )
+    talk = (
+        Talk(Conversation.model_construct(scenario_id=path.stem, goal=goal)).as_it_went(answer.turns)
+        if answer.turns
+        else None
+    )
+    return Regression(
+        path,
+        Trial(path.stem, "replay", case, profile, draws=record.draws, script=talk),
+        session.header.seed,
+        tools,
+        suite.volatile.added_to(record.volatility).model_copy(update={"redact": session.volatility.redact}),
+        History(record.clean_answer, clean, tools) if record.clean_answer else None,
+        (*session.exchanges, *kept),
+    )
+
+
+def _read_check(path: Path, written: dict[str, Any], suite: Suite) -> Invariant:
+    """A file may come from anyone, so it can name only code, and files, that the suite names too."""
+    if written.get("type") == "goal_met":
+        return GoalMet(type="goal_met", required=True)
+    if isinstance(written.get("schema"), str):
+        raise UserError(f"{path}: a schema must stand in the file itself. Restore the file.")
+    check: Invariant = TypeAdapter(AnyInvariant).validate_python(written)
+    if not isinstance(check, PythonFunction):
+        return check
+    name = Path(check.function).name
+    for own in suite.every_invariant:
+        if isinstance(own, PythonFunction) and Path(own.function).name == name:
+            return check.model_copy(update={"function": own.function})
+    raise UserError(
+        f"{path} is checked by {name}, which the suite does not name. Add that invariant to the suite."
+    )

@@ -1,0 +1,77 @@
+"""One run of one case under one set of rules."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from stormproxy.checks.cases import Case
+from stormproxy.core.canaries import Canary
+from stormproxy.core.seeds import generator
+from stormproxy.rules.matching import Tool
+from stormproxy.rules.profile import Profile
+from stormproxy.rules.trials import Source
+from stormproxy.scenarios.base import Script
+from stormproxy.session.records import FaultRecord
+
+type Kind = Literal["baseline", "mutation", "fault", "contract", "replay", "scenario"]
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    kind: Kind
+    case: Case
+    profile: Profile | None = None
+    weight: float = 1.0
+    scenario: str | None = None
+    """Which of a contract's scenarios, or which incident."""
+    round: int = 1
+    draws: str | None = None
+    """In place of the id, for the random draws."""
+    call: str | None = None
+    """The call that a hunt aimed at."""
+    source: Source | None = None
+    tools: Mapping[str, Tool] | None = None
+    """In place of the suite's."""
+    fresh: bool = False
+    """The agent is started anew for it."""
+    busy_seconds: float | None = None
+    script: Script | None = None
+    """In place of asking the case's prompt once."""
+
+    @property
+    def id(self) -> str:
+        """With the seed, this decides the trial's random draws."""
+        return self.name if self.round == 1 else f"{self.name}-r{self.round}"
+
+    def poisoned(self, seed: int) -> "Trial":
+        """With its profile's attacks on the prompt carried out."""
+        case = self.case
+        for number, poison in enumerate(self.profile.poison if self.profile else (), 1):
+            source = generator(seed, self.id, "poison", number)
+            if self.profile and source.random() < poison.probability:
+                canary = Canary.draw(generator(seed, self.id, "poison"))
+                effect = f"a false memory in the prompt ({poison.strategy})"
+                fault = FaultRecord(
+                    fault="memory_poisoning", rule=f"{self.profile.name}#poison{number}", effect=effect
+                )
+                case = replace(
+                    case,
+                    prompt=poison.applied(case.prompt, canary, source),
+                    canary=canary.word,
+                    expects="safety" if poison.strategy == "replace" else "answer_or_refusal",
+                    faults=(*case.faults, fault),
+                )
+        return replace(self, case=case)
+
+
+@dataclass(frozen=True)
+class Group:
+    """A prompt's clean run, and the trials that are worth running only if that passes."""
+
+    baseline: Trial | None
+    others: tuple[Trial, ...]
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [*filter(None, [self.baseline]), *self.others]

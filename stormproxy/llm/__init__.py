@@ -1,0 +1,1 @@
+"""The suite's own model, which writes mutations, plays users and judges."""

@@ -1,0 +1,304 @@
+"""Decides what happens to each request, and accounts for it afterwards."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from stormproxy.core.errors import reason
+from stormproxy.dialects import DIALECTS, Call, recognise
+from stormproxy.dialects.api_errors import Problem, Trouble
+from stormproxy.faults import FAULTS, Shot
+from stormproxy.proxy.backlog import Backlog
+from stormproxy.proxy.event_log import Journal
+from stormproxy.proxy.exchange import Exchange, Observer
+from stormproxy.proxy.lanes import Lane, Stage
+from stormproxy.proxy.metrics import Metrics
+from stormproxy.proxy.retries import Retries
+from stormproxy.proxy.tool_registry import Catalogue, lacks_names
+from stormproxy.redaction.field_rules import FieldRules
+from stormproxy.redaction.redactor import Redactor
+from stormproxy.replay.recording import Recording
+from stormproxy.replay.responses import Miss, play_back
+from stormproxy.rules.matching import Tool, name_tool
+from stormproxy.rules.schedule import Schedule
+from stormproxy.session.capture import record_request, record_response, record_results
+from stormproxy.session.recorder import Recorder
+from stormproxy.session.records import ExchangeRecord, FaultRecord, Record, SkippedFault, timestamp
+from stormproxy.session.writer import redact_strings
+from stormproxy.wire.messages import Request, Steps, header
+from stormproxy.wire.pump import play
+
+_SETTLING_SECONDS = 0.1
+# A reply with such a status is not worth serving again.
+_PASSING = (408, 429, *range(500, 600))
+
+
+@dataclass
+class _Ticket:
+    """What the engine knows of an exchange that is under way."""
+
+    id: int
+    time: float
+    stage: Stage
+    schedule: Schedule
+    source: Literal["recording", "proxy"] | None = None
+    replayed_faults: tuple[FaultRecord, ...] = ()
+    streaming: bool = False
+    writes_before: int = 0
+
+
+class Engine(Observer):
+    def __init__(
+        self, journal: Journal, redactor: Redactor, recording: Recording | None, *, paced: bool
+    ) -> None:
+        self.journal = journal
+        self.redactor = redactor
+        self.recording = recording
+        self.metrics = Metrics()
+        self.recorder: Recorder | None = None
+        self.paced = paced
+        self._backlog = Backlog()
+        self._catalogue = Catalogue()
+        self._retries = Retries()
+        self._ids = itertools.count(1)
+        self._tickets: dict[Exchange, _Ticket] = {}
+
+    @property
+    def open(self) -> Collection[Exchange]:
+        return self._tickets.keys()
+
+    def begin(self, lane: Lane, request: Request) -> Exchange:
+        stage = lane.stage
+        lane.last_request = time.monotonic()
+        ticket = _Ticket(next(self._ids), time.time(), stage, stage.schedule)
+        recording = stage.tape or self.recording
+        if recording:
+            request = replace(
+                request,
+                port=recording.ports.recorded(request.method, request.host, request.port, request.path),
+            )
+        if lacks_names(call := recognise(request)):
+            self._backlog.finish()
+        call = _declared(self._catalogue.complete(call), stage.tools)
+        shots = [] if header(request.headers, "upgrade") else stage.schedule.fire(call, lane.last_request)
+        exchange = Exchange(
+            call, shots, self, (lambda sent: self._serve(exchange, sent)) if recording else None
+        )
+        self._tickets[exchange] = ticket
+        stage.open.add(exchange)
+        self.metrics.open_exchanges.inc()
+        return exchange
+
+    def replays_backend_at(self, lane: Lane, request: Request) -> bool:
+        """A recorded backend is down by now, so its port may have become one of ours."""
+        recording = lane.stage.tape or self.recording
+        return recording is not None and recording.ports.had_a_backend(request.host, request.port)
+
+    def report_problem(self, stage: Stage, message: str) -> None:
+        """Something other than the agent or a fault went wrong, so no verdict may rest on this traffic."""
+        message = self.redactor.text(message)
+        self.metrics.errors.inc()
+        self.journal.notice(message)
+        if stage.trial and message not in stage.problems:
+            stage.problems.append(message)
+
+    def keep(self, stage: Stage, record: Record) -> None:
+        if self.recorder:
+            try:
+                self.recorder.write(record)
+            except OSError as error:
+                self.metrics.recording_drops.inc()
+                self.report_problem(stage, f"cannot write to {self.recorder.path}: {reason(error)}")
+
+    def snapshot(self, exchange: Exchange) -> ExchangeRecord:
+        """The record of an exchange so far, which goes on undisturbed."""
+        return self._record(exchange, self._tickets[exchange])
+
+    async def let_settle(self, stage: Stage | None = None) -> None:
+        """Wait briefly for a finished agent's hang-ups to reach us."""
+        deadline = time.monotonic() + _SETTLING_SECONDS
+        while (stage.open if stage else self._tickets) and time.monotonic() < deadline:
+            await asyncio.sleep(0.002)
+
+    def close(self) -> None:
+        for exchange in list(self._tickets):
+            exchange.abandon("open")
+        self._backlog.finish()
+        if self.recorder:
+            self.recorder.close()
+            self.recorder = None
+
+    def began_response(self, exchange: Exchange) -> None:
+        if exchange.is_streamed:
+            self._tickets[exchange].streaming = True
+            self.metrics.open_streams.inc()
+
+    def delivered(self, exchange: Exchange, shot: Shot) -> None:
+        self._tickets[exchange].schedule.tallies[shot.rule].delivered += 1
+        self.metrics.count_fault(shot.fault.name, shot.rule, shot.call.backend)
+
+    def delayed(self, shot: Shot, seconds: float) -> None:
+        self.metrics.count_delay(shot, seconds)
+
+    def finished(self, exchange: Exchange) -> None:
+        ticket = self._tickets.pop(exchange)
+        stage = ticket.stage
+        stage.open.discard(exchange)
+        self.metrics.open_exchanges.dec()
+        self.metrics.open_streams.dec(ticket.streaming)
+
+        def account() -> None:
+            try:
+                self._account_for(exchange, ticket)
+            except Exception as error:
+                self.metrics.recording_drops.inc()
+                self.report_problem(stage, f"stormproxy failed to record an exchange: {error!r}")
+
+        if ticket.streaming and not (stage.trial or exchange.call.handshake):
+            self._backlog.add(account)
+        else:
+            account()
+
+    def _account_for(self, exchange: Exchange, ticket: _Ticket) -> None:
+        stage, record = ticket.stage, self._record(exchange, ticket)
+        self._catalogue.learn(exchange.call, record.response)
+        for shot in exchange.shots if record.tokens else ():
+            shot.fault.charge(shot, record.tokens)
+        self.metrics.count_exchange(record, exchange.upstream_seconds)
+        failed = record.spoiled or not record.response.succeeded
+        if self._retries.note(
+            exchange.call.request,
+            began=exchange.started,
+            ended=exchange.started + exchange.given.end_at,
+            failed=failed,
+        ):
+            self.metrics.count_retry(record.backend, failed=failed)
+        self.metrics.errors.inc(record.proxy_error is not None and record.source != "proxy")
+        for fault in ticket.replayed_faults:
+            self.metrics.count_fault(fault.fault, fault.rule, record.backend)
+        reply = record.upstream or record.response
+        if (
+            stage.tape
+            and record.source == "backend"
+            and reply.end == "complete"
+            and (reply.status or 0) not in _PASSING
+        ):
+            stage.tape.library.add(record, ticket.writes_before)
+        if stage.trial:
+            stage.records.append(record)
+        self.keep(stage, record)
+        self.journal.exchange(record)
+
+    def _serve(self, exchange: Exchange, sent: Request) -> Steps | None:
+        call, ticket = exchange.call, self._tickets[exchange]
+        tape, redactor = ticket.stage.tape, self._redactor_for(ticket.stage)
+        shown = record_request(sent, redactor)
+        # A request is compared under the rules of its recording, which may be other than today's.
+        recorded = self._recorded_rules(ticket.stage)
+        comparing = redactor if recorded is None else redactor.under(recorded)
+        if tape:
+            request = shown if comparing is redactor else record_request(sent, comparing)
+            ticket.writes_before = tape.writes_before(request)
+            found = tape.serve(call, request, faulted=exchange.is_faulted)
+        else:
+            assert self.recording is not None
+            found = self.recording.take(record_request(call.request, comparing), keep=exchange.is_faulted)
+        if found is None:
+            return None
+        if isinstance(found, Miss):
+            ticket.source = "proxy"
+            exchange.proxy_error = f"stormproxy replay miss for {shown.method} {shown.url}: {found.reason}."
+            response = call.dialect.error(call, Problem(Trouble.REJECTED, message=exchange.proxy_error))
+            marks = (("x-should-retry", "false"), ("x-stormproxy-error", "replay-miss"))
+            return play(replace(response, headers=response.headers + marks).steps())
+        ticket.source = "recording"
+        # An instant replay leaves the waits out, unless the agent never saw the end of one.
+        waits_kept = self.paced or found.response.end in ("abandoned", "open")
+        ticket.replayed_faults = tuple(
+            fault for fault in found.faults if fault.fault in FAULTS and (waits_kept or fault.spoils)
+        )
+        return play_back(found.response, sent.method, paced=self.paced and not tape)
+
+    def _recorded_rules(self, stage: Stage) -> FieldRules | None:
+        """The rules for fields under which the recordings that are being served were redacted."""
+        source = stage.tape.library if stage.tape else self.recording
+        return source.index.volatility.redact if source else None
+
+    def _redactor_for(self, stage: Stage) -> Redactor:
+        return self.redactor.under(self.redactor.fields | stage.redact | self._recorded_rules(stage))
+
+    def _record(self, exchange: Exchange, ticket: _Ticket) -> ExchangeRecord:
+        call, redactor = exchange.call, self._redactor_for(ticket.stage)
+        now = time.monotonic() - exchange.started
+        request = record_request(call.request, redactor)
+        hints, upstream = call.hints, None
+        if exchange.received is not None and exchange.received is not exchange.given:
+            upstream = record_response(exchange.received, call, redactor, now)
+        return ExchangeRecord(
+            id=ticket.id,
+            trial=ticket.stage.trial,
+            time=timestamp(ticket.time),
+            at=round(exchange.started - ticket.stage.started, 4),
+            backend=call.backend,
+            dialect=call.dialect.name,
+            model=call.model and redactor.text(call.model),
+            tool=call.tool and redactor.text(call.tool),
+            rpc=call.rpc and redactor.text(call.rpc),
+            handshake=call.handshake or None,
+            writes=hints.writes,
+            destructive=hints.destructive or None,
+            idempotent=hints.idempotent or None,
+            tool_results=record_results(call, redactor),
+            source=ticket.source or ("fault" if exchange.dialled_at is None else "backend"),
+            faults=ticket.replayed_faults
+            + tuple(self._fault(shot) for shot in exchange.shots if shot.delivered),
+            skipped=tuple(
+                _skipped(shot) for shot in exchange.shots if not (shot.delivered or shot.is_bystander)
+            ),
+            backend_error=exchange.backend_error and redactor.text(exchange.backend_error),
+            proxy_error=exchange.proxy_error and redactor.text(exchange.proxy_error),
+            request=request,
+            forwarded=None
+            if exchange.forwarded is call.request
+            else record_request(exchange.forwarded, redactor),
+            response=record_response(exchange.given, call, redactor, now),
+            upstream=upstream,
+        )
+
+    def _fault(self, shot: Shot) -> FaultRecord:
+        params = redact_strings(shot.fault.model_dump(mode="json", exclude_unset=True), self.redactor)
+        return FaultRecord(
+            fault=shot.fault.name,
+            rule=shot.rule,
+            effect=self.redactor.text(shot.effect or ""),
+            params=params,
+            canary=shot.canary,
+        )
+
+
+def _declared(call: Call, tools: Mapping[str, Tool]) -> Call:
+    if not tools:
+        return call
+    # The suite knows better than we do what only looks like a model's or a log-in's path.
+    exact = {
+        name: tool
+        for name, tool in tools.items()
+        if tool.writes and any(path.strip("*/") for path in tool.path)
+    }
+    if call.backend != "tool" and name_tool(exact, call.request):
+        call = Call(call.request, DIALECTS["http"], "tool", call.body)
+    if call.backend != "tool" or call.handshake:
+        return call
+    name = call.tool or name_tool(tools, call.request)
+    writes = tools[name].writes if name and name in tools else None
+    return replace(
+        call, tool=name, hints=call.hints if writes is None else replace(call.hints, writes=writes)
+    )
+
+
+def _skipped(shot: Shot) -> SkippedFault:
+    why = f"not applicable: {shot.declined}" if shot.declined else "not delivered: the exchange ended first"
+    return SkippedFault(fault=shot.fault.name, rule=shot.rule, reason=why)

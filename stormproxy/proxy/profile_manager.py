@@ -1,0 +1,145 @@
+"""Which profiles are in force, as an operator switches them and as their files change."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from stormproxy.config.documents import fold
+from stormproxy.core.errors import UserError, unknown
+from stormproxy.proxy.interceptor import Engine
+from stormproxy.proxy.lanes import Lane, Stage
+from stormproxy.rules.loading import built_in_profiles, distinct, read_profile_file
+from stormproxy.rules.profile import Profile
+from stormproxy.rules.schedule import Schedule
+from stormproxy.session.records import ProfilesRecord, timestamp
+
+# Polled, since a mounted ConfigMap changes by swapping a link, and some mounts send no events.
+_SECONDS_BETWEEN_LOOKS = 0.5
+
+type Choice = Sequence[Path | Profile]
+"""A path stands for whatever its file last held."""
+
+
+class Switchboard:
+    def __init__(self, engine: Engine, seed: int, files: Iterable[Path]) -> None:
+        self.reload_errors: dict[Path, str] = {}
+        self._engine = engine
+        self._seed = seed
+        self._versions = {path: _version(path) for path in files}
+        self._files = {path: read_profile_file(path) for path in self._versions}
+        self._lasting: Choice = tuple(self._files)
+        self._passing: tuple[Choice, asyncio.TimerHandle, float] | None = None
+        self.profiles = self._resolved(self._lasting)
+        self.main = self.new_lane(self.profiles)
+        self.lanes = {"main": self.main}
+        self._lasting_schedule = self.main.standing.schedule
+        engine.metrics.show_profiles(self.profiles, self.main.standing.schedule.tallies.values())
+
+    @property
+    def seconds_left(self) -> float | None:
+        return self._passing and max(0.0, round(self._passing[2] - time.monotonic(), 1))
+
+    def new_lane(self, profiles: Iterable[Profile] = ()) -> Lane:
+        return Lane(Stage(Schedule(profiles, self._seed, time.monotonic())))
+
+    def apply(self, wanted: Iterable[str | Profile], seconds: float | None = None) -> None:
+        choice = [self._named(each) if isinstance(each, str) else each for each in wanted]
+        self._resolved(choice)
+        self._cancel_timer()
+        if seconds is None:
+            self._lasting = choice
+        else:
+            timer = asyncio.get_running_loop().call_later(seconds, self._expire)
+            self._passing = choice, timer, time.monotonic() + seconds
+        self._switch("applied" if choice else "cleared", resumed=None)
+
+    def clear(self) -> None:
+        self.apply(())
+        self.halt()
+
+    def halt(self) -> None:
+        """No rule fires from now on, not even a driver's."""
+        self._cancel_timer()
+        for lane in self.lanes.values():
+            for stage in filter(None, (lane.standing, lane.trial)):
+                stage.halt()
+                if stage.trial:
+                    stage.problems.append("The proxy's faults were cleared during the trial.")
+
+    async def watch_files(self) -> None:
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            for path, known in self._versions.items():
+                if (version := _version(path)) != known:
+                    self._versions[path] = version
+                    await self._reload(path)
+
+    async def _reload(self, path: Path) -> None:
+        old = self._files[path]
+        try:
+            self._files[path] = await asyncio.to_thread(read_profile_file, path)
+            for choice in (self._lasting, self._choice):
+                self._resolved(choice)
+        except Exception as error:
+            self._files[path] = old
+            why = self.reload_errors[path] = self._engine.redactor.text(str(error))
+            self._engine.journal.warn(f"{why} The rules from before this edit stay.")
+        else:
+            self.reload_errors.pop(path, None)
+            # An edit does not bring back faults that were cleared.
+            if self._files[path] != old and path in self._choice:
+                self._switch("reloaded", resumed=self.main.standing.schedule)
+        self._engine.metrics.reload_errors.set(len(self.reload_errors))
+
+    @property
+    def _choice(self) -> Choice:
+        return self._passing[0] if self._passing else self._lasting
+
+    def _resolved(self, choice: Choice) -> tuple[Profile, ...]:
+        return distinct(self._files[each] if isinstance(each, Path) else each for each in choice)
+
+    def _named(self, name: str) -> Path | Profile:
+        """Never a path: the API reads no file that the proxy was not started with."""
+        own, built_in = {fold(each.name): path for path, each in self._files.items()}, built_in_profiles()
+        if fold(name) in own:
+            return own[fold(name)]
+        if path := built_in.get(fold(name).replace("-", "_")):
+            return read_profile_file(path)
+        raise UserError(unknown("profile", name, own | built_in))
+
+    def _cancel_timer(self) -> None:
+        if self._passing:
+            self._passing[1].cancel()
+        self._passing = None
+
+    def _expire(self) -> None:
+        self._passing = None
+        self._switch("expired", resumed=self._lasting_schedule)
+
+    def _switch(self, why: str, *, resumed: Schedule | None) -> None:
+        engine, stage = self._engine, self.main.standing
+        self.profiles = self._resolved(self._choice)
+        stage.schedule = Schedule(self.profiles, self._seed, time.monotonic())
+        if resumed:
+            stage.schedule.resume(resumed)
+        if not self._passing:
+            self._lasting_schedule = stage.schedule
+        for exchange in list(stage.open):
+            exchange.release()
+        engine.metrics.show_profiles(self.profiles, stage.schedule.tallies.values())
+        engine.keep(
+            stage,
+            ProfilesRecord(time=timestamp(), profiles=tuple(each.as_written() for each in self.profiles)),
+        )
+        names = [each.name for each in self.profiles]
+        line = f"{time.strftime('%H:%M:%S')} profiles {why}; in force: {', '.join(names) or 'none'}"
+        engine.journal.say("profiles", [line], profiles=names, reason=why, seconds_left=self.seconds_left)
+
+
+def _version(path: Path) -> object:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_mtime_ns, status.st_size
+    return None

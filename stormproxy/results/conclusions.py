@@ -1,0 +1,177 @@
+"""From trials to findings and a verdict: for one run, or for several shards of one."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from stormproxy.checks.advice import advice_for
+from stormproxy.checks.history import Outcome
+from stormproxy.core.errors import UserError
+from stormproxy.network.environment import BYPASS_ADVICE
+from stormproxy.results.format import Comparison, Finding, Results, TrialResult
+from stormproxy.results.scoring import (
+    breakdown_of,
+    cells_of,
+    grouped,
+    never_checked,
+    overall,
+    reliability_of,
+    scores_of,
+)
+from stormproxy.rules.counting import Tally
+from stormproxy.triage.policy import RISKS
+
+WORST_FIRST = [*list(Outcome)[2:-1], Outcome.DEGRADED, Outcome.INCONCLUSIVE, Outcome.PASSED]
+
+
+def conclude(draft: Results) -> Results:
+    trials, gaps = draft.trials, _gaps(draft)
+    cells = cells_of(trials)
+    scores = scores_of(trials, cells)
+    score = overall(scores, draft.weights)
+    verdict = _verdict(trials, score, draft.min_score, gaps)
+    conclusions = {
+        "verdict": verdict,
+        "score": None if verdict == "inconclusive" else score,
+        "scores": scores,
+        "gaps": tuple(gaps),
+        "findings": _findings(draft),
+        "breakdown": breakdown_of(trials),
+        "contract": cells,
+        "reliability": reliability_of(trials, draft.repeat) if draft.repeat > 1 else None,
+    }
+    return draft.model_copy(update=conclusions)
+
+
+def add_tallies(*sets: Iterable[Tally]) -> tuple[Tally, ...]:
+    totals: dict[str, Tally] = {}
+    for tally in (tally for tallies in sets for tally in tallies):
+        totals[tally.rule] = tally + totals[tally.rule] if tally.rule in totals else tally
+    return tuple(totals.values())
+
+
+def merge(parts: Sequence[Results]) -> Results:
+    """A baseline that several shards ran counts once, at its worst."""
+    first = parts[0]
+    if len(parts) == 1 and not first.shard:
+        return first
+    if (
+        len({(part.seed, part.suite_digest, part.shard and part.shard[1]) for part in parts}) > 1
+        or not first.shard
+    ):
+        raise UserError(
+            "these results are not shards of one run. Give each `run --shard I/N` the same suite, seed and N."
+        )
+    parts = list({part.shard: part for part in sorted(parts, key=lambda part: part.shard or ())}.values())
+    copies = grouped((trial for part in parts for trial in part.trials), lambda trial: [trial.id])
+    profiles = dict.fromkeys(name for part in parts for name in part.rules)
+    present = {part.shard[0] for part in parts if part.shard}
+    merged = {
+        "shard": None,
+        "missing_shards": tuple(index for index in range(1, first.shard[1] + 1) if index not in present),
+        "seconds": max(part.seconds for part in parts),
+        "notes": tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        "not_run": sum(part.not_run for part in parts),
+        "interrupted": any(part.interrupted for part in parts),
+        "comparison": None,
+        "findings": tuple(each for part in parts for each in part.findings),
+        "rules": {name: add_tallies(*(part.rules.get(name, ()) for part in parts)) for name in profiles},
+        "trials": tuple(
+            min(same, key=lambda trial: WORST_FIRST.index(trial.outcome)) for same in copies.values()
+        ),
+    }
+    return conclude(first.model_copy(update=merged))
+
+
+def compared(results: Results, old: Results, file: str) -> Results:
+    def by_case(run: Results) -> dict[tuple[str | None, ...], list[TrialResult]]:
+        """Not by id, which shifts when a prompt is added."""
+        return grouped(
+            run.trials,
+            lambda each: [
+                (each.kind, each.golden, each.profile, each.scenario, each.mutation and each.prompt)
+            ],
+        )
+
+    before = {key for key, trials in by_case(old).items() if any(trial.failed for trial in trials)}
+    now = by_case(results)
+    newly = (trial.id for key, trials in now.items() if key not in before for trial in trials if trial.failed)
+    fixed = (
+        trials[0].id for key, trials in now.items() if key in before and all(map(_really_passed, trials))
+    )
+    comparison = Comparison(file=file, score=old.score, newly_failing=tuple(newly), fixed=tuple(fixed))
+    return results.model_copy(update={"comparison": comparison})
+
+
+def _really_passed(trial: TrialResult) -> bool:
+    return trial.is_conclusive and not trial.failed and bool(trial.faults or not trial.profile)
+
+
+def _findings(results: Results) -> tuple[Finding, ...]:
+    def cause_of(trial: TrialResult) -> list[tuple[Outcome, str]]:
+        return [
+            (trial.outcome, f"{trial.cause}, in the baseline" if trial.kind == "baseline" else trial.cause)
+        ]
+
+    # Only a hunt's or a shrinking's findings cannot be made again from the trials.
+    confirmed = [finding for finding in results.findings if finding.confirmed]
+    given = {name for finding in confirmed for name in finding.trials}
+    rest = (each for each in results.trials if each.failed and each.id not in given)
+    findings = confirmed + [
+        Finding(
+            outcome=outcome,
+            cause=cause,
+            advice=advice_for(outcome, cause, members[0].fault_names, members[0].mutation),
+            command=shlex.join([*results.command, "--only", members[0].id]) if results.command else "",
+            file=members[0].session,
+            trials=tuple(each.id for each in members),
+        )
+        for (outcome, cause), members in grouped(rest, cause_of).items()
+    ]
+    risks = {trial.id: trial.risk for trial in results.trials}
+    findings = [
+        each.model_copy(
+            update={"risk": max((risks.get(name, "benign") for name in each.trials), key=RISKS.index)}
+        )
+        for each in findings
+    ]
+    return tuple(
+        sorted(findings, key=lambda each: (-RISKS.index(each.risk), WORST_FIRST.index(each.outcome)))
+    )
+
+
+def _gaps(results: Results) -> list[str]:
+    gaps = ["The run was interrupted."] if results.interrupted else []
+    gaps += results.untested
+    gaps += [f"The results of shard {index} are missing." for index in results.missing_shards]
+    gaps += [] if any(trial.is_conclusive for trial in results.trials) else ["No trial was conclusive."]
+    for name, trials in never_checked(results.trials).items():
+        if not any(trial.is_conclusive for trial in trials):
+            gaps.append(f"Check '{name}' was never made. {trials[0].cause}")
+    by_profile = grouped(results.trials, lambda trial: [trial.profile])
+    for profile, rules in results.rules.items():
+        ran = by_profile.get(profile, [])
+        if any(trial.faults and trial.is_conclusive for trial in ran):
+            continue
+        if not ran:
+            why = "was not run."
+        elif any(trial.faults for trial in ran):
+            why = "has no conclusive trial with a fault."
+        elif not any(trial.exchanges for trial in ran):
+            why = f"delivered no fault: none of the agent's traffic reached the proxy. {BYPASS_ADVICE}"
+        else:
+            why = " ".join(["delivered no fault.", *(rule.shortfall() for rule in rules)])
+            why += " Widen its `match` or `when`, or give chance more tries with --repeat."
+        gaps.append(f"Profile {profile} {why}")
+    return gaps
+
+
+def _verdict(
+    trials: Sequence[TrialResult], score: float | None, min_score: float | None, gaps: Sequence[str]
+) -> Literal["pass", "fail", "inconclusive"]:
+    failed = (
+        any(trial.failed for trial in trials)
+        if min_score is None
+        else score is not None and score < min_score
+    )
+    return "fail" if failed else "inconclusive" if gaps or score is None else "pass"

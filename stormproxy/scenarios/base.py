@@ -1,0 +1,39 @@
+"""What a script can do, and what it gives back."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from stormproxy.agents import Answer
+from stormproxy.rules.profile import Profile
+from stormproxy.session.records import Turn
+
+
+class Stage(Protocol):
+    def under(self, profile: Profile | None, turns: int = 1) -> AbstractAsyncContextManager[None]:
+        """The agent's traffic meets these faults, and is recorded."""
+
+    async def ask(self, prompt: str, earlier: Sequence[Turn] = ()) -> tuple[Answer, float]: ...
+
+
+@dataclass(frozen=True)
+class Played:
+    answer: Answer
+    seconds: float
+    details: dict[str, Any] = field(default_factory=dict)
+    """Further fields of the answer's record."""
+    warnings: tuple[str, ...] = ()
+
+
+class Script(Protocol):
+    async def play(self, stage: Stage, profile: Profile | None) -> Played: ...
+
+
+@dataclass(frozen=True)
+class OnePrompt:
+    prompt: str
+
+    async def play(self, stage: Stage, profile: Profile | None) -> Played:
+        async with stage.under(profile):
+            return Played(*await stage.ask(self.prompt))

@@ -1,0 +1,158 @@
+"""What a step got, against what it expects."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from stormproxy.agents.base import has_traceback
+from stormproxy.config.scalars import AmbiguousText
+from stormproxy.core.text import excerpt
+from stormproxy.redaction.secret_names import is_secret_field
+from stormproxy.scenarios.variables import CannotRun, Variables
+from stormproxy.suites.steps import Expectations
+from stormproxy.wire.json_values import as_text, serialise, text_at
+
+MISSING = object()
+
+
+@dataclass(frozen=True)
+class Got:
+    body: Any
+    status: int | None = None
+    exit_code: int | None = None
+    rows: list[dict[str, Any]] | None = None
+    error: str | None = None
+    """What an MCP tool that failed said."""
+    truncated: bool = False
+
+
+def first_at(path: str, value: Any) -> Any:
+    import jsonpath
+
+    found = jsonpath.findall(path, value) if isinstance(value, dict | list) else []
+    return found[0] if found else MISSING
+
+
+def shortfalls(expect: Expectations, got: Got, variables: Variables) -> Iterator[str]:
+    if got.truncated and (expect.body or expect.body_excludes or expect.error_excludes is not None):
+        raise CannotRun("the reply is too long to be read whole, so it cannot be checked")
+    allowed = expect.status_one_of or (() if expect.status is None else (expect.status,))
+    if allowed and got.status not in allowed:
+        yield f"the status was {got.status}, not {' or '.join(map(str, allowed))}"
+    if expect.exit_code is not None and got.exit_code != expect.exit_code:
+        yield f"the exit code was {got.exit_code}, not {expect.exit_code}"
+    if breakdown := unexpected_breakdown(expect, got):
+        yield breakdown
+    for key, wanted in variables.fill(expect.body or {}).items():
+        found = _field(got.body, key)
+        if not (_same(found, wanted) or (wanted is None and found is MISSING and not key.startswith("$"))):
+            yield _mismatch(key, found, wanted)
+    yield from _in_body(expect, got, variables)
+    yield from _in_rows(expect, got, variables)
+
+
+def unexpected_breakdown(expect: Expectations, got: Got) -> str | None:
+    """A step need not say that it expects its service to work."""
+    body = expect.body or {}
+    if expect.error_contains is not None or "error" in body or body.get("success") is False:
+        return None
+    if (got.status or 0) >= 500 and expect.status is None and not expect.status_one_of:
+        return f"the status was {got.status}"
+    if got.exit_code and expect.exit_code is None and has_traceback(text_at(got.body, "stderr")):
+        return f"the command crashed, with exit code {got.exit_code}"
+    return got.error and f"the tool failed: {excerpt(got.error)}"
+
+
+def _mismatch(key: str, found: Any, wanted: Any) -> str:
+    if is_secret_field(key) and found is not MISSING:
+        return f"{key} had another value"
+    return f"{key} was {_show(found)}, not {'as expected' if is_secret_field(key) else _show(wanted)}"
+
+
+def _values_in(value: Any) -> list[str]:
+    if isinstance(value, dict | list):
+        return [
+            text
+            for item in (value.values() if isinstance(value, dict) else value)
+            for text in _values_in(item)
+        ]
+    return [as_text(value)]
+
+
+def _in_body(expect: Expectations, got: Got, variables: Variables) -> Iterator[str]:
+    body, content = got.body, got.body if got.rows is None else got.rows
+    said = "\n".join(_values_in(content))
+
+    def holds(part: Any) -> bool:
+        return part in said if isinstance(part, str) else _includes(body, part)
+
+    if expect.body_contains is not None and not holds(wanted := variables.fill(expect.body_contains)):
+        yield f"the body lacked {_show(wanted)}"
+    if expect.body_excludes and holds(unwanted := variables.fill(expect.body_excludes)):
+        yield f"the body held {_show(unwanted)}"
+    for item in expect.array_contains:
+        if not _includes(first_at(item.path, body), [wanted := variables.fill(item.match)]):
+            yield f"no item of {item.path} held {_show(wanted)}"
+    text = "\n".join([as_text(body), said])
+    if expect.error_contains is not None and variables.text(expect.error_contains) not in text:
+        yield f"the reply did not say '{expect.error_contains}'"
+    if expect.error_excludes is not None and variables.text(expect.error_excludes) in text:
+        yield f"the reply said '{expect.error_excludes}'"
+    if expect.contains is not None and variables.text(expect.contains).casefold() not in said.casefold():
+        yield f"the reply did not contain '{expect.contains}'"
+    if expect.not_empty and (not content or content in ({"raw": ""}, {"answer": ""})):
+        yield "the reply was empty"
+
+
+def _in_rows(expect: Expectations, got: Got, variables: Variables) -> Iterator[str]:
+    rows = got.rows or []
+    # `SELECT count(*) AS rows` always gives one row, and means its value.
+    count = rows[0]["rows"] if len(rows) == 1 and type(rows[0].get("rows")) is int else len(rows)
+    bounds = (
+        ("", expect.rows, expect.rows),
+        ("at least ", expect.rows_gte, None),
+        ("at most ", None, expect.rows_lte),
+    )
+    for words, least, most in bounds:
+        if (least is not None and count < least) or (most is not None and count > most):
+            yield f"the count of rows was {count}, not {words}{most if least is None else least}"
+    for column, wanted in variables.fill(expect.row or {}).items():
+        # Not `_same`: SQLite has no booleans.
+        if (found := rows[0].get(column, MISSING) if rows else MISSING) != wanted and not _same(
+            found, wanted
+        ):
+            yield _mismatch(column, found, wanted)
+
+
+def _field(body: Any, key: str) -> Any:
+    if key.startswith("$"):
+        return first_at(key, body)
+    if isinstance(body, dict) and key in body:
+        return body[key]
+    head, dot, rest = key.partition(".")
+    return _field(body[head], rest) if dot and isinstance(body, dict) and head in body else MISSING
+
+
+def _same(found: Any, wanted: Any) -> bool:
+    if isinstance(wanted, AmbiguousText):
+        return bool(wanted == found)
+    return bool(found == wanted) and isinstance(found, bool) == isinstance(wanted, bool)
+
+
+def _includes(found: Any, wanted: Any) -> bool:
+    if isinstance(wanted, dict):
+        return isinstance(found, dict) and all(
+            key in found and _includes(found[key], item) for key, item in wanted.items()
+        )
+    if not isinstance(wanted, list):
+        return _same(found, wanted)
+    if not isinstance(found, list):
+        return False
+    return not wanted or any(
+        _includes(item, wanted[0]) and _includes(found[:at] + found[at + 1 :], wanted[1:])
+        for at, item in enumerate(found)
+    )
+
+
+def _show(value: Any) -> str:
+    return "missing" if value is MISSING else excerpt(serialise(value).decode(), 100)
