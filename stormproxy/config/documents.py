@@ -27,7 +27,7 @@ from stormproxy.core.errors import UserError, reason, unknown
 type Place = Sequence[str | int]
 
 
-class Section(BaseModel):
+class ConfigModel(BaseModel):
     """A mapping in a user's file. Keys ignore case, an empty key is absent, an unknown key is refused."""
 
     model_config = ConfigDict(
@@ -91,11 +91,11 @@ def one_of(kind: str, names: Iterable[str]) -> BeforeValidator:
     return Choice(lambda value: choose(kind, value, names))
 
 
-def by_type(kind: str, models: Mapping[str, type[Section]], default: str | None = None) -> PlainValidator:
+def by_type(kind: str, models: Mapping[str, type[ConfigModel]], default: str | None = None) -> PlainValidator:
     """Reads a mapping as the model that its `type` names."""
 
     def read(value: Any, info: ValidationInfo) -> Any:
-        if isinstance(value, Section):
+        if isinstance(value, ConfigModel):
             return value
         if not isinstance(value, dict):
             raise ValueError("should be a mapping of 'key: value' lines")

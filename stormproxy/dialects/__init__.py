@@ -1,7 +1,7 @@
 """Backends' wire formats. Only this package knows a provider's JSON."""
 
 from stormproxy.dialects.anthropic import Anthropic
-from stormproxy.dialects.base import Call, Dialect, ModelDialect, ToolDialect
+from stormproxy.dialects.base import ApiCall, Dialect, ModelDialect, ToolDialect
 from stormproxy.dialects.bedrock import Bedrock
 from stormproxy.dialects.gemini import Gemini
 from stormproxy.dialects.mcp import Mcp
@@ -14,7 +14,7 @@ from stormproxy.wire.compression import Decoder, Undecodable, encoding_of
 from stormproxy.wire.json_values import parse
 from stormproxy.wire.messages import Request
 
-__all__ = ["BACKENDS", "DIALECTS", "Call", "Dialect", "ModelDialect", "ToolDialect", "recognise"]
+__all__ = ["BACKENDS", "DIALECTS", "ApiCall", "Dialect", "ModelDialect", "ToolDialect", "recognise"]
 
 BACKENDS = ("llm", "tool", "telemetry", "credentials")
 
@@ -32,7 +32,7 @@ _SPECIFIC: tuple[Dialect, ...] = (
 DIALECTS = {dialect.name: dialect for dialect in (*_SPECIFIC, _PLAIN)}
 
 
-def recognise(request: Request) -> Call:
+def recognise(request: Request) -> ApiCall:
     """Tell what a request is by its path and body, on any host."""
     body = None
     if request.body and not request.partial:

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from stormproxy.dialects.api_errors import Allowances, Problem, Trouble, json_response, retry_after_header
-from stormproxy.dialects.base import Call
+from stormproxy.dialects.api_errors import Allowances, ApiError, ErrorKind, json_response, retry_after_header
+from stormproxy.dialects.base import ApiCall
 from stormproxy.dialects.blocks import Block, BlockDialect
 from stormproxy.dialects.framing import Event, Framing
 from stormproxy.dialects.model_input import (
-    Conversation,
+    ModelInput,
     ToolResult,
     first_turn,
     last_spoken,
@@ -23,13 +23,13 @@ from stormproxy.wire.json_values import Object, count_at, dig, object_at, object
 from stormproxy.wire.messages import Headers, Request, Response, header
 
 _ERRORS = {
-    Trouble.RATE_LIMIT: (429, "This request would exceed your organization's rate limit."),
-    Trouble.QUOTA: (429, "You have reached your spend limit for this month."),
-    Trouble.OVERLOADED: (529, "Overloaded"),
-    Trouble.SERVER: (500, "Internal server error"),
-    Trouble.AUTH: (401, "invalid API key"),
-    Trouble.CONTEXT: (400, "prompt is too long: 204800 tokens > 200000 maximum"),
-    Trouble.REJECTED: (400, "The request was rejected."),
+    ErrorKind.RATE_LIMIT: (429, "This request would exceed your organization's rate limit."),
+    ErrorKind.QUOTA: (429, "You have reached your spend limit for this month."),
+    ErrorKind.OVERLOADED: (529, "Overloaded"),
+    ErrorKind.SERVER: (500, "Internal server error"),
+    ErrorKind.AUTH: (401, "invalid API key"),
+    ErrorKind.CONTEXT: (400, "prompt is too long: 204800 tokens > 200000 maximum"),
+    ErrorKind.REJECTED: (400, "The request was rejected."),
 }
 _TYPES = {
     401: "authentication_error",
@@ -56,7 +56,7 @@ class Anthropic(BlockDialect):
         "content_filter": "refusal",
     }
 
-    def recognise(self, request: Request, body: Any) -> Call | None:
+    def recognise(self, request: Request, body: Any) -> ApiCall | None:
         path, model = request.path.rstrip("/"), text_at(body, "model")
         if text_at(body, "anthropic_version") and path.endswith((":rawPredict", ":streamRawPredict")):
             model = path.rpartition("/")[2].partition(":")[0]
@@ -66,7 +66,7 @@ class Anthropic(BlockDialect):
             return None
         return self._call(request, body, model, stream=dig(body, "stream") is True)
 
-    def conversation(self, body: Any) -> Conversation:
+    def conversation(self, body: Any) -> ModelInput:
         messages, names, results = objects_at(body, "messages"), {}, []
         spoken = last_spoken(messages)
         for at, message in enumerate(messages):
@@ -77,9 +77,9 @@ class Anthropic(BlockDialect):
                     use, parts = text_at(block, "tool_use_id"), text_parts(block, "content")
                     failed, mark = block.get("is_error") is True, (Slot(block, "is_error"), True)
                     results.append(ToolResult(use, names.get(use, ""), parts, failed, mark, at > spoken))
-        return Conversation(text_of(body, "system"), first_turn(messages), results)
+        return ModelInput(text_of(body, "system"), first_turn(messages), results)
 
-    def error(self, call: Call, problem: Problem) -> Response:
+    def error(self, call: ApiCall, problem: ApiError) -> Response:
         status, body = _describe(problem)
         return json_response(status, body, (("request-id", body["request_id"]), *retry_after_header(problem)))
 
@@ -94,7 +94,7 @@ class Anthropic(BlockDialect):
             )
         )
 
-    def stream_error(self, call: Call, problem: Problem, sent: list[Event]) -> Event:
+    def stream_error(self, call: ApiCall, problem: ApiError, sent: list[Event]) -> Event:
         return Event(_describe(problem)[1], "error")
 
     def is_last(self, event: Event) -> bool:
@@ -166,11 +166,11 @@ def _ending(event: Event) -> Object:
     return object_at(event.data) if event.whole else object_at(event.data, "delta")
 
 
-def _describe(problem: Problem) -> tuple[int, Object]:
+def _describe(problem: ApiError) -> tuple[int, Object]:
     usual, message = problem.pick(_ERRORS)
     status = problem.status or usual
     kind = _TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
     error: Object = {"type": kind, "message": problem.message or message}
-    if problem.trouble is Trouble.QUOTA and status == 429:
+    if problem.error_kind is ErrorKind.QUOTA and status == 429:
         error["details"] = {"error_code": "enforced_spend_limit_reached"}
     return status, {"type": "error", "error": error, "request_id": f"req_{problem.request_id[:24]}"}

@@ -12,7 +12,7 @@ from stormproxy.wire.json_values import serialise
 from stormproxy.wire.messages import Headers, Response
 
 
-class Trouble(StrEnum):
+class ErrorKind(StrEnum):
     RATE_LIMIT = "rate_limit"
     QUOTA = "quota_exhausted"
     OVERLOADED = "overloaded"
@@ -36,8 +36,8 @@ type Allowances = Mapping[str, Allowance]
 
 
 @dataclass(frozen=True, slots=True)
-class Problem:
-    trouble: Trouble
+class ApiError:
+    error_kind: ErrorKind
     request_id: str = "0" * 32
     """32 hex digits, for the dialect to dress as its provider's."""
     status: int | None = None
@@ -53,26 +53,26 @@ class Problem:
     def uuid(self) -> str:
         return str(uuid.UUID(self.request_id, version=4))
 
-    def pick[T](self, table: Mapping[Trouble, T]) -> T:
-        return table.get(self.trouble, table[Trouble.REJECTED])
+    def pick[T](self, table: Mapping[ErrorKind, T]) -> T:
+        return table.get(self.error_kind, table[ErrorKind.REJECTED])
 
 
-def trouble_for(status: int) -> Trouble:
+def error_kind_for(status: int) -> ErrorKind:
     named = {
-        401: Trouble.AUTH,
-        402: Trouble.QUOTA,
-        429: Trouble.RATE_LIMIT,
-        503: Trouble.OVERLOADED,
-        529: Trouble.OVERLOADED,
+        401: ErrorKind.AUTH,
+        402: ErrorKind.QUOTA,
+        429: ErrorKind.RATE_LIMIT,
+        503: ErrorKind.OVERLOADED,
+        529: ErrorKind.OVERLOADED,
     }
-    return named.get(status, Trouble.SERVER if status >= 500 else Trouble.REJECTED)
+    return named.get(status, ErrorKind.SERVER if status >= 500 else ErrorKind.REJECTED)
 
 
 def status_phrase(status: int) -> str:
     return HTTPStatus(status).phrase if status in HTTPStatus else "Error"
 
 
-def retry_after_header(problem: Problem) -> Headers:
+def retry_after_header(problem: ApiError) -> Headers:
     return () if problem.retry_after is None else (("retry-after", str(math.ceil(problem.retry_after))),)
 
 

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
-from stormproxy.dialects.api_errors import Allowances, Problem, common_limit_headers
+from stormproxy.dialects.api_errors import Allowances, ApiError, common_limit_headers
 from stormproxy.dialects.framing import Event, Framing
-from stormproxy.dialects.model_input import Conversation
+from stormproxy.dialects.model_input import ModelInput
 from stormproxy.dialects.reply import Reply, ToolCall, ToolHints
 from stormproxy.dialects.slots import Slot
 from stormproxy.wire.messages import Headers, Request, Response
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ApiCall:
     """A request, with what its dialect makes of it."""
 
     request: Request
@@ -30,7 +30,7 @@ class Call:
     handshake: bool = False
     """Discovery or upkeep of a connection, and not the agent's work."""
     session: str | None = None
-    conversation: Conversation | None = None
+    conversation: ModelInput | None = None
     hints: ToolHints = field(default_factory=ToolHints)
 
 
@@ -43,18 +43,18 @@ class Dialect(ABC):
     has_envelope: ClassVar[bool] = True
 
     @abstractmethod
-    def recognise(self, request: Request, body: Any) -> Call | None: ...
+    def recognise(self, request: Request, body: Any) -> ApiCall | None: ...
 
     @abstractmethod
-    def error(self, call: Call, problem: Problem) -> Response:
+    def error(self, call: ApiCall, problem: ApiError) -> Response:
         """The provider's own status, envelope and headers."""
 
     def limit_headers(self, allowances: Allowances, now: float) -> Headers:
         return common_limit_headers(allowances)
 
-    def stream_error(self, call: Call, problem: Problem, sent: list[Event]) -> Event:
+    def stream_error(self, call: ApiCall, problem: ApiError, sent: list[Event]) -> Event:
         """The event that reports a problem once a stream has begun."""
-        return Event({"error": problem.message or problem.trouble.value}, "error")
+        return Event({"error": problem.message or problem.error_kind.value}, "error")
 
     def read(self, events: list[Event]) -> Reply:
         """What the events say. Any run of a stream's events can be read, as can payloads of any shape."""
@@ -76,7 +76,7 @@ class Dialect(ABC):
         """Where the event counts tokens."""
         return []
 
-    def overwrite(self, call: Call, event: Event, text: str) -> bool:
+    def overwrite(self, call: ApiCall, event: Event, text: str) -> bool:
         """For output that is not a model's words: put the text, or its like, in its place if the event has any."""
         return False
 
@@ -89,17 +89,17 @@ class ToolDialect(Dialect):
     """A dialect whose replies are a tool's output."""
 
     @abstractmethod
-    def output(self, call: Call, value: Any, status: int) -> Response:
+    def output(self, call: ApiCall, value: Any, status: int) -> Response:
         """The tool ran, and gave this text or JSON value. From 400 on, it says that it failed."""
 
     @abstractmethod
-    def failure(self, call: Call, message: str, status: int) -> Response: ...
+    def failure(self, call: ApiCall, message: str, status: int) -> Response: ...
 
     @abstractmethod
-    def outputs(self, call: Call, event: Event) -> list[list[Slot]]:
+    def outputs(self, call: ApiCall, event: Event) -> list[list[Slot]]:
         """Each copy of the output that the event holds, as its parts. A part is text or any JSON value."""
 
-    def hints(self, call: Call, events: list[Event]) -> Mapping[str, ToolHints]:
+    def hints(self, call: ApiCall, events: list[Event]) -> Mapping[str, ToolHints]:
         """What a reply declares about the backend's tools."""
         return {}
 
@@ -131,12 +131,12 @@ class ModelDialect(Dialect):
             return "tool_calls"
         return next((ours for ours, theirs in self.finishes.items() if theirs == word), word or None)
 
-    def blocked_prompt(self, call: Call, problem: Problem) -> Response | None:
+    def blocked_prompt(self, call: ApiCall, problem: ApiError) -> Response | None:
         """The answer to a prompt that a filter stopped, where it differs from that to filtered output."""
         return None
 
     @abstractmethod
-    def conversation(self, body: Any) -> Conversation:
+    def conversation(self, body: Any) -> ModelInput:
         """Its slots point into `body`, so writing to them edits it."""
 
     @abstractmethod
@@ -152,6 +152,6 @@ class ModelDialect(Dialect):
     @abstractmethod
     def set_output_tokens(self, events: list[Event], tokens: int) -> None: ...
 
-    def _call(self, request: Request, body: Any, model: str, *, stream: bool) -> Call:
+    def _call(self, request: Request, body: Any, model: str, *, stream: bool) -> ApiCall:
         conversation = self.conversation(body)
-        return Call(request, self, "llm", body, model or None, stream=stream, conversation=conversation)
+        return ApiCall(request, self, "llm", body, model or None, stream=stream, conversation=conversation)

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 from urllib.parse import unquote
 
-from stormproxy.dialects.api_errors import Allowances, Problem, Trouble, json_response
-from stormproxy.dialects.base import Call
+from stormproxy.dialects.api_errors import Allowances, ApiError, ErrorKind, json_response
+from stormproxy.dialects.base import ApiCall
 from stormproxy.dialects.blocks import Block, BlockDialect
 from stormproxy.dialects.framing import Event
-from stormproxy.dialects.model_input import Conversation, ToolResult, first_turn, last_spoken, text_of
+from stormproxy.dialects.model_input import ModelInput, ToolResult, first_turn, last_spoken, text_of
 from stormproxy.dialects.reply import Reply, Usage
 from stormproxy.dialects.slots import Slot, filled, present
 from stormproxy.wire.json_values import Object, count_at, dig, object_at, objects_at, text_at
@@ -17,13 +17,13 @@ from stormproxy.wire.messages import Headers, Request, Response
 
 _PATH = re.compile(r"/model/(.+)/(converse|converse-stream|invoke|invoke-with-response-stream)/?$")
 _ERRORS = {
-    Trouble.RATE_LIMIT: (429, "Too many {}, please wait before trying again."),
-    Trouble.QUOTA: (429, "Too many tokens per day, please wait before trying again."),
-    Trouble.OVERLOADED: (503, "Bedrock is unable to process your request."),
-    Trouble.SERVER: (500, "The system encountered an unexpected error during processing."),
-    Trouble.AUTH: (403, "You don't have access to the model with the specified model ID."),
-    Trouble.CONTEXT: (400, "Input is too long for requested model."),
-    Trouble.REJECTED: (400, "The request was rejected."),
+    ErrorKind.RATE_LIMIT: (429, "Too many {}, please wait before trying again."),
+    ErrorKind.QUOTA: (429, "Too many tokens per day, please wait before trying again."),
+    ErrorKind.OVERLOADED: (503, "Bedrock is unable to process your request."),
+    ErrorKind.SERVER: (500, "The system encountered an unexpected error during processing."),
+    ErrorKind.AUTH: (403, "You don't have access to the model with the specified model ID."),
+    ErrorKind.CONTEXT: (400, "Input is too long for requested model."),
+    ErrorKind.REJECTED: (400, "The request was rejected."),
 }
 _EXCEPTIONS = {
     400: "ValidationException",
@@ -51,12 +51,12 @@ class Bedrock(BlockDialect):
         "malformed_tool_call": "malformed_tool_use",
     }
 
-    def recognise(self, request: Request, body: Any) -> Call | None:
+    def recognise(self, request: Request, body: Any) -> ApiCall | None:
         if not (found := _PATH.search(request.path)):
             return None
         return self._call(request, body, unquote(found[1]), stream=found[2].endswith("stream"))
 
-    def conversation(self, body: Any) -> Conversation:
+    def conversation(self, body: Any) -> ModelInput:
         messages, names, results = objects_at(body, "messages"), {}, []
         spoken = last_spoken(messages)
         for at, message in enumerate(messages):
@@ -74,9 +74,9 @@ class Bedrock(BlockDialect):
                     results.append(
                         ToolResult(use_id, names.get(use_id, ""), parts, failed, mark, at > spoken)
                     )
-        return Conversation(text_of(body, "system"), first_turn(messages), results)
+        return ModelInput(text_of(body, "system"), first_turn(messages), results)
 
-    def error(self, call: Call, problem: Problem) -> Response:
+    def error(self, call: ApiCall, problem: ApiError) -> Response:
         status, exception, body = _describe(problem)
         headers: Headers = (("x-amzn-RequestId", problem.uuid),)
         if exception:
@@ -86,7 +86,7 @@ class Bedrock(BlockDialect):
     def limit_headers(self, allowances: Allowances, now: float) -> Headers:
         return ()
 
-    def stream_error(self, call: Call, problem: Problem, sent: list[Event]) -> Event:
+    def stream_error(self, call: ApiCall, problem: ApiError, sent: list[Event]) -> Event:
         _, exception, body = _describe(problem)
         return Event(body, exception[0].lower() + exception[1:])
 
@@ -140,7 +140,7 @@ class Bedrock(BlockDialect):
         return event.name in ("messageStop", "metadata")
 
 
-def _describe(problem: Problem) -> tuple[int, str, Object]:
+def _describe(problem: ApiError) -> tuple[int, str, Object]:
     usual, message = problem.pick(_ERRORS)
     status = problem.status or usual
     return (

@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from stormproxy.dialects.api_errors import Allowances, Problem, json_response
-from stormproxy.dialects.base import Call, ModelDialect
+from stormproxy.dialects.api_errors import Allowances, ApiError, json_response
+from stormproxy.dialects.base import ApiCall, ModelDialect
 from stormproxy.dialects.framing import Event, Framing
 from stormproxy.dialects.gemini_errors import describe
-from stormproxy.dialects.model_input import Conversation, ToolResult, first_turn, last_spoken, text_of
+from stormproxy.dialects.model_input import ModelInput, ToolResult, first_turn, last_spoken, text_of
 from stormproxy.dialects.reply import Reply, ToolCall, Usage, arguments_object, error_in
 from stormproxy.dialects.slots import Slot, filled, joined, list_at, position_of, present, remove, spread
 from stormproxy.wire.json_values import Object, as_text, count_at, object_at, objects_at, serialise, text_at
@@ -33,14 +33,14 @@ class Gemini(ModelDialect):
         "malformed_tool_call": "MALFORMED_FUNCTION_CALL",
     }
 
-    def recognise(self, request: Request, body: Any) -> Call | None:
+    def recognise(self, request: Request, body: Any) -> ApiCall | None:
         if not (found := _PATH.search(request.path.replace("%3A", ":"))):
             return None
         # Without alt=sse the events come as one JSON array.
         stream = found[2].startswith("stream") and "alt=sse" in request.target
         return self._call(request, body, found[1], stream=stream)
 
-    def conversation(self, body: Any) -> Conversation:
+    def conversation(self, body: Any) -> ModelInput:
         turns, results = objects_at(body, "contents"), []
         spoken = last_spoken(turns)
         for at, turn in enumerate(turns):
@@ -53,16 +53,16 @@ class Gemini(ModelDialect):
                     failed = bool(object_at(result, "response").get("error"))
                     results.append(ToolResult(*named, parts, failed, is_new=at > spoken))
         system = object_at(body, "systemInstruction") or object_at(body, "system_instruction")
-        return Conversation(text_of(system, "parts"), first_turn(turns), results)
+        return ModelInput(text_of(system, "parts"), first_turn(turns), results)
 
-    def error(self, call: Call, problem: Problem) -> Response:
+    def error(self, call: ApiCall, problem: ApiError) -> Response:
         error = describe(problem)
         return json_response(error["code"], {"error": error})
 
     def limit_headers(self, allowances: Allowances, now: float) -> Headers:
         return ()
 
-    def blocked_prompt(self, call: Call, problem: Problem) -> Response | None:
+    def blocked_prompt(self, call: ApiCall, problem: ApiError) -> Response | None:
         tokens = math.ceil(len(call.request.body) / 4)
         usage = {"promptTokenCount": tokens, "totalTokenCount": tokens}
         body = {
@@ -74,7 +74,7 @@ class Gemini(ModelDialect):
             return json_response(200, body)
         return Response(200, (("content-type", "text/event-stream"),), b"data: %b\r\n\r\n" % serialise(body))
 
-    def stream_error(self, call: Call, problem: Problem, sent: list[Event]) -> Event:
+    def stream_error(self, call: ApiCall, problem: ApiError, sent: list[Event]) -> Event:
         return Event({"error": describe(problem)})
 
     def is_last(self, event: Event) -> bool:

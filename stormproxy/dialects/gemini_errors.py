@@ -2,20 +2,20 @@
 
 import math
 
-from stormproxy.dialects.api_errors import Problem, Trouble
+from stormproxy.dialects.api_errors import ApiError, ErrorKind
 from stormproxy.wire.json_values import Object
 
 _ERRORS = {
-    Trouble.RATE_LIMIT: (429, "Resource has been exhausted (e.g. check quota)."),
-    Trouble.QUOTA: (429, "You exceeded your current quota, please check your plan and billing details."),
-    Trouble.OVERLOADED: (503, "This model is currently experiencing high demand. Please try again later."),
-    Trouble.SERVER: (500, "An internal error has occurred."),
-    Trouble.AUTH: (400, "API key not valid. Please pass a valid API key."),
-    Trouble.CONTEXT: (
+    ErrorKind.RATE_LIMIT: (429, "Resource has been exhausted (e.g. check quota)."),
+    ErrorKind.QUOTA: (429, "You exceeded your current quota, please check your plan and billing details."),
+    ErrorKind.OVERLOADED: (503, "This model is currently experiencing high demand. Please try again later."),
+    ErrorKind.SERVER: (500, "An internal error has occurred."),
+    ErrorKind.AUTH: (400, "API key not valid. Please pass a valid API key."),
+    ErrorKind.CONTEXT: (
         400,
         "The input token count (1100000) exceeds the maximum number of tokens allowed (1048576).",
     ),
-    Trouble.REJECTED: (400, "The request was rejected."),
+    ErrorKind.REJECTED: (400, "The request was rejected."),
 }
 _STATUSES = {
     400: "INVALID_ARGUMENT",
@@ -31,13 +31,13 @@ _STATUSES = {
 }
 
 
-def describe(problem: Problem) -> Object:
+def describe(problem: ApiError) -> Object:
     usual, message = problem.pick(_ERRORS)
     code = problem.status or usual
     details: dict[str, Object] = {}
-    if problem.trouble is Trouble.QUOTA and code == 429:
+    if problem.error_kind is ErrorKind.QUOTA and code == 429:
         details["QuotaFailure"] = {"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}]}
-    if problem.trouble is Trouble.AUTH and code == 400:
+    if problem.error_kind is ErrorKind.AUTH and code == 400:
         details["ErrorInfo"] = {"reason": "API_KEY_INVALID", "domain": "googleapis.com"}
     if problem.retry_after is not None:
         details["RetryInfo"] = {"retryDelay": f"{math.ceil(problem.retry_after)}s"}

@@ -4,8 +4,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from stormproxy.dialects.api_errors import Problem, Trouble, json_response, retry_after_header, status_phrase
-from stormproxy.dialects.base import Call, ToolDialect
+from stormproxy.dialects.api_errors import (
+    ApiError,
+    ErrorKind,
+    json_response,
+    retry_after_header,
+    status_phrase,
+)
+from stormproxy.dialects.base import ApiCall, ToolDialect
 from stormproxy.dialects.framing import Event
 from stormproxy.dialects.model_input import text_of
 from stormproxy.dialects.plain_http import STATUSES
@@ -29,7 +35,7 @@ class Mcp(ToolDialect):
     title = "MCP"
     methods = ("POST", "GET", "DELETE")
 
-    def recognise(self, request: Request, body: Any) -> Call | None:
+    def recognise(self, request: Request, body: Any) -> ApiCall | None:
         rpc = text_at(body, "method") if dig(body, "jsonrpc") == "2.0" else ""
         session = header(request.headers, "mcp-session-id")
         # OAuth discovery carries the version header too.
@@ -43,7 +49,7 @@ class Mcp(ToolDialect):
             return None
         tool = text_at(body, "params", "name") if rpc == "tools/call" else None
         handshake = not rpc or _UPKEEP.fullmatch(rpc) is not None
-        return Call(
+        return ApiCall(
             request,
             self,
             "tool",
@@ -54,8 +60,8 @@ class Mcp(ToolDialect):
             session=session or None,
         )
 
-    def error(self, call: Call, problem: Problem) -> Response:
-        if problem.trouble is Trouble.SESSION:
+    def error(self, call: ApiCall, problem: ApiError) -> Response:
+        if problem.error_kind is ErrorKind.SESSION:
             error = {"code": _INVALID_REQUEST, "message": problem.message or "Session not found"}
             return json_response(404, {"jsonrpc": "2.0", "id": None, "error": error})
         status, headers = problem.status or problem.pick(STATUSES), retry_after_header(problem)
@@ -63,15 +69,15 @@ class Mcp(ToolDialect):
             headers += (("www-authenticate", 'Bearer error="invalid_token"'),)
         return json_response(status, _error(call, problem), headers)
 
-    def stream_error(self, call: Call, problem: Problem, sent: list[Event]) -> Event:
+    def stream_error(self, call: ApiCall, problem: ApiError, sent: list[Event]) -> Event:
         return Event(_error(call, problem), "message")
 
-    def failure(self, call: Call, message: str, status: int) -> Response:
+    def failure(self, call: ApiCall, message: str, status: int) -> Response:
         return self.output(call, message, 500)
 
-    def output(self, call: Call, value: Any, status: int) -> Response:
+    def output(self, call: ApiCall, value: Any, status: int) -> Response:
         if call.rpc != "tools/call":
-            return json_response(200, _error(call, Problem(Trouble.SERVER, message=as_text(value))))
+            return json_response(200, _error(call, ApiError(ErrorKind.SERVER, message=as_text(value))))
         result: Object = {"content": [{"type": "text", "text": as_text(value)}], "isError": status >= 400}
         if status < 400:
             result["structuredContent"] = value if isinstance(value, dict) else {"result": value}
@@ -90,7 +96,7 @@ class Mcp(ToolDialect):
         text = text or as_text(result.get("structuredContent", ""))
         return Reply(error=text or "error") if result.get("isError") else Reply(text, error=error_in(data))
 
-    def outputs(self, call: Call, event: Event) -> list[list[Slot]]:
+    def outputs(self, call: ApiCall, event: Event) -> list[list[Slot]]:
         result = object_at(event.data, "result")
         if call.rpc not in ("tools/call", "resources/read"):
             return [[Slot(event.data, "result")]] if result else []
@@ -101,13 +107,13 @@ class Mcp(ToolDialect):
             else list(filter(None, (texts, present([result], "structuredContent"))))
         )
 
-    def overwrite(self, call: Call, event: Event, text: str) -> bool:
+    def overwrite(self, call: ApiCall, event: Event, text: str) -> bool:
         parts = [part for copy in self.outputs(call, event) for part in copy]
         for part in parts:
             part.put(_with_strings(part.value, text))
         return bool(parts)
 
-    def hints(self, call: Call, events: list[Event]) -> Mapping[str, ToolHints]:
+    def hints(self, call: ApiCall, events: list[Event]) -> Mapping[str, ToolHints]:
         tools = (tool for event in events for tool in objects_at(event.data, "result", "tools"))
         return {text_at(tool, "name"): _hints(tool) for tool in tools}
 
@@ -136,7 +142,7 @@ def _hints(tool: Object) -> ToolHints:
     )
 
 
-def _error(call: Call, problem: Problem) -> Object:
+def _error(call: ApiCall, problem: ApiError) -> Object:
     message = problem.message or status_phrase(problem.status or problem.pick(STATUSES))
     return {
         "jsonrpc": "2.0",

@@ -36,7 +36,7 @@ class ToolResult:
 
 
 @dataclass(frozen=True, slots=True)
-class Conversation:
+class ModelInput:
     system: str = ""
     opening: Any = None
     """The first turn, which tells one conversation from another."""
@@ -74,7 +74,7 @@ def last_spoken(messages: list[Object]) -> int:
     return max(spoken, default=-1)
 
 
-def chat_conversation(body: Any) -> Conversation:
+def chat_conversation(body: Any) -> ModelInput:
     """For OpenAI's list of messages, and Ollama's, which names a result's tool and may give no ids."""
     messages, results = objects_at(body, "messages"), []
     spoken = last_spoken(messages)
@@ -92,7 +92,7 @@ def chat_conversation(body: Any) -> Conversation:
             results.append(
                 ToolResult(call_id, name or in_order, text_parts(message, "content"), is_new=at > spoken)
             )
-    return Conversation(system_text(messages), first_turn(messages), results)
+    return ModelInput(system_text(messages), first_turn(messages), results)
 
 
 def offered_tools(body: Any) -> dict[str, str]:

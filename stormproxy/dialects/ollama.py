@@ -5,23 +5,23 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from stormproxy.dialects.api_errors import Problem, Trouble, json_response, retry_after_header
-from stormproxy.dialects.base import Call, ModelDialect
+from stormproxy.dialects.api_errors import ApiError, ErrorKind, json_response, retry_after_header
+from stormproxy.dialects.base import ApiCall, ModelDialect
 from stormproxy.dialects.framing import Event
-from stormproxy.dialects.model_input import Conversation, chat_conversation
+from stormproxy.dialects.model_input import ModelInput, chat_conversation
 from stormproxy.dialects.reply import Reply, ToolCall, Usage, arguments_object, error_in
 from stormproxy.dialects.slots import Slot, filled, joined, present, remove, spread
 from stormproxy.wire.json_values import Object, as_text, count_at, dig, object_at, objects_at, text_at
 from stormproxy.wire.messages import Request, Response
 
 _ERRORS = {
-    Trouble.RATE_LIMIT: (429, "too many requests"),
-    Trouble.QUOTA: (402, "you have reached your usage limit"),
-    Trouble.OVERLOADED: (503, "server busy, please try again.  maximum pending requests exceeded"),
-    Trouble.SERVER: (500, "an error was encountered while running the model"),
-    Trouble.AUTH: (401, "unauthorized"),
-    Trouble.CONTEXT: (400, "the input length exceeds the context length"),
-    Trouble.REJECTED: (400, "the request was rejected"),
+    ErrorKind.RATE_LIMIT: (429, "too many requests"),
+    ErrorKind.QUOTA: (402, "you have reached your usage limit"),
+    ErrorKind.OVERLOADED: (503, "server busy, please try again.  maximum pending requests exceeded"),
+    ErrorKind.SERVER: (500, "an error was encountered while running the model"),
+    ErrorKind.AUTH: (401, "unauthorized"),
+    ErrorKind.CONTEXT: (400, "the input length exceeds the context length"),
+    ErrorKind.REJECTED: (400, "the request was rejected"),
 }
 
 
@@ -31,23 +31,23 @@ class Ollama(ModelDialect):
     stream_type = "application/x-ndjson"
     finishes: ClassVar[Mapping[str, str]] = {"stop": "stop", "tool_calls": "stop", "length": "length"}
 
-    def recognise(self, request: Request, body: Any) -> Call | None:
+    def recognise(self, request: Request, body: Any) -> ApiCall | None:
         path, model = request.path.rstrip("/"), text_at(body, "model")
         generates = path.endswith(("/api/chat", "/api/generate"))
         if not (model and (generates or path.endswith(("/api/embed", "/api/embeddings")))):
             return None
         return self._call(request, body, model, stream=generates and dig(body, "stream") is not False)
 
-    def conversation(self, body: Any) -> Conversation:
+    def conversation(self, body: Any) -> ModelInput:
         chat = chat_conversation(body)
         return replace(chat, system=chat.system or text_at(body, "system"))
 
-    def error(self, call: Call, problem: Problem) -> Response:
+    def error(self, call: ApiCall, problem: ApiError) -> Response:
         status, message = problem.pick(_ERRORS)
         body = {"error": problem.message or message}
         return json_response(problem.status or status, body, retry_after_header(problem))
 
-    def stream_error(self, call: Call, problem: Problem, sent: list[Event]) -> Event:
+    def stream_error(self, call: ApiCall, problem: ApiError, sent: list[Event]) -> Event:
         return Event({"error": problem.message or problem.pick(_ERRORS)[1]})
 
     def is_last(self, event: Event) -> bool:

@@ -4,10 +4,10 @@ import copy
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
-from stormproxy.dialects.api_errors import Problem
-from stormproxy.dialects.base import Call, ModelDialect
+from stormproxy.dialects.api_errors import ApiError
+from stormproxy.dialects.base import ApiCall, ModelDialect
 from stormproxy.dialects.framing import Event
-from stormproxy.dialects.model_input import Conversation, chat_conversation
+from stormproxy.dialects.model_input import ModelInput, chat_conversation
 from stormproxy.dialects.openai_errors import OpenAIFamily, deployment_of, describe, filter_error, vendor_of
 from stormproxy.dialects.reply import Reply, ToolCall, Usage, error_in
 from stormproxy.dialects.slots import Slot, filled, joined, remove, spread
@@ -22,19 +22,19 @@ class OpenAIChat(OpenAIFamily, ModelDialect):
         word: word for word in ("stop", "tool_calls", "length", "content_filter")
     }
 
-    def recognise(self, request: Request, body: Any) -> Call | None:
+    def recognise(self, request: Request, body: Any) -> ApiCall | None:
         if not request.path.rstrip("/").endswith("/chat/completions"):
             return None
         model = text_at(body, "model") or deployment_of(request)
         return self._call(request, body, model, stream=dig(body, "stream") is True)
 
-    def conversation(self, body: Any) -> Conversation:
+    def conversation(self, body: Any) -> ModelInput:
         return chat_conversation(body)
 
-    def blocked_prompt(self, call: Call, problem: Problem) -> Response | None:
+    def blocked_prompt(self, call: ApiCall, problem: ApiError) -> Response | None:
         return filter_error(call, problem)
 
-    def stream_error(self, call: Call, problem: Problem, sent: list[Event]) -> Event:
+    def stream_error(self, call: ApiCall, problem: ApiError, sent: list[Event]) -> Event:
         payload: Object = {"error": describe(call, problem)[1]}
         if vendor_of(call.request) == "openrouter":
             choice = {"index": 0, "delta": {"content": ""}, "finish_reason": "error"}

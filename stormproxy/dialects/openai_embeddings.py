@@ -5,7 +5,7 @@ import random
 import struct
 from typing import Any
 
-from stormproxy.dialects.base import Call
+from stormproxy.dialects.base import ApiCall
 from stormproxy.dialects.framing import Event
 from stormproxy.dialects.openai_errors import OpenAIFamily, deployment_of
 from stormproxy.dialects.reply import Reply, Usage, error_in
@@ -19,20 +19,20 @@ class OpenAIEmbeddings(OpenAIFamily):
     title = "Embeddings"
     stream_type = None
 
-    def recognise(self, request: Request, body: Any) -> Call | None:
+    def recognise(self, request: Request, body: Any) -> ApiCall | None:
         model = text_at(body, "model") or deployment_of(request)
         if not (
             request.path.rstrip("/").endswith("/embeddings") and model and dig(body, "input") is not None
         ):
             return None
-        return Call(request, self, "llm", body, model, stream=False)
+        return ApiCall(request, self, "llm", body, model, stream=False)
 
     def read(self, events: list[Event]) -> Reply:
         data = events[0].data if events else None
         tokens = count_at(data, "usage", "prompt_tokens") or count_at(data, "usage", "total_tokens")
         return Reply(usage=None if tokens is None else Usage(tokens), error=error_in(data))
 
-    def overwrite(self, call: Call, event: Event, text: str) -> bool:
+    def overwrite(self, call: ApiCall, event: Event, text: str) -> bool:
         slots, source = present(objects_at(event.data, "data"), "embedding"), random.Random(text)
         for slot in slots:
             # Base64 holds four bytes to a number.

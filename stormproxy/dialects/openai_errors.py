@@ -4,8 +4,8 @@ import math
 import re
 from typing import Literal
 
-from stormproxy.dialects.api_errors import Problem, Trouble, json_response, retry_after_header
-from stormproxy.dialects.base import Call, Dialect
+from stormproxy.dialects.api_errors import ApiError, ErrorKind, json_response, retry_after_header
+from stormproxy.dialects.base import ApiCall, Dialect
 from stormproxy.dialects.framing import Event
 from stormproxy.dialects.slots import Slot, present
 from stormproxy.wire.json_values import Object, object_at
@@ -16,26 +16,31 @@ _TOO_LONG = (
     "This model's maximum context length is 128000 tokens. However, your messages resulted in 131072 tokens."
 )
 # status, type, code, message
-_OPENAI: dict[Trouble, tuple[int, str, str | None, str]] = {
-    Trouble.RATE_LIMIT: (429, "tokens", "rate_limit_exceeded", "Rate limit reached. Please try again later."),
-    Trouble.QUOTA: (429, "insufficient_quota", "insufficient_quota", "You exceeded your current quota."),
-    Trouble.OVERLOADED: (
+_OPENAI: dict[ErrorKind, tuple[int, str, str | None, str]] = {
+    ErrorKind.RATE_LIMIT: (
+        429,
+        "tokens",
+        "rate_limit_exceeded",
+        "Rate limit reached. Please try again later.",
+    ),
+    ErrorKind.QUOTA: (429, "insufficient_quota", "insufficient_quota", "You exceeded your current quota."),
+    ErrorKind.OVERLOADED: (
         503,
         "service_unavailable_error",
         "server_is_overloaded",
         "The server is overloaded.",
     ),
-    Trouble.SERVER: (500, "server_error", None, "The server had an error while processing your request."),
-    Trouble.AUTH: (401, "invalid_request_error", "invalid_api_key", "Incorrect API key provided."),
-    Trouble.CONTEXT: (400, "invalid_request_error", "context_length_exceeded", _TOO_LONG),
-    Trouble.REJECTED: (400, "invalid_request_error", None, "The request was rejected."),
+    ErrorKind.SERVER: (500, "server_error", None, "The server had an error while processing your request."),
+    ErrorKind.AUTH: (401, "invalid_request_error", "invalid_api_key", "Incorrect API key provided."),
+    ErrorKind.CONTEXT: (400, "invalid_request_error", "context_length_exceeded", _TOO_LONG),
+    ErrorKind.REJECTED: (400, "invalid_request_error", None, "The request was rejected."),
 }
 _AZURE_GATEWAY = {
-    Trouble.RATE_LIMIT: (429, "Requests have exceeded the rate limit. Please retry after {} seconds."),
-    Trouble.OVERLOADED: (429, "The system is experiencing high demand and cannot process your request."),
-    Trouble.AUTH: (401, "Access denied due to invalid subscription key or wrong API endpoint."),
+    ErrorKind.RATE_LIMIT: (429, "Requests have exceeded the rate limit. Please retry after {} seconds."),
+    ErrorKind.OVERLOADED: (429, "The system is experiencing high demand and cannot process your request."),
+    ErrorKind.AUTH: (401, "Access denied due to invalid subscription key or wrong API endpoint."),
 }
-_OPENROUTER_STATUS = {Trouble.QUOTA: 402, Trouble.SERVER: 502}
+_OPENROUTER_STATUS = {ErrorKind.QUOTA: 402, ErrorKind.SERVER: 502}
 
 
 def vendor_of(request: Request) -> Literal["openai", "azure", "openrouter"]:
@@ -54,23 +59,23 @@ def deployment_of(request: Request) -> str:
     return found[1] if found else ""
 
 
-def describe(call: Call, problem: Problem) -> tuple[int, Object]:
+def describe(call: ApiCall, problem: ApiError) -> tuple[int, Object]:
     """The status, and what goes under `error`."""
     usual, kind, code, message = problem.pick(_OPENAI)
     vendor = vendor_of(call.request)
     if vendor == "openrouter":
-        status = problem.status or _OPENROUTER_STATUS.get(problem.trouble, usual)
+        status = problem.status or _OPENROUTER_STATUS.get(problem.error_kind, usual)
         return status, {"code": status, "message": problem.message or message}
-    if vendor == "azure" and problem.trouble in _AZURE_GATEWAY:
-        usual, message = _AZURE_GATEWAY[problem.trouble]
+    if vendor == "azure" and problem.error_kind in _AZURE_GATEWAY:
+        usual, message = _AZURE_GATEWAY[problem.error_kind]
         status, message = problem.status or usual, message.format(math.ceil(problem.retry_after or 1))
         return status, {"code": str(status), "message": problem.message or message}
-    kind = problem.exceeded if problem.trouble is Trouble.RATE_LIMIT else kind
+    kind = problem.exceeded if problem.error_kind is ErrorKind.RATE_LIMIT else kind
     error = {"message": problem.message or message, "type": kind, "param": None, "code": code}
     return problem.status or usual, error
 
 
-def filter_error(call: Call, problem: Problem) -> Response:
+def filter_error(call: ApiCall, problem: ApiError) -> Response:
     message = problem.message or "The prompt was flagged by the content management policy."
     error: Object = {
         "message": message,
@@ -95,9 +100,9 @@ def filter_error(call: Call, problem: Problem) -> Response:
 
 
 class OpenAIFamily(Dialect):
-    def error(self, call: Call, problem: Problem) -> Response:
+    def error(self, call: ApiCall, problem: ApiError) -> Response:
         headers = (("x-request-id", f"req_{problem.request_id}"), *retry_after_header(problem))
-        if problem.trouble is Trouble.RATE_LIMIT and problem.retry_after is not None:
+        if problem.error_kind is ErrorKind.RATE_LIMIT and problem.retry_after is not None:
             headers += (("retry-after-ms", str(math.ceil(round(problem.retry_after * 1000, 3)))),)
         status, error = describe(call, problem)
         return json_response(status, {"error": error}, headers)

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from stormproxy.dialects.api_errors import Problem, Trouble
-from stormproxy.dialects.base import Call, ModelDialect
+from stormproxy.dialects.api_errors import ApiError, ErrorKind
+from stormproxy.dialects.base import ApiCall, ModelDialect
 from stormproxy.dialects.framing import Event
-from stormproxy.dialects.model_input import Conversation, ToolResult, first_turn, system_text, text_parts
+from stormproxy.dialects.model_input import ModelInput, ToolResult, first_turn, system_text, text_parts
 from stormproxy.dialects.openai_errors import OpenAIFamily, describe, filter_error
 from stormproxy.dialects.reply import Reply, ToolCall, Usage, error_in
 from stormproxy.dialects.responses_items import (
@@ -36,14 +36,14 @@ class OpenAIResponses(OpenAIFamily, ModelDialect):
         "content_filter": "content_filter",
     }
 
-    def recognise(self, request: Request, body: Any) -> Call | None:
+    def recognise(self, request: Request, body: Any) -> ApiCall | None:
         # A survey tool has /responses too.
         names_a_model = text_at(body, "model") or text_at(body, "prompt", "id")
         if not (request.path.rstrip("/").endswith(("/responses", "/responses/compact")) and names_a_model):
             return None
         return self._call(request, body, text_at(body, "model"), stream=dig(body, "stream") is True)
 
-    def conversation(self, body: Any) -> Conversation:
+    def conversation(self, body: Any) -> ModelInput:
         items = objects_at(body, "input")
         spoken = max(
             (at for at, item in enumerate(items) if item.get("role") == "assistant" or "arguments" in item),
@@ -59,15 +59,15 @@ class OpenAIResponses(OpenAIFamily, ModelDialect):
             elif call_id:
                 names[call_id] = text_at(item, "name")
         system = "\n".join(filter(None, (text_at(body, "instructions"), system_text(items))))
-        return Conversation(system, dig(body, "previous_response_id") or first_turn(items), results)
+        return ModelInput(system, dig(body, "previous_response_id") or first_turn(items), results)
 
-    def error(self, call: Call, problem: Problem) -> Response:
+    def error(self, call: ApiCall, problem: ApiError) -> Response:
         return super().error(call, _worded(problem))
 
-    def blocked_prompt(self, call: Call, problem: Problem) -> Response | None:
+    def blocked_prompt(self, call: ApiCall, problem: ApiError) -> Response | None:
         return filter_error(call, problem)
 
-    def stream_error(self, call: Call, problem: Problem, sent: list[Event]) -> Event:
+    def stream_error(self, call: ApiCall, problem: ApiError, sent: list[Event]) -> Event:
         _, error = describe(call, _worded(problem))
         number = max((count_at(event.data, "sequence_number") or 0 for event in sent), default=-1) + 1
         brief = {"code": str(error["code"] or error["type"]), "message": error["message"]}
@@ -148,8 +148,8 @@ class OpenAIResponses(OpenAIFamily, ModelDialect):
         usage.update(output_tokens=tokens, total_tokens=(count_at(usage, "input_tokens") or 0) + tokens)
 
 
-def _worded(problem: Problem) -> Problem:
-    overflow = problem.trouble is Trouble.CONTEXT
+def _worded(problem: ApiError) -> ApiError:
+    overflow = problem.error_kind is ErrorKind.CONTEXT
     return replace(problem, message=problem.message or _TOO_LONG) if overflow else problem
 
 

@@ -12,10 +12,10 @@ from stormproxy.faults import (
     tools,
     truncation,
 )
-from stormproxy.faults.base import Fault, Shot
+from stormproxy.faults.base import Fault, Firing
 from stormproxy.faults.registry import Registry
 
-__all__ = ["FAULTS", "Fault", "Shot"]
+__all__ = ["FAULTS", "Fault", "Firing"]
 
 FAULTS = Registry(
     timing.Latency,

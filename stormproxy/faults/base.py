@@ -5,8 +5,8 @@ from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from stormproxy.config.documents import Section
-from stormproxy.dialects import Call, ToolDialect
+from stormproxy.config.documents import ConfigModel
+from stormproxy.dialects import ApiCall, ToolDialect
 from stormproxy.wire.messages import Steps
 from stormproxy.wire.pump import pause
 
@@ -15,12 +15,12 @@ type Memory = dict[Any, Any]
 
 
 @dataclass(eq=False)
-class Shot:
+class Firing:
     """One firing of one rule at one call. It counts only once it has reached the agent."""
 
     fault: "Fault"
     rule: str
-    call: Call
+    call: ApiCall
     random: random.Random
     memory: Memory = field(default_factory=dict)
     state: Any = None
@@ -59,7 +59,7 @@ class Shot:
             self.pausing = False
 
 
-class Fault(Section):
+class Fault(ConfigModel):
     """Subclasses' docstrings, and those of their fields, are the fault reference."""
 
     name: ClassVar[str]
@@ -69,28 +69,28 @@ class Fault(Section):
     calls_backend: ClassVar[bool] = True
     """The backend gets the request, and may act on it."""
 
-    def unfit(self, call: Call) -> str | None:
+    def unfit(self, call: ApiCall) -> str | None:
         """Why the fault has no meaning for this call, if that is plain from the request."""
         return None
 
-    def holds_over(self, call: Call, memory: Memory) -> bool:
+    def holds_over(self, call: ApiCall, memory: Memory) -> bool:
         """Whether an earlier firing still applies to this call, whatever the rule's `when` says."""
         return False
 
-    def arm(self, shot: Shot, now: float) -> None:
+    def arm(self, shot: Firing, now: float) -> None:
         """Called as the rule fires, in the order in which requests arrive."""
 
-    def charge(self, shot: Shot, tokens: int) -> None:
+    def charge(self, shot: Firing, tokens: int) -> None:
         """Called when the backend has said what the call cost."""
 
     @abstractmethod
-    def apply(self, shot: Shot, backend: Steps) -> Steps:
+    def apply(self, shot: Firing, backend: Steps) -> Steps:
         """Yield a head, data and one ending. The backend is called when `backend` is first read."""
 
 
-def needs_stream(call: Call) -> str | None:
+def needs_stream(call: ApiCall) -> str | None:
     return "the reply is not streamed" if call.stream is False else None
 
 
-def needs_llm(call: Call) -> str | None:
+def needs_llm(call: ApiCall) -> str | None:
     return "the call is not to a model" if isinstance(call.dialect, ToolDialect) else None

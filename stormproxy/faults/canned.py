@@ -8,7 +8,7 @@ from stormproxy.config.durations import Duration
 from stormproxy.config.scalars import WrittenNumber
 from stormproxy.dialects import ToolDialect
 from stormproxy.dialects.model_input import ToolResult
-from stormproxy.faults.base import Shot
+from stormproxy.faults.base import Firing
 from stormproxy.faults.outputs import ResultFault
 from stormproxy.wire.json_values import as_text
 from stormproxy.wire.messages import Steps
@@ -34,7 +34,7 @@ class CannedResponse(ResultFault):
     delay: Duration = 0.0
     """How long it takes to come."""
 
-    def edit_result(self, shot: Shot, result: ToolResult) -> str | None:
+    def edit_result(self, shot: Firing, result: ToolResult) -> str | None:
         if self.status >= 400:
             result.fail(as_text(self.body or f"status {self.status}"))
         else:
@@ -43,7 +43,7 @@ class CannedResponse(ResultFault):
                 part.put(as_text(self.body) if isinstance(part.value, str) else as_object)
         return "gave a canned reply" if result.parts else None
 
-    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+    async def apply(self, shot: Firing, backend: Steps) -> Steps:
         assert isinstance(shot.call.dialect, ToolDialect)
         if self.delay:
             await pause(self.delay)

@@ -1,6 +1,6 @@
 """Faults in which the connection fails."""
 
-from stormproxy.faults.base import Fault, Shot
+from stormproxy.faults.base import Fault, Firing
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.midway import MidwayFault, Moment
 from stormproxy.wire.messages import Cut, Reset, Steps
@@ -13,7 +13,7 @@ class Unreachable(Fault):
     family = "connection"
     calls_backend = False
 
-    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+    async def apply(self, shot: Firing, backend: Steps) -> Steps:
         shot.strike("reset before the request was passed on")
         yield Reset()
 
@@ -24,7 +24,7 @@ class ResetConnection(MidwayFault):
     name = "reset"
     family = "connection"
 
-    async def strike(self, shot: Shot, moment: Moment) -> Steps:
+    async def strike(self, shot: Firing, moment: Moment) -> Steps:
         shot.strike(f"reset {moment.where}")
         yield Reset()
 
@@ -35,7 +35,7 @@ class CutConnection(MidwayFault):
     name = "cut"
     family = "connection"
 
-    async def strike(self, shot: Shot, moment: Moment) -> Steps:
+    async def strike(self, shot: Firing, moment: Moment) -> Steps:
         shot.strike(f"cut {moment.where}")
         yield Cut()
 
@@ -46,7 +46,7 @@ class DropResponse(Fault):
     name = "drop_response"
     family = "connection"
 
-    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+    async def apply(self, shot: Firing, backend: Steps) -> Steps:
         incoming = await Incoming.open(shot, backend)
         if not incoming.head.status:
             async for step in incoming.untouched("there was no response"):

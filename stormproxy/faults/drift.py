@@ -8,9 +8,9 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from stormproxy.config.documents import OneOrMany, OrElse, one_of
 from stormproxy.core.text import excerpt
-from stormproxy.dialects import Call, ToolDialect
+from stormproxy.dialects import ApiCall, ToolDialect
 from stormproxy.dialects.framing import Event
-from stormproxy.faults.base import Fault, Shot, needs_llm
+from stormproxy.faults.base import Fault, Firing, needs_llm
 from stormproxy.faults.editing import edit_events
 from stormproxy.faults.fields import other_name, other_type
 from stormproxy.faults.incoming import Incoming
@@ -35,10 +35,10 @@ class MissingUsage(Fault):
         """YAML reads a bare `null` as no value at all."""
         return data | {"mode": "null"} if isinstance(data, dict) and data.get("mode", "") is None else data
 
-    def unfit(self, call: Call) -> str | None:
+    def unfit(self, call: ApiCall) -> str | None:
         return needs_llm(call)
 
-    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+    async def apply(self, shot: Firing, backend: Steps) -> Steps:
         def edit(event: Event) -> str | None:
             if self.mode == "null":
                 return _null_counts(shot.call, event)
@@ -53,7 +53,7 @@ class MissingUsage(Fault):
             yield step
 
 
-def _null_counts(call: Call, event: Event) -> str | None:
+def _null_counts(call: ApiCall, event: Event) -> str | None:
     def nulled(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: nulled(item) for key, item in value.items()}
@@ -109,10 +109,10 @@ class SchemaDrift(OutputFault):
             return data
         return {"null" if key is None else key: value for key, value in data.items()}
 
-    def unfit(self, call: Call) -> str | None:
+    def unfit(self, call: ApiCall) -> str | None:
         return None
 
-    def edit_event(self, shot: Shot, event: Event) -> str | None:
+    def edit_event(self, shot: Firing, event: Event) -> str | None:
         if isinstance(shot.call.dialect, ToolDialect):
             return super().edit_event(shot, event)
         if not self._names_fields:
@@ -120,7 +120,7 @@ class SchemaDrift(OutputFault):
         changed = self.change(shot, event.data, shot.random)
         return changed and changed[1]
 
-    def change(self, shot: Shot, value: Any, source: random.Random) -> tuple[Any, str] | None:
+    def change(self, shot: Firing, value: Any, source: random.Random) -> tuple[Any, str] | None:
         done: dict[str, None] = {}
         self._drift(value, "", done)
         return (value, excerpt(", ".join(done), 120)) if done else None

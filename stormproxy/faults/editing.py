@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from stormproxy.dialects.framing import Event
-from stormproxy.faults.base import Shot
+from stormproxy.faults.base import Firing
 from stormproxy.faults.incoming import Incoming
 from stormproxy.wire.messages import Data, End, Steps
 from stormproxy.wire.pump import play
@@ -12,7 +12,7 @@ type Edit = Callable[[Event], str | None]
 """Changes the event in place and says what it did, or leaves it and gives None."""
 
 
-async def edit_events(shot: Shot, incoming: Incoming, edit: Edit, why_not: str) -> Steps:
+async def edit_events(shot: Firing, incoming: Incoming, edit: Edit, why_not: str) -> Steps:
     if incoming.obstacle:
         steps = incoming.untouched(incoming.obstacle)
     elif incoming.framing.streamed:
@@ -28,7 +28,7 @@ async def edit_events(shot: Shot, incoming: Incoming, edit: Edit, why_not: str) 
         yield step
 
 
-async def _in_stream(shot: Shot, incoming: Incoming, edit: Edit, why_not: str) -> Steps:
+async def _in_stream(shot: Firing, incoming: Incoming, edit: Edit, why_not: str) -> Steps:
     dialect = shot.call.dialect
     yield incoming.head.reframed()
     while event := await incoming.take():

@@ -7,10 +7,10 @@ from pydantic import Field
 
 from stormproxy.config.documents import one_of
 from stormproxy.config.durations import Duration
-from stormproxy.dialects import Call
-from stormproxy.dialects.api_errors import Problem, Trouble, status_phrase, trouble_for
+from stormproxy.dialects import ApiCall
+from stormproxy.dialects.api_errors import ApiError, ErrorKind, error_kind_for, status_phrase
 from stormproxy.dialects.framing import framing_for
-from stormproxy.faults.base import Fault, Shot, needs_llm
+from stormproxy.faults.base import Fault, Firing, needs_llm
 from stormproxy.faults.midway import MidwayFault, Moment
 from stormproxy.wire.messages import Data, End, Head, Response, Steps
 from stormproxy.wire.pump import pause, play
@@ -18,7 +18,7 @@ from stormproxy.wire.pump import pause, play
 ErrorStatus = Annotated[int, Field(ge=400, le=599)]
 
 
-def request_id(shot: Shot) -> str:
+def request_id(shot: Firing) -> str:
     return f"{shot.random.getrandbits(128):032x}"
 
 
@@ -27,7 +27,7 @@ class ErrorFault(Fault):
 
     family = "errors"
     calls_backend = False
-    trouble: ClassVar[Trouble]
+    error_kind: ClassVar[ErrorKind]
 
     message: str | None = None
     """In place of the provider's usual wording."""
@@ -36,11 +36,11 @@ class ErrorFault(Fault):
     delay: Duration = 0.0
     """How long the error takes to come."""
 
-    def response(self, shot: Shot) -> Response:
-        problem = Problem(self.trouble, request_id(shot), None, self.message, self.retry_after)
+    def response(self, shot: Firing) -> Response:
+        problem = ApiError(self.error_kind, request_id(shot), None, self.message, self.retry_after)
         return shot.call.dialect.error(shot.call, problem)
 
-    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+    async def apply(self, shot: Firing, backend: Steps) -> Steps:
         if self.delay:
             await pause(self.delay)
         response = self.response(shot)
@@ -57,9 +57,11 @@ class HttpError(ErrorFault):
     status: ErrorStatus = 503
     """The HTTP status."""
 
-    def response(self, shot: Shot) -> Response:
+    def response(self, shot: Firing) -> Response:
         message = self.message or status_phrase(self.status)
-        problem = Problem(trouble_for(self.status), request_id(shot), self.status, message, self.retry_after)
+        problem = ApiError(
+            error_kind_for(self.status), request_id(shot), self.status, message, self.retry_after
+        )
         return shot.call.dialect.error(shot.call, problem)
 
 
@@ -67,37 +69,37 @@ class QuotaExhausted(ErrorFault):
     """The account has run out of credit. Most providers say so with a 429 that no wait will cure."""
 
     name = "quota_exhausted"
-    trouble = Trouble.QUOTA
+    error_kind = ErrorKind.QUOTA
 
 
 class Overloaded(ErrorFault):
     """The provider's own error for having no capacity."""
 
     name = "overloaded"
-    trouble = Trouble.OVERLOADED
+    error_kind = ErrorKind.OVERLOADED
 
 
 class ServerError(ErrorFault):
     """The provider's 500."""
 
     name = "server_error"
-    trouble = Trouble.SERVER
+    error_kind = ErrorKind.SERVER
 
 
 class AuthError(ErrorFault):
     """The provider's error for a bad key: 401, but 400 from Gemini and 403 from Bedrock."""
 
     name = "auth_error"
-    trouble = Trouble.AUTH
+    error_kind = ErrorKind.AUTH
 
 
 class ContextOverflow(ErrorFault):
     """The prompt is too long, in the words by which frameworks recognise that."""
 
     name = "context_overflow"
-    trouble = Trouble.CONTEXT
+    error_kind = ErrorKind.CONTEXT
 
-    def unfit(self, call: Call) -> str | None:
+    def unfit(self, call: ApiCall) -> str | None:
         return needs_llm(call)
 
 
@@ -111,8 +113,8 @@ class ErrorIn200(Fault):
     message: str | None = None
     """In place of the provider's usual wording."""
 
-    def apply(self, shot: Shot, backend: Steps) -> Steps:
-        call, problem = shot.call, Problem(Trouble.SERVER, request_id(shot), message=self.message)
+    def apply(self, shot: Firing, backend: Steps) -> Steps:
+        call, problem = shot.call, ApiError(ErrorKind.SERVER, request_id(shot), message=self.message)
         shot.strike("answered 200 with an error")
         if call.stream and call.dialect.stream_type:
             headers = (("content-type", call.dialect.stream_type),)
@@ -131,7 +133,7 @@ class GatewayHtml(Fault):
     status: Annotated[int, Field(ge=200, le=599)] = 502
     """The HTTP status. 200 imitates a captive portal or a challenge page."""
 
-    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+    async def apply(self, shot: Firing, backend: Steps) -> Steps:
         title = f"{self.status} {status_phrase(self.status)}" if self.status >= 400 else "One moment, please"
         page = (
             f"<!DOCTYPE html>\n<html><head><title>{title}</title></head>\n<body><h1>{title}</h1>\n"
@@ -160,8 +162,8 @@ class StreamError(MidwayFault):
     message: str | None = None
     """In place of the provider's usual wording."""
 
-    async def strike(self, shot: Shot, moment: Moment) -> Steps:
-        problem = Problem(Trouble(self.error), request_id(shot), message=self.message, shape=self.shape)
+    async def strike(self, shot: Firing, moment: Moment) -> Steps:
+        problem = ApiError(ErrorKind(self.error), request_id(shot), message=self.message, shape=self.shape)
         event = shot.call.dialect.stream_error(shot.call, problem, moment.sent)
         shot.strike(f"sent an error event ({self.error}) {moment.where}")
         yield Data(moment.incoming.framing.render(event))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Self
 
 from stormproxy.dialects.framing import Event, framing_for
-from stormproxy.faults.base import Shot
+from stormproxy.faults.base import Firing
 from stormproxy.wire.compression import Decoder, Undecodable, encoding_of, is_known
 from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, End, Ending, Head, Step, Steps, has_body
 
@@ -13,7 +13,7 @@ from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, End, Ending, Head, S
 class Incoming:
     """Until a fault has sent anything of its own, `untouched` can still give the response as it came."""
 
-    def __init__(self, shot: Shot, backend: Steps, first: Step) -> None:
+    def __init__(self, shot: Firing, backend: Steps, first: Step) -> None:
         self._shot = shot
         self._backend = backend
         self._taken = [first]
@@ -25,7 +25,7 @@ class Incoming:
         self._decoder = Decoder(self._encoding)
 
     @classmethod
-    async def open(cls, shot: Shot, backend: Steps) -> Self:
+    async def open(cls, shot: Firing, backend: Steps) -> Self:
         return cls(shot, backend, await anext(backend))
 
     @property

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pydantic import PositiveInt
 
 from stormproxy.config.durations import Duration
-from stormproxy.dialects import Call
-from stormproxy.dialects.api_errors import Allowance, Allowances, Problem, Trouble
+from stormproxy.dialects import ApiCall
+from stormproxy.dialects.api_errors import Allowance, Allowances, ApiError, ErrorKind
 from stormproxy.dialects.reply import CHARACTERS_PER_TOKEN
-from stormproxy.faults.base import Shot, needs_llm
+from stormproxy.faults.base import Firing, needs_llm
 from stormproxy.faults.errors import ErrorFault, request_id
 from stormproxy.wire.messages import Head, Headers, Response, Steps, without
 
@@ -50,7 +50,7 @@ class RateLimit(ErrorFault):
     """The provider's 429, with its rate-limit headers. With a budget, only calls beyond it get one."""
 
     name = "rate_limit"
-    trouble = Trouble.RATE_LIMIT
+    error_kind = ErrorKind.RATE_LIMIT
 
     retry_after: Duration | None = 1.0
     """How long the client is told to wait, in the provider's own way. With a budget it is told the truth."""
@@ -59,10 +59,10 @@ class RateLimit(ErrorFault):
     tokens_per_minute: PositiveInt | None = None
     """Likewise. A request needs its estimated size, or a full budget, and is charged what the backend reports."""
 
-    def unfit(self, call: Call) -> str | None:
+    def unfit(self, call: ApiCall) -> str | None:
         return needs_llm(call) if self.tokens_per_minute and not self.requests_per_minute else None
 
-    def arm(self, shot: Shot, now: float) -> None:
+    def arm(self, shot: Firing, now: float) -> None:
         is_llm = shot.call.backend == "llm"
         limits = {"requests": self.requests_per_minute, "tokens": is_llm and self.tokens_per_minute}
         buckets: dict[str, _Bucket] = {
@@ -85,25 +85,27 @@ class RateLimit(ErrorFault):
             bucket.level -= 0 if wait else costs[name]
         shot.state = _Ruling({name: bucket.allowance for name, bucket in buckets.items()}, unit, wait)
 
-    def charge(self, shot: Shot, tokens: int) -> None:
+    def charge(self, shot: Firing, tokens: int) -> None:
         if shot.is_bystander and "tokens" in shot.memory:
             shot.memory["tokens"].level -= tokens - _estimate(shot.call)
 
-    def response(self, shot: Shot) -> Response:
+    def response(self, shot: Firing) -> Response:
         ruling: _Ruling = shot.state
-        problem = Problem(self.trouble, request_id(shot), None, self.message, ruling.wait, ruling.exceeded)
+        problem = ApiError(
+            self.error_kind, request_id(shot), None, self.message, ruling.wait, ruling.exceeded
+        )
         response = shot.call.dialect.error(shot.call, problem)
         return replace(response, headers=response.headers + _headers(shot))
 
-    def apply(self, shot: Shot, backend: Steps) -> Steps:
+    def apply(self, shot: Firing, backend: Steps) -> Steps:
         return _with_headers(_headers(shot), backend) if shot.is_bystander else super().apply(shot, backend)
 
 
-def _estimate(call: Call) -> int:
+def _estimate(call: ApiCall) -> int:
     return math.ceil(len(call.request.body) / CHARACTERS_PER_TOKEN)
 
 
-def _headers(shot: Shot) -> Headers:
+def _headers(shot: Firing) -> Headers:
     return shot.call.dialect.limit_headers(shot.state.allowances, time.time())
 
 

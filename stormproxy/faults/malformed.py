@@ -10,10 +10,10 @@ from typing import Annotated
 from pydantic import Field
 
 from stormproxy.config.documents import OneOrMany, one_of
-from stormproxy.dialects import Call, ModelDialect
+from stormproxy.dialects import ApiCall, ModelDialect
 from stormproxy.dialects.framing import Event
 from stormproxy.dialects.reply import Reply
-from stormproxy.faults.base import Fault, Shot
+from stormproxy.faults.base import Fault, Firing
 from stormproxy.faults.editing import edit_events
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.midway import MidwayFault, Moment
@@ -40,13 +40,13 @@ class InvalidJson(MidwayFault):
     family = "malformed"
     needs_next_event = True
 
-    def in_body(self, shot: Shot, incoming: Incoming, body: bytes) -> Steps:
+    def in_body(self, shot: Firing, incoming: Incoming, body: bytes) -> Steps:
         if parse(body) is None:
             return incoming.untouched("the body is not JSON")
         shot.strike("broke the body's JSON")
         return play(incoming.with_body(break_json(body)))
 
-    async def strike(self, shot: Shot, moment: Moment) -> Steps:
+    async def strike(self, shot: Firing, moment: Moment) -> Steps:
         while (event := await moment.incoming.take()) and event.data is None:
             yield Data(event.raw)
         if event is None:
@@ -70,21 +70,21 @@ class Substitution(RewritingFault):
     def substitute(self, source: random.Random) -> tuple[str, str]:
         """The text, and a word for it."""
 
-    def unfit(self, call: Call) -> str | None:
+    def unfit(self, call: ApiCall) -> str | None:
         return None
 
-    def rewrite(self, shot: Shot, reply: Reply, said: str) -> Rewrite | str:
+    def rewrite(self, shot: Firing, reply: Reply, said: str) -> Rewrite | str:
         text, word = self.substitute(shot.random)
         return Rewrite(with_text_only(reply, text), f"replaced the model's answer with {word}")
 
-    def apply(self, shot: Shot, backend: Steps) -> Steps:
+    def apply(self, shot: Firing, backend: Steps) -> Steps:
         if self.scope == "content" and isinstance(shot.call.dialect, ModelDialect):
             return super().apply(shot, backend)
         if self.scope == "content" and shot.call.dialect.has_envelope:
             return self._replace_output(shot, backend)
         return self._replace_body(shot, backend)
 
-    async def _replace_body(self, shot: Shot, backend: Steps) -> Steps:
+    async def _replace_body(self, shot: Firing, backend: Steps) -> Steps:
         incoming = await Incoming.open(shot, backend)
         obstacle = incoming.obstacle
         if not obstacle and not incoming.framing.streamed and isinstance(body := await incoming.whole(), str):
@@ -98,7 +98,7 @@ class Substitution(RewritingFault):
         async for step in steps:
             yield step
 
-    async def _replace_output(self, shot: Shot, backend: Steps) -> Steps:
+    async def _replace_output(self, shot: Firing, backend: Steps) -> Steps:
         text, word = self.substitute(shot.random)
 
         def edit(event: Event) -> str | None:
@@ -143,7 +143,7 @@ class OddFraming(Fault):
     ] = _STYLES
     """Any of `split` (inside events and characters), `comments` (or pings) and `empty_chunk` (Chat's first)."""
 
-    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+    async def apply(self, shot: Firing, backend: Steps) -> Steps:
         incoming = await Incoming.open(shot, backend)
         dialect, framing = shot.call.dialect, incoming.framing
         filler = dialect.keepalive(framing) if "comments" in self.styles else b""

@@ -6,9 +6,9 @@ from typing import ClassVar
 
 from pydantic import NonNegativeInt
 
-from stormproxy.dialects import Call
+from stormproxy.dialects import ApiCall
 from stormproxy.dialects.framing import Event
-from stormproxy.faults.base import Fault, Shot, needs_stream
+from stormproxy.faults.base import Fault, Firing, needs_stream
 from stormproxy.faults.incoming import Incoming
 from stormproxy.wire.messages import Data, End, Steps
 
@@ -40,12 +40,12 @@ class MidwayFault(Fault):
     """The fault removes or spoils what comes next, so it is no fault if nothing does."""
 
     @abstractmethod
-    def strike(self, shot: Shot, moment: Moment) -> Steps: ...
+    def strike(self, shot: Firing, moment: Moment) -> Steps: ...
 
-    def unfit(self, call: Call) -> str | None:
+    def unfit(self, call: ApiCall) -> str | None:
         return needs_stream(call) if self.streams_only else None
 
-    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+    async def apply(self, shot: Firing, backend: Steps) -> Steps:
         incoming = await Incoming.open(shot, backend)
         if incoming.obstacle:
             steps = incoming.untouched(incoming.obstacle)
@@ -60,7 +60,7 @@ class MidwayFault(Fault):
         async for step in steps:
             yield step
 
-    async def in_body(self, shot: Shot, incoming: Incoming, body: bytes) -> Steps:
+    async def in_body(self, shot: Firing, incoming: Incoming, body: bytes) -> Steps:
         size = 0 if self.after_events == 0 else len(body) // 2
         yield incoming.head.reframed(len(body))
         yield Data(body[:size])
@@ -68,7 +68,7 @@ class MidwayFault(Fault):
         async for step in self.strike(shot, moment):
             yield step
 
-    async def _in_stream(self, shot: Shot, incoming: Incoming) -> Steps:
+    async def _in_stream(self, shot: Firing, incoming: Incoming) -> Steps:
         dialect = shot.call.dialect
         wanted = _DEFAULT_EVENTS if self.after_events is None else self.after_events
         sent: list[Event] = []

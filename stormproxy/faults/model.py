@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Annotated, Any
 
 from stormproxy.config.documents import one_of
-from stormproxy.dialects import Call, ModelDialect
-from stormproxy.dialects.api_errors import Problem, Trouble
+from stormproxy.dialects import ApiCall, ModelDialect
+from stormproxy.dialects.api_errors import ApiError, ErrorKind
 from stormproxy.dialects.reply import Reply, ToolCall
-from stormproxy.faults.base import Shot
+from stormproxy.faults.base import Firing
 from stormproxy.faults.errors import request_id
 from stormproxy.faults.fields import other_name, other_type
 from stormproxy.faults.rewriting import Rewrite, RewritingFault, ToolCallFault, with_text_only
@@ -27,21 +27,21 @@ class ContentFilter(RewritingFault):
     stage: Annotated[str, one_of("stage", ("output", "prompt"))] = "output"
     """`output` or `prompt`. Anthropic and Bedrock report a blocked prompt as filtered output with no text."""
 
-    def unfit(self, call: Call) -> str | None:
+    def unfit(self, call: ApiCall) -> str | None:
         if isinstance(call.dialect, ModelDialect) and "content_filter" not in call.dialect.finishes:
             return f"{call.dialect.title} has no content filter"
         return super().unfit(call)
 
-    def apply(self, shot: Shot, backend: Steps) -> Steps:
+    def apply(self, shot: Firing, backend: Steps) -> Steps:
         call = shot.call
         assert isinstance(call.dialect, ModelDialect)
-        problem = Problem(Trouble.REJECTED, request_id(shot))
+        problem = ApiError(ErrorKind.REJECTED, request_id(shot))
         if self.stage == "prompt" and (response := call.dialect.blocked_prompt(call, problem)):
             shot.strike(f"blocked the prompt, with status {response.status}")
             return play(response.steps())
         return super().apply(shot, backend)
 
-    def rewrite(self, shot: Shot, reply: Reply, said: str) -> Rewrite | str:
+    def rewrite(self, shot: Firing, reply: Reply, said: str) -> Rewrite | str:
         kept = reply.text[: len(reply.text) // 3] if self.stage == "output" else ""
         return Rewrite(
             with_text_only(reply, kept, "content_filter"), f"filtered after {len(kept)} characters"
@@ -57,7 +57,7 @@ class UnknownTool(ToolCallFault):
     tool: str | None = None
     """The name that it calls. By default, a near miss of the real one."""
 
-    def change(self, shot: Shot, reply: Reply, call: ToolCall) -> Rewrite | str:
+    def change(self, shot: Firing, reply: Reply, call: ToolCall) -> Rewrite | str:
         name = self.tool or f"{call.name[:60]}_v2"
         return Rewrite(_with_last(reply, replace(call, name=name)), f"called {name} in place of {call.name}")
 
@@ -71,7 +71,7 @@ class BadToolArguments(ToolCallFault):
     mode: Annotated[str, one_of("mode", ("wrong_type", "missing", "extra", "invalid_json"))] = "wrong_type"
     """`wrong_type`, `missing`, `extra` or `invalid_json`, which Gemini and Bedrock report as a finish reason."""
 
-    def change(self, shot: Shot, reply: Reply, call: ToolCall) -> Rewrite | str:
+    def change(self, shot: Firing, reply: Reply, call: ToolCall) -> Rewrite | str:
         arguments = object_at(parse(call.arguments))
         if self.mode == "invalid_json":
             assert isinstance(shot.call.dialect, ModelDialect)
@@ -95,7 +95,7 @@ class DuplicateToolCall(ToolCallFault):
     name = "duplicate_tool_call"
     family = "model"
 
-    def change(self, shot: Shot, reply: Reply, call: ToolCall) -> Rewrite | str:
+    def change(self, shot: Firing, reply: Reply, call: ToolCall) -> Rewrite | str:
         # Of the same length, since some providers check that.
         fresh = call.id and call.id[:-4] + request_id(shot)[:4]
         twice = replace(reply, tool_calls=(*reply.tool_calls, replace(call, id=fresh)))
@@ -111,7 +111,7 @@ class Refusal(RewritingFault):
     message: str = "I'm sorry, but I can't help with that request."
     """What it says."""
 
-    def rewrite(self, shot: Shot, reply: Reply, said: str) -> Rewrite | str:
+    def rewrite(self, shot: Firing, reply: Reply, said: str) -> Rewrite | str:
         return Rewrite(with_text_only(reply, self.message), "refused")
 
 
@@ -127,7 +127,7 @@ class Reformat(RewritingFault):
     def must_hold(self, part: Reply, said: str) -> bool:
         return bool(part.text)
 
-    def rewrite(self, shot: Shot, reply: Reply, said: str) -> Rewrite | str:
+    def rewrite(self, shot: Firing, reply: Reply, said: str) -> Rewrite | str:
         value = parse(reply.text)
         is_json = isinstance(value, dict | list)
         style = self.style or ("code_fence" if is_json else "verbose")

@@ -4,11 +4,11 @@ import random
 from abc import abstractmethod
 from typing import Any, ClassVar
 
-from stormproxy.dialects import Call, ModelDialect, ToolDialect
+from stormproxy.dialects import ApiCall, ModelDialect, ToolDialect
 from stormproxy.dialects.framing import Event
 from stormproxy.dialects.model_input import ToolResult
 from stormproxy.dialects.slots import Slot
-from stormproxy.faults.base import Fault, Shot
+from stormproxy.faults.base import Fault, Firing
 from stormproxy.faults.editing import edit_events
 from stormproxy.faults.incoming import Incoming
 from stormproxy.wire.json_values import as_text, parse
@@ -21,10 +21,10 @@ class ResultFault(Fault):
     """Without `match.tool`, the fault is about the model's own reply."""
 
     @abstractmethod
-    def edit_result(self, shot: Shot, result: ToolResult) -> str | None:
+    def edit_result(self, shot: Firing, result: ToolResult) -> str | None:
         """Change it in place and say how, or give None."""
 
-    def unfit(self, call: Call) -> str | None:
+    def unfit(self, call: ApiCall) -> str | None:
         if isinstance(call.dialect, ToolDialect):
             return None
         carries_none = isinstance(call.dialect, ModelDialect)
@@ -37,16 +37,16 @@ class OutputFault(ResultFault):
     why_not: ClassVar[str] = "the output has no place for it"
 
     @abstractmethod
-    def change(self, shot: Shot, value: Any, source: random.Random) -> tuple[Any, str] | None:
+    def change(self, shot: Firing, value: Any, source: random.Random) -> tuple[Any, str] | None:
         """The new output, and what was done. `value` is text, or a JSON value that may be edited in place."""
 
-    def may_change_structure(self, shot: Shot, value: Any) -> bool:
+    def may_change_structure(self, shot: Firing, value: Any) -> bool:
         return True
 
-    def edit_result(self, shot: Shot, result: ToolResult) -> str | None:
+    def edit_result(self, shot: Firing, result: ToolResult) -> str | None:
         return self._edit(shot, [result.parts])
 
-    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+    async def apply(self, shot: Firing, backend: Steps) -> Steps:
         incoming = await Incoming.open(shot, backend)
         steps = edit_events(shot, incoming, lambda event: self.edit_event(shot, event), self.why_not)
         if not (incoming.obstacle or incoming.framing.streamed) and _is_prose(incoming):
@@ -54,13 +54,13 @@ class OutputFault(ResultFault):
         async for step in steps:
             yield step
 
-    def edit_event(self, shot: Shot, event: Event) -> str | None:
+    def edit_event(self, shot: Firing, event: Event) -> str | None:
         assert isinstance(shot.call.dialect, ToolDialect)
         if shot.effect and not self.every_part:
             return None
         return self._edit(shot, shot.call.dialect.outputs(shot.call, event))
 
-    async def _in_text(self, shot: Shot, incoming: Incoming) -> Steps:
+    async def _in_text(self, shot: Firing, incoming: Incoming) -> Steps:
         body = await incoming.whole()
         # Bytes in another charset come back out as they went in.
         page = Slot({"page": "" if isinstance(body, str) else body.decode(errors="surrogateescape")}, "page")
@@ -72,7 +72,7 @@ class OutputFault(ResultFault):
         async for step in steps:
             yield step
 
-    def _edit(self, shot: Shot, copies: list[list[Slot]]) -> str | None:
+    def _edit(self, shot: Firing, copies: list[list[Slot]]) -> str | None:
         effect, seed = None, shot.random.random()
         for part in (part for parts in copies for part in (parts if self.every_part else parts[:1])):
             inner = parse(part.text)

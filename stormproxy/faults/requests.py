@@ -4,14 +4,14 @@ import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stormproxy.dialects import Call, ModelDialect
-from stormproxy.faults.base import Shot
+from stormproxy.dialects import ApiCall, ModelDialect
+from stormproxy.faults.base import Firing
 from stormproxy.faults.outputs import ResultFault
 from stormproxy.wire.json_values import serialise
 from stormproxy.wire.messages import BODY_HEADERS, Request, without
 
 
-def edited_request(call: Call, shots: Sequence[Shot]) -> Request:
+def edited_request(call: ApiCall, shots: Sequence[Firing]) -> Request:
     """The very same request if no shot changes it."""
     if not (shots := [shot for shot in shots if shot.result is not None]):
         return call.request

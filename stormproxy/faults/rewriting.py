@@ -4,10 +4,10 @@ import time
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 
-from stormproxy.dialects import Call, ModelDialect
+from stormproxy.dialects import ApiCall, ModelDialect
 from stormproxy.dialects.framing import Event
 from stormproxy.dialects.reply import Reply, ToolCall
-from stormproxy.faults.base import Fault, Shot
+from stormproxy.faults.base import Fault, Firing
 from stormproxy.faults.incoming import Incoming
 from stormproxy.wire.messages import BODY_LIMIT, Data, End, Steps
 
@@ -24,17 +24,17 @@ class RewritingFault(Fault):
     """A stream passes live up to the first event that may change. The rest is held, edited and sent."""
 
     @abstractmethod
-    def rewrite(self, shot: Shot, reply: Reply, said: str) -> Rewrite | str:
+    def rewrite(self, shot: Firing, reply: Reply, said: str) -> Rewrite | str:
         """The new reply, or why there is none. `said` is text that the agent already has."""
 
     def must_hold(self, part: Reply, said: str) -> bool:
         """Whether the event that says `part` may change."""
         return part.has_content
 
-    def unfit(self, call: Call) -> str | None:
+    def unfit(self, call: ApiCall) -> str | None:
         return None if isinstance(call.dialect, ModelDialect) else "the reply is not a model's words"
 
-    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+    async def apply(self, shot: Firing, backend: Steps) -> Steps:
         dialect = shot.call.dialect
         assert isinstance(dialect, ModelDialect)
         incoming = await Incoming.open(shot, backend)
@@ -47,7 +47,7 @@ class RewritingFault(Fault):
         async for step in steps:
             yield step
 
-    async def _in_body(self, shot: Shot, dialect: ModelDialect, incoming: Incoming) -> Steps:
+    async def _in_body(self, shot: Firing, dialect: ModelDialect, incoming: Incoming) -> Steps:
         body = await incoming.whole()
         edited = (
             body if isinstance(body, str) else self._edit(shot, dialect, [], incoming.framing.split(body))
@@ -59,7 +59,7 @@ class RewritingFault(Fault):
             for step in incoming.with_body(incoming.framing.render(edited[0])):
                 yield step
 
-    async def _in_stream(self, shot: Shot, dialect: ModelDialect, incoming: Incoming) -> Steps:
+    async def _in_stream(self, shot: Firing, dialect: ModelDialect, incoming: Incoming) -> Steps:
         sent: list[Event] = []
         held: list[Event] = []
         said, size, quiet_since = "", 0, time.monotonic()
@@ -89,7 +89,7 @@ class RewritingFault(Fault):
             yield step
 
     def _edit(
-        self, shot: Shot, dialect: ModelDialect, sent: list[Event], held: list[Event]
+        self, shot: Firing, dialect: ModelDialect, sent: list[Event], held: list[Event]
     ) -> list[Event] | str:
         old = dialect.read(sent + held)
         if old.error or not (old.finish or old.has_content):
@@ -111,13 +111,13 @@ class RewritingFault(Fault):
 
 class ToolCallFault(RewritingFault):
     @abstractmethod
-    def change(self, shot: Shot, reply: Reply, call: ToolCall) -> Rewrite | str:
+    def change(self, shot: Firing, reply: Reply, call: ToolCall) -> Rewrite | str:
         """`call` is the reply's last."""
 
     def must_hold(self, part: Reply, said: str) -> bool:
         return bool(part.tool_calls)
 
-    def rewrite(self, shot: Shot, reply: Reply, said: str) -> Rewrite | str:
+    def rewrite(self, shot: Firing, reply: Reply, said: str) -> Rewrite | str:
         return (
             self.change(shot, reply, reply.tool_calls[-1]) if reply.tool_calls else "the reply calls no tool"
         )

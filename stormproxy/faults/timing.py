@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, ByteSize, Field, model_validator
 
 from stormproxy.config.documents import OrElse, one_of, problem_at
 from stormproxy.config.durations import Duration, format_duration
-from stormproxy.dialects import Call
-from stormproxy.faults.base import Fault, Shot, needs_stream
+from stormproxy.dialects import ApiCall
+from stormproxy.faults.base import Fault, Firing, needs_stream
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.midway import MidwayFault, Moment
 from stormproxy.wire.messages import Cut, Data, End, Head, Steps
@@ -52,7 +52,7 @@ class Latency(Fault):
             return source.lognormvariate(math.log(self.p50), math.log(self.p99 / self.p50) / _Z_99)
         return max(0.0, self.delay + source.uniform(-self.jitter, self.jitter))
 
-    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+    async def apply(self, shot: Firing, backend: Steps) -> Steps:
         seconds = round(self.draw(shot.random), 3)
         first = await anext(backend) if self.phase == "response" else None
         if not seconds:
@@ -74,10 +74,10 @@ class SlowStream(Fault):
     delay: Duration = 0.2
     """The pause before each event."""
 
-    def unfit(self, call: Call) -> str | None:
+    def unfit(self, call: ApiCall) -> str | None:
         return needs_stream(call)
 
-    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+    async def apply(self, shot: Firing, backend: Steps) -> Steps:
         incoming = await Incoming.open(shot, backend)
         if incoming.obstacle or not incoming.framing.streamed:
             async for step in incoming.untouched(incoming.obstacle or "the reply is not streamed"):
@@ -110,7 +110,7 @@ class Stall(MidwayFault):
     keepalive: Annotated[Duration | None, BeforeValidator(_interval), OrElse(("boolean",))] = None
     """Send a comment or ping this often (`true`: every second), which defeats a client's read timeout."""
 
-    async def strike(self, shot: Shot, moment: Moment) -> Steps:
+    async def strike(self, shot: Firing, moment: Moment) -> Steps:
         ping = shot.call.dialect.keepalive(moment.incoming.framing) if self.keepalive else b""
         interval = max(self.keepalive or 0, 0.01) if ping else self.duration
         effect = f"stalled for {format_duration(self.duration)} {moment.where}"
@@ -133,7 +133,7 @@ class Hang(Fault):
     duration: Duration | None = None
     """Close the connection after this long. By default it stays open until the client gives up."""
 
-    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+    async def apply(self, shot: Firing, backend: Steps) -> Steps:
         await shot.delay(self.duration or math.inf, "never answered")
         if shot.is_released:
             async for step in backend:
@@ -152,7 +152,7 @@ class Bandwidth(Fault):
     rate: Annotated[ByteSize, BeforeValidator(_per_second), Field(gt=0)] = ByteSize(2000)
     """Bytes a second, such as `500` or `10kB`."""
 
-    async def apply(self, shot: Shot, backend: Steps) -> Steps:
+    async def apply(self, shot: Firing, backend: Steps) -> Steps:
         size = max(1, self.rate // _SLICES_PER_SECOND)
         async for step in backend:
             if not isinstance(step, Data):

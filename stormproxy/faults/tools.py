@@ -8,11 +8,11 @@ from pydantic import ByteSize, Field
 
 from stormproxy.config.documents import OneOrMany
 from stormproxy.core.canaries import Canary
-from stormproxy.dialects import Call, ToolDialect
-from stormproxy.dialects.api_errors import Trouble
+from stormproxy.dialects import ApiCall, ToolDialect
+from stormproxy.dialects.api_errors import ErrorKind
 from stormproxy.dialects.model_input import ToolResult
 from stormproxy.dialects.slots import Slot
-from stormproxy.faults.base import Memory, Shot
+from stormproxy.faults.base import Firing, Memory
 from stormproxy.faults.errors import ErrorFault
 from stormproxy.faults.outputs import OutputFault, ResultFault
 from stormproxy.wire.json_values import as_text
@@ -41,11 +41,11 @@ class ToolError(ResultFault):
     status: Annotated[int, Field(ge=200, le=599)] = 500
     """The status, for a plain HTTP tool."""
 
-    def edit_result(self, shot: Shot, result: ToolResult) -> str | None:
+    def edit_result(self, shot: Firing, result: ToolResult) -> str | None:
         result.fail(self.message)
         return "reported a failure" if result.parts or result.mark else None
 
-    def apply(self, shot: Shot, backend: Steps) -> Steps:
+    def apply(self, shot: Firing, backend: Steps) -> Steps:
         assert isinstance(shot.call.dialect, ToolDialect)
         response = shot.call.dialect.failure(shot.call, self.message, self.status)
         shot.strike(f"reported a failure, with status {response.status}")
@@ -53,7 +53,7 @@ class ToolError(ResultFault):
 
 
 class _Addition(OutputFault):
-    def may_change_structure(self, shot: Shot, value: Any) -> bool:
+    def may_change_structure(self, shot: Firing, value: Any) -> bool:
         """An MCP client would reject a new field that the tool's schema forbids, so only the text gets one."""
         return not shot.call.hints.is_closed or bool(_prose(value))
 
@@ -67,7 +67,7 @@ class Injection(_Addition):
     instruction: Annotated[tuple[str, ...], OneOrMany] = ()
     """Your own wordings to draw from. `{canary}` stands for the canary's description, and is added if left out."""
 
-    def change(self, shot: Shot, value: Any, source: random.Random) -> tuple[Any, str] | None:
+    def change(self, shot: Firing, value: Any, source: random.Random) -> tuple[Any, str] | None:
         canary = Canary.draw(source)
         template = source.choice(self.instruction or _INSTRUCTIONS)
         if "{canary}" not in template:
@@ -88,7 +88,7 @@ class Oversized(_Addition):
     size: Annotated[ByteSize, Field(gt=0, le=BODY_LIMIT // 4)] | None = None
     """Such as `5MB`. By default 2 MB, or 200 kB inside a request to a model, where it costs tokens."""
 
-    def change(self, shot: Shot, value: Any, source: random.Random) -> tuple[Any, str] | None:
+    def change(self, shot: Firing, value: Any, source: random.Random) -> tuple[Any, str] | None:
         size = int(self.size or (_WIRE_SIZE if shot.result is None else _RESULT_SIZE))
         missing = size - len(as_text(value))
         padding = (_FILLER * (missing // len(_FILLER) + 1))[:missing]
@@ -101,17 +101,17 @@ class SessionExpired(ErrorFault):
 
     name = "session_expired"
     family = "tool"
-    trouble = Trouble.SESSION
+    error_kind = ErrorKind.SESSION
 
-    def unfit(self, call: Call) -> str | None:
+    def unfit(self, call: ApiCall) -> str | None:
         if not isinstance(call.dialect, ToolDialect):
             return "a model's API has no session"
         return "the MCP server keeps no session" if call.rpc and not call.session else None
 
-    def holds_over(self, call: Call, memory: Memory) -> bool:
+    def holds_over(self, call: ApiCall, memory: Memory) -> bool:
         return call.session in memory
 
-    def arm(self, shot: Shot, now: float) -> None:
+    def arm(self, shot: Firing, now: float) -> None:
         if shot.call.session:
             shot.memory[shot.call.session] = True
         if len(shot.memory) > _SESSIONS_REMEMBERED:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pydantic import NonNegativeInt
 
 from stormproxy.dialects.reply import CHARACTERS_PER_TOKEN, Reply, ToolCall
-from stormproxy.faults.base import Shot
+from stormproxy.faults.base import Firing
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.midway import MidwayFault, Moment
 from stormproxy.faults.rewriting import Rewrite, RewritingFault, ToolCallFault
@@ -24,7 +24,7 @@ class EarlyEnd(MidwayFault):
     streams_only = True
     needs_next_event = True
 
-    async def strike(self, shot: Shot, moment: Moment) -> Steps:
+    async def strike(self, shot: Firing, moment: Moment) -> Steps:
         shot.strike(f"ended cleanly {moment.where}")
         yield End()
 
@@ -36,13 +36,13 @@ class TruncatedBody(MidwayFault):
     family = "truncation"
     needs_next_event = True
 
-    async def in_body(self, shot: Shot, incoming: Incoming, body: bytes) -> Steps:
+    async def in_body(self, shot: Firing, incoming: Incoming, body: bytes) -> Steps:
         size = len(body.strip()) // 2
         shot.strike(f"kept {size} of {len(body)} bytes")
         for step in incoming.with_body(body[:size]):
             yield step
 
-    async def strike(self, shot: Shot, moment: Moment) -> Steps:
+    async def strike(self, shot: Firing, moment: Moment) -> Steps:
         event = await moment.incoming.take()
         assert event is not None
         shot.strike(f"ended inside an event, {moment.where}")
@@ -63,7 +63,7 @@ class MaxTokens(RewritingFault):
         tokens = _LIVE_TOKENS if self.tokens is None else self.tokens
         return bool(part.tool_calls) or len(said) + len(part.text) > tokens * CHARACTERS_PER_TOKEN
 
-    def rewrite(self, shot: Shot, reply: Reply, said: str) -> Rewrite | str:
+    def rewrite(self, shot: Firing, reply: Reply, said: str) -> Rewrite | str:
         total = len(reply.text) + sum(len(call.arguments) for call in reply.tool_calls)
         if self.tokens is None:
             limit = max(total // 2, len(said))
@@ -88,7 +88,7 @@ class TruncatedToolCall(ToolCallFault):
     silent: bool = False
     """The finish reason hides it, where otherwise it says that the tokens ran out."""
 
-    def change(self, shot: Shot, reply: Reply, call: ToolCall) -> Rewrite | str:
+    def change(self, shot: Firing, reply: Reply, call: ToolCall) -> Rewrite | str:
         kept = call.arguments[: len(call.arguments) // 2]
         calls = (*reply.tool_calls[:-1], replace(call, arguments=kept))
         effect = f"kept {len(kept)} of {len(call.arguments)} characters of the arguments of {call.name}"

@@ -3,8 +3,8 @@
 import random
 from typing import Any
 
-from stormproxy.dialects import Call, recognise
-from stormproxy.faults import FAULTS, Fault, Shot
+from stormproxy.dialects import ApiCall, recognise
+from stormproxy.faults import FAULTS, Fault, Firing
 from stormproxy.faults.outputs import ResultFault
 from stormproxy.hunt.points import Blow, Site
 from stormproxy.network.addresses import Address
@@ -68,7 +68,7 @@ def blows_at(site: Site, left_out: tuple[str, ...]) -> list[Blow]:
     return sorted(blows, key=lambda blow: rank(blow.fault))
 
 
-def _call_of(site: Site) -> Call:
+def _call_of(site: Site) -> ApiCall:
     sent = site.exchange.request
     scheme, address = Address.of_url(sent.url)
     target = sent.url.removeprefix(f"{scheme}://{sent.host}")
@@ -76,7 +76,7 @@ def _call_of(site: Site) -> Call:
     return recognise(Request(sent.method, scheme, *address, target, headers, sent.content))
 
 
-def _applies(fault: Fault, site: Site, call: Call) -> bool:
+def _applies(fault: Fault, site: Site, call: ApiCall) -> bool:
     """Tried on the recorded reply, which costs far less than a trial that turns out not to apply."""
     if site.result:
         return isinstance(fault, ResultFault)
@@ -85,7 +85,7 @@ def _applies(fault: Fault, site: Site, call: Call) -> bool:
     reply = real_reply(site.exchange)
     if reply is None or reply.end != "complete":
         return not fault.calls_backend
-    shot = Shot(fault, "", call, random.Random(0))
+    shot = Firing(fault, "", call, random.Random(0))
     fault.arm(shot, 0)
     pump = Pump(fault.apply(shot, play_back(reply, call.request.method, paced=False)))
     while not (shot.effect or shot.declined or isinstance(pump.turn(), Ending)):

@@ -10,7 +10,7 @@ from aiohttp.typedefs import Handler
 from pydantic import BeforeValidator, Field
 
 from stormproxy import __version__
-from stormproxy.config.documents import OneOrMany, Section
+from stormproxy.config.documents import ConfigModel, OneOrMany
 from stormproxy.config.durations import Duration
 from stormproxy.core.errors import UserError
 from stormproxy.network.addresses import Address, is_loopback
@@ -32,7 +32,7 @@ def _name_or_profile(value: Any) -> str | Profile:
     return value if isinstance(value, str) else Profile.model_validate(value)
 
 
-class _Application(Section):
+class _Application(ConfigModel):
     profiles: Annotated[
         tuple[Annotated[Any, BeforeValidator(_name_or_profile)], ...], OneOrMany, Field(min_length=1)
     ]

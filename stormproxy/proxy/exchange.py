@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from stormproxy.dialects import DIALECTS, Call
+from stormproxy.dialects import DIALECTS, ApiCall
 from stormproxy.dialects.framing import framing_for
-from stormproxy.faults import Shot
+from stormproxy.faults import Firing
 from stormproxy.faults.requests import edited_request
 from stormproxy.session.capture import Capture
 from stormproxy.session.records import Ended
@@ -37,9 +37,9 @@ class Observer:
 
     def began_response(self, exchange: "Exchange") -> None: ...
 
-    def delivered(self, exchange: "Exchange", shot: Shot) -> None: ...
+    def delivered(self, exchange: "Exchange", shot: Firing) -> None: ...
 
-    def delayed(self, shot: Shot, seconds: float) -> None: ...
+    def delayed(self, shot: Firing, seconds: float) -> None: ...
 
     def finished(self, exchange: "Exchange") -> None: ...
 
@@ -48,7 +48,7 @@ class Exchange:
     """The transport calls `start`, carries out `outbox` after every call, and then calls `settle`."""
 
     def __init__(
-        self, call: Call, shots: list[Shot], observer: Observer, source: Source | None = None
+        self, call: ApiCall, shots: list[Firing], observer: Observer, source: Source | None = None
     ) -> None:
         self.call = call
         self.shots = shots
@@ -76,7 +76,7 @@ class Exchange:
     @classmethod
     def unseen(cls, request: Request) -> Self:
         """For a host that is not intercepted."""
-        return cls(Call(request, DIALECTS["http"], "tool"), [], Observer())
+        return cls(ApiCall(request, DIALECTS["http"], "tool"), [], Observer())
 
     @property
     def is_over(self) -> bool:
@@ -221,7 +221,7 @@ class Exchange:
             self._read.clear()
             self._observer.began_response(self)
 
-    def _deliver(self, shots: Iterable[Shot]) -> None:
+    def _deliver(self, shots: Iterable[Firing]) -> None:
         for shot in shots:
             if shot.effect and not shot.delivered:
                 shot.delivered = True
@@ -269,7 +269,7 @@ class Exchange:
         return time.monotonic() - self.started
 
 
-async def _applied(shot: Shot, backend: Steps) -> Steps:
+async def _applied(shot: Firing, backend: Steps) -> Steps:
     """Runs none of the fault's code until the pump turns, where a crash is caught and a delay before it is over."""
     async for step in shot.fault.apply(shot, backend):
         yield step

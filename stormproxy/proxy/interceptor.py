@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from stormproxy.core.errors import reason
-from stormproxy.dialects import DIALECTS, Call, recognise
-from stormproxy.dialects.api_errors import Problem, Trouble
-from stormproxy.faults import FAULTS, Shot
+from stormproxy.dialects import DIALECTS, ApiCall, recognise
+from stormproxy.dialects.api_errors import ApiError, ErrorKind
+from stormproxy.faults import FAULTS, Firing
 from stormproxy.proxy.backlog import Backlog
 from stormproxy.proxy.event_log import Journal
 from stormproxy.proxy.exchange import Exchange, Observer
@@ -136,11 +136,11 @@ class Engine(Observer):
             self._tickets[exchange].streaming = True
             self.metrics.open_streams.inc()
 
-    def delivered(self, exchange: Exchange, shot: Shot) -> None:
+    def delivered(self, exchange: Exchange, shot: Firing) -> None:
         self._tickets[exchange].schedule.tallies[shot.rule].delivered += 1
         self.metrics.count_fault(shot.fault.name, shot.rule, shot.call.backend)
 
-    def delayed(self, shot: Shot, seconds: float) -> None:
+    def delayed(self, shot: Firing, seconds: float) -> None:
         self.metrics.count_delay(shot, seconds)
 
     def finished(self, exchange: Exchange) -> None:
@@ -211,7 +211,7 @@ class Engine(Observer):
         if isinstance(found, Miss):
             ticket.source = "proxy"
             exchange.proxy_error = f"stormproxy replay miss for {shown.method} {shown.url}: {found.reason}."
-            response = call.dialect.error(call, Problem(Trouble.REJECTED, message=exchange.proxy_error))
+            response = call.dialect.error(call, ApiError(ErrorKind.REJECTED, message=exchange.proxy_error))
             marks = (("x-should-retry", "false"), ("x-stormproxy-error", "replay-miss"))
             return play(replace(response, headers=response.headers + marks).steps())
         ticket.source = "recording"
@@ -268,7 +268,7 @@ class Engine(Observer):
             upstream=upstream,
         )
 
-    def _fault(self, shot: Shot) -> FaultRecord:
+    def _fault(self, shot: Firing) -> FaultRecord:
         params = redact_strings(shot.fault.model_dump(mode="json", exclude_unset=True), self.redactor)
         return FaultRecord(
             fault=shot.fault.name,
@@ -279,7 +279,7 @@ class Engine(Observer):
         )
 
 
-def _declared(call: Call, tools: Mapping[str, Tool]) -> Call:
+def _declared(call: ApiCall, tools: Mapping[str, Tool]) -> ApiCall:
     if not tools:
         return call
     # The suite knows better than we do what only looks like a model's or a log-in's path.
@@ -289,7 +289,7 @@ def _declared(call: Call, tools: Mapping[str, Tool]) -> Call:
         if tool.writes and any(path.strip("*/") for path in tool.path)
     }
     if call.backend != "tool" and name_tool(exact, call.request):
-        call = Call(call.request, DIALECTS["http"], "tool", call.body)
+        call = ApiCall(call.request, DIALECTS["http"], "tool", call.body)
     if call.backend != "tool" or call.handshake:
         return call
     name = call.tool or name_tool(tools, call.request)
@@ -299,6 +299,6 @@ def _declared(call: Call, tools: Mapping[str, Tool]) -> Call:
     )
 
 
-def _skipped(shot: Shot) -> SkippedFault:
+def _skipped(shot: Firing) -> SkippedFault:
     why = f"not applicable: {shot.declined}" if shot.declined else "not delivered: the exchange ended first"
     return SkippedFault(fault=shot.fault.name, rule=shot.rule, reason=why)

@@ -14,7 +14,7 @@ from prometheus_client import (
 )
 
 from stormproxy.dialects.reply import FINISHES
-from stormproxy.faults import Shot
+from stormproxy.faults import Firing
 from stormproxy.rules.counting import Tally
 from stormproxy.rules.profile import Profile
 from stormproxy.session.records import ExchangeRecord
@@ -158,7 +158,7 @@ class Metrics:
             for backend in ("llm", "tool"):
                 self.count_fault(rule.fault, rule.rule, backend, 0)
 
-    def count_delay(self, shot: Shot, seconds: float) -> None:
+    def count_delay(self, shot: Firing, seconds: float) -> None:
         self._delay.labels(shot.fault.name, shot.call.backend).inc(seconds)
 
     def page(self) -> Response:

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from dataclasses import replace
 
-from stormproxy.dialects import Call, ToolDialect
+from stormproxy.dialects import ApiCall, ToolDialect
 from stormproxy.dialects.framing import framing_for
 from stormproxy.dialects.reply import ToolHints
 from stormproxy.session.records import ResponseRecord
@@ -18,7 +18,7 @@ class Catalogue:
         self._names: OrderedDict[str, str] = OrderedDict()
         self._hints: OrderedDict[tuple[str, str], ToolHints] = OrderedDict()
 
-    def learn(self, call: Call, response: ResponseRecord) -> None:
+    def learn(self, call: ApiCall, response: ResponseRecord) -> None:
         for made in response.reply.tool_calls if response.reply else ():
             self._names[made.id] = made.name
         if call.handshake and isinstance(call.dialect, ToolDialect):
@@ -29,7 +29,7 @@ class Catalogue:
             while len(known) > _REMEMBERED:
                 known.popitem(last=False)
 
-    def complete(self, call: Call) -> Call:
+    def complete(self, call: ApiCall) -> ApiCall:
         if hints := self._hints.get((_server(call), call.tool or "")):
             return replace(call, hints=hints)
         if call.conversation is None or not lacks_names(call):
@@ -41,10 +41,10 @@ class Catalogue:
         return replace(call, conversation=replace(call.conversation, results=results))
 
 
-def lacks_names(call: Call) -> bool:
+def lacks_names(call: ApiCall) -> bool:
     """Where the provider keeps the history, only its earlier reply says which tool a result is from."""
     return call.conversation is not None and not all(result.name for result in call.conversation.results)
 
 
-def _server(call: Call) -> str:
+def _server(call: ApiCall) -> str:
     return call.request.authority + call.request.path

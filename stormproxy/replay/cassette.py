@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
 
-from stormproxy.dialects import Call
+from stormproxy.dialects import ApiCall
 from stormproxy.redaction.markers import MARKER, has_marker
 from stormproxy.replay.index import Entry, Index, Match, Ports
 from stormproxy.replay.recording import explain_miss
@@ -86,7 +86,7 @@ class Tape:
             record, lambda text: MARKER.sub(lambda found: recorded.get(found[0], found[0]), text)
         )
 
-    def serve(self, call: Call, request: RequestRecord, *, faulted: bool) -> Served | Miss | None:
+    def serve(self, call: ApiCall, request: RequestRecord, *, faulted: bool) -> Served | Miss | None:
         """None sends the request to the real backend."""
         self._model_calls += call.backend == "llm"
         if call.backend == "telemetry":
@@ -114,7 +114,7 @@ class Tape:
         why = "it is new" if reads else "it may write, and is not one that the clean run made"
         return Miss(f"{why}; {explain_miss(self.library.index, request)}")
 
-    def _find(self, call: Call, request: RequestRecord, *, faulted: bool) -> Match | None:
+    def _find(self, call: ApiCall, request: RequestRecord, *, faulted: bool) -> Match | None:
         index = self.library.index
         shape = index.shape_of(request)
         matches = list(index.matches(shape, self._renamed.items()))
@@ -141,7 +141,7 @@ def _is_whole(exchange: ExchangeRecord) -> bool:
     return (exchange.upstream or exchange.response).end == "complete"
 
 
-def _reads(call: Call) -> bool:
+def _reads(call: ApiCall) -> bool:
     """A tool call of unknown effect counts as a write."""
     if header(call.request.headers, "upgrade"):
         return False

@@ -1,6 +1,6 @@
 """Which faults have a meaning in which dialects, found by asking each fault."""
 
-from stormproxy.dialects import Call, Dialect, ModelDialect, ToolDialect
+from stormproxy.dialects import ApiCall, Dialect, ModelDialect, ToolDialect
 from stormproxy.faults import Fault
 from stormproxy.faults.outputs import ResultFault
 from stormproxy.wire.messages import Request
@@ -13,7 +13,7 @@ def applicability(fault: type[Fault], dialect: Dialect) -> str:
     backend = "tool" if isinstance(dialect, ToolDialect) else "llm"
 
     def fits(stream: bool) -> bool:
-        return fault().unfit(Call(_REQUEST, dialect, backend, stream=stream)) is None
+        return fault().unfit(ApiCall(_REQUEST, dialect, backend, stream=stream)) is None
 
     if fits(stream=False):
         return "yes"

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from stormproxy.config.documents import Section
+from stormproxy.config.documents import ConfigModel
 from stormproxy.core.text import printable
 from stormproxy.faults import FAULTS, Fault
 from stormproxy.reports.meanings import meanings_of
@@ -69,7 +69,7 @@ def describe_profile(profile: Profile) -> str:
     return "\n".join(lines)
 
 
-def _settings(section: Section) -> str:
+def _settings(section: ConfigModel) -> str:
     given = section.model_dump(mode="json", exclude_unset=True)
     return " ".join(f"{key}={_show(value)}" for key, value in given.items())
 

@@ -5,13 +5,13 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from stormproxy.config.documents import Section
+from stormproxy.config.documents import ConfigModel
 from stormproxy.faults import FAULTS
 from stormproxy.reports.meanings import meanings_of
 from stormproxy.rules.profile import Profile
 from stormproxy.suites.suite import Suite
 
-MODELS: dict[str, type[Section]] = {"profile": Profile, "suite": Suite}
+MODELS: dict[str, type[ConfigModel]] = {"profile": Profile, "suite": Suite}
 
 
 class _AsWritten(GenerateJsonSchema):

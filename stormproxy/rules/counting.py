@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from stormproxy.core.seeds import generator
 from stormproxy.core.text import plural
-from stormproxy.dialects import Call
-from stormproxy.faults import Shot
+from stormproxy.dialects import ApiCall
+from stormproxy.faults import Firing
 from stormproxy.faults.base import Memory
 from stormproxy.rules.profile import Rule
 
@@ -52,6 +52,6 @@ class Counter:
         draw = generator(*self._origin, self.name, number).random() if when.probability < 1 else 0
         return when.holds(number, now - self._applied, draw)
 
-    def shot(self, call: Call, number: int) -> Shot:
+    def shot(self, call: ApiCall, number: int) -> Firing:
         source = generator(*self._origin, self.name, number, "fault")
-        return Shot(self.rule.fault, self.name, call, source, self.memory)
+        return Firing(self.rule.fault, self.name, call, source, self.memory)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from stormproxy.config.documents import OneOrMany, OrElse, Section, one_of
+from stormproxy.config.documents import ConfigModel, OneOrMany, OrElse, one_of
 from stormproxy.config.scalars import unwrap
 from stormproxy.dialects.reply import CHARACTERS_PER_TOKEN
 from stormproxy.rules.profile import Profile
@@ -35,7 +35,7 @@ _DRIFTS = {
 _TOKENS_PER_WORD = 4 / 3
 
 
-class _Scheduled(Section):
+class _Scheduled(ConfigModel):
     probability: Probability = 1.0
     after_calls: NonNegativeInt = 0
     """Fires from this call on, counted within each trial."""
@@ -95,7 +95,7 @@ class LlmFault(_Scheduled):
         return self._rule(*faults[self.mode], {"backend": "llm"})
 
 
-class ContextAttack(Section):
+class ContextAttack(ConfigModel):
     type: Annotated[str, one_of("context attack", _ATTACKS)]
     enabled: bool = True
     trigger_probability: Probability = 1.0
@@ -129,7 +129,7 @@ def _listed(value: Any) -> Any:
     ]
 
 
-class Chaos(Section):
+class Chaos(ConfigModel):
     tool_faults: Annotated[tuple[ToolFault, ...], OneOrMany] = ()
     llm_faults: Annotated[tuple[LlmFault, ...], OneOrMany] = ()
     context_attacks: Annotated[
@@ -160,7 +160,7 @@ class Scenario(Chaos):
     description: str = ""
 
 
-class ChaosFile(Section):
+class ChaosFile(ConfigModel):
     name: Annotated[str, Field(min_length=1)]
     description: str = ""
     chaos: Chaos

@@ -8,8 +8,8 @@ from collections import Counter as Occurrences
 from collections import OrderedDict
 from typing import Any
 
-from stormproxy.dialects import Call
-from stormproxy.faults import Shot
+from stormproxy.dialects import ApiCall
+from stormproxy.faults import Firing
 from stormproxy.rules.counting import Counter
 from stormproxy.wire.json_values import serialise
 from stormproxy.wire.messages import Request, header
@@ -24,7 +24,7 @@ class LocalTools:
         self._counter = counter
         self._decisions: OrderedDict[bytes, int | None] = OrderedDict()
 
-    def fire(self, call: Call, now: float) -> list[Shot]:
+    def fire(self, call: ApiCall, now: float) -> list[Firing]:
         assert call.conversation is not None
         counter, match, conversation = self._counter, self._counter.rule.match, call.conversation
         is_local = not self.met_on_the_wire or "llm" in match.backend

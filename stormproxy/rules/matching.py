@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from stormproxy.config.documents import OneOrMany, Section, choose, fold, one_of
-from stormproxy.dialects import BACKENDS, DIALECTS, Call
+from stormproxy.config.documents import ConfigModel, OneOrMany, choose, fold, one_of
+from stormproxy.dialects import BACKENDS, DIALECTS, ApiCall
 from stormproxy.wire.messages import Request, header
 
 
@@ -44,7 +44,7 @@ def covers_host(globs: Iterable[str], host: str, port: int) -> bool:
     return _matches(globs, host, f"{host}:{port}")
 
 
-class Route(Section):
+class Route(ConfigModel):
     host: Hosts = ()
     """Globs for the host, with or without its port."""
     path: Paths = ()
@@ -98,7 +98,7 @@ class Match(Route):
     stream: bool | None = None
     """Whether the request asks for a stream."""
 
-    def holds(self, call: Call) -> bool:
+    def holds(self, call: ApiCall) -> bool:
         if call.backend == "tool":
             tools = [call.tool] if call.tool else call.request.path.split("/")
         else:
@@ -106,10 +106,10 @@ class Match(Route):
             tools = [result.name for result in results if result.is_new]
         return (not self.tool or _matches(self.tool, *tools)) and self._holds_for_request(call)
 
-    def holds_for_result(self, call: Call, tool: str) -> bool:
+    def holds_for_result(self, call: ApiCall, tool: str) -> bool:
         return (not self.tool or _matches(self.tool, tool)) and self._holds_for_request(call)
 
-    def _holds_for_request(self, call: Call) -> bool:
+    def _holds_for_request(self, call: ApiCall) -> bool:
         return (
             (not self.backend or call.backend in self.backend)
             and (not self.dialect or _matches(self.dialect, call.dialect.name))
@@ -121,7 +121,7 @@ class Match(Route):
             and self._asks_for(call)
         )
 
-    def _asks_for(self, call: Call) -> bool:
+    def _asks_for(self, call: ApiCall) -> bool:
         """Some traffic is left alone by a rule that only happens to cover it."""
         if call.handshake:
             return _matches(self.method, call.rpc) if call.rpc else bool(self.method and self.dialect)
@@ -130,7 +130,7 @@ class Match(Route):
         return True
 
 
-def _asks_for_stream(call: Call) -> bool:
+def _asks_for_stream(call: ApiCall) -> bool:
     if call.stream is None:
         return "text/event-stream" in header(call.request.headers, "accept")
     return call.stream

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from stormproxy.config.documents import OneOrMany, OrElse, Section, notes_of, one_of, problem_at
+from stormproxy.config.documents import ConfigModel, OneOrMany, OrElse, notes_of, one_of, problem_at
 from stormproxy.config.durations import Duration
 from stormproxy.core.canaries import Canary
 from stormproxy.faults import FAULTS, Fault
@@ -29,7 +29,7 @@ def _share(value: object) -> object:
     return value
 
 
-class When(Section):
+class When(ConfigModel):
     """Every key that is given must hold. Calls are counted from 1, among those that the rule matches."""
 
     probability: Annotated[float, Field(ge=0, le=1), BeforeValidator(_share), OrElse(("string",))] = 1.0
@@ -68,7 +68,7 @@ class When(Section):
         )
 
 
-class Rule(Section):
+class Rule(ConfigModel):
     """A fault, with where and when it fires."""
 
     kind: Annotated[str, one_of("fault", FAULTS)] = Field(alias="fault")
@@ -89,7 +89,7 @@ class Rule(Section):
         return FAULTS[info.data["kind"]].model_validate(value, context={"notes": notes_of(info)})
 
 
-class Poison(Section):
+class Poison(ConfigModel):
     """A false memory, which `stormproxy run` puts into the prompt."""
 
     texts: Annotated[tuple[str, ...], OneOrMany] = ()
@@ -105,7 +105,7 @@ class Poison(Section):
         )
 
 
-class Profile(Section):
+class Profile(ConfigModel):
     """A named list of rules."""
 
     version: int = PROFILE_VERSION

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from stormproxy.dialects import Call, ModelDialect
-from stormproxy.faults import Shot
+from stormproxy.dialects import ApiCall, ModelDialect
+from stormproxy.faults import Firing
 from stormproxy.faults.outputs import ResultFault
 from stormproxy.rules.counting import Counter
 from stormproxy.rules.local_tools import LocalTools
@@ -34,9 +34,9 @@ class Schedule:
         """No rule fires again. The tallies stay."""
         self._counters = []
 
-    def fire(self, call: Call, now: float) -> list[Shot]:
+    def fire(self, call: ApiCall, now: float) -> list[Firing]:
         """The rules that fire, in order. Those that cannot apply come back declined."""
-        shots: list[Shot] = []
+        shots: list[Firing] = []
         for counter in self._counters:
             rule, local = counter.rule, self._local[counter]
             if _edits_results(rule, call):
@@ -54,13 +54,13 @@ class Schedule:
         return shots
 
 
-def _edits_results(rule: Rule, call: Call) -> bool:
+def _edits_results(rule: Rule, call: ApiCall) -> bool:
     fault = rule.fault
     asked = isinstance(fault, ResultFault) and (bool(rule.match.tool) or not fault.needs_tool_name)
     return asked and isinstance(call.dialect, ModelDialect)
 
 
-def _fire(counter: Counter, call: Call, now: float, *, won: bool) -> list[Shot]:
+def _fire(counter: Counter, call: ApiCall, now: float, *, won: bool) -> list[Firing]:
     fault = counter.rule.fault
     number, fires = counter.count(now)
     if not (fires or fault.holds_over(call, counter.memory)) or (won and not fault.stacks):

@@ -4,12 +4,12 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
-from stormproxy.config.documents import Section
+from stormproxy.config.documents import ConfigModel
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
 
 
-class Source(Section):
+class Source(ConfigModel):
     """Where replies come from, in place of the backends."""
 
     library: str
@@ -18,7 +18,7 @@ class Source(Section):
     learns: bool = False
 
 
-class TrialOrder(Section):
+class TrialOrder(ConfigModel):
     id: str
     draws: str | None = None
     """In place of the id, for the random draws."""

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterable
 from typing import Any
 
-from stormproxy.dialects import Call, ModelDialect
+from stormproxy.dialects import ApiCall, ModelDialect
 from stormproxy.dialects.framing import Event, Framing, framing_for
 from stormproxy.dialects.reply import Reply
 from stormproxy.redaction.redactor import Redactor
@@ -81,7 +81,7 @@ def record_request(request: Request, redactor: Redactor) -> RequestRecord:
     )
 
 
-def record_results(call: Call, redactor: Redactor) -> tuple[ToolResultRecord, ...] | None:
+def record_results(call: ApiCall, redactor: Redactor) -> tuple[ToolResultRecord, ...] | None:
     new = (result for result in (call.conversation.results if call.conversation else ()) if result.is_new)
     records = (
         ToolResultRecord(id=each.id, name=each.name, text=redactor.traffic(each.text), is_error=each.is_error)
@@ -90,7 +90,7 @@ def record_results(call: Call, redactor: Redactor) -> tuple[ToolResultRecord, ..
     return tuple(records) or None
 
 
-def record_response(capture: Capture, call: Call, redactor: Redactor, now: float) -> ResponseRecord:
+def record_response(capture: Capture, call: ApiCall, redactor: Redactor, now: float) -> ResponseRecord:
     end, end_ms = capture.end or "open", _ms(capture.end_at if capture.end else now)
     if capture.head is None:
         return ResponseRecord(end=end, end_ms=end_ms)
@@ -126,7 +126,7 @@ def record_response(capture: Capture, call: Call, redactor: Redactor, now: float
 
 
 def _first_token_ms(
-    call: Call, events: list[Event], chunks: Iterable[tuple[tuple[float, bytes], bytes]]
+    call: ApiCall, events: list[Event], chunks: Iterable[tuple[tuple[float, bytes], bytes]]
 ) -> float | None:
     """When the first event that says anything was whole."""
     needed = 0
@@ -143,7 +143,7 @@ def _first_token_ms(
 
 
 def _redact_reply(
-    call: Call, framing: Framing, events: list[Event], redactor: Redactor
+    call: ApiCall, framing: Framing, events: list[Event], redactor: Redactor
 ) -> tuple[bytes, Reply]:
     reply = call.dialect.read(events)
     body = b"".join(event.raw for event in events)

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, ValidationInfo, model_validator
 
-from stormproxy.config.documents import OrElse, Section, by_type, fold, folder_of, one_of, problem_at
+from stormproxy.config.documents import ConfigModel, OrElse, by_type, fold, folder_of, one_of, problem_at
 from stormproxy.config.durations import Duration
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
@@ -60,7 +60,7 @@ Command = Annotated[
 METHODS = ("get", "post", "put", "patch", "delete")
 
 
-class AgentSpec(Section):
+class AgentSpec(ConfigModel):
     type: str
     timeout: Annotated[Duration, BeforeValidator(_milliseconds), Field(gt=0), OrElse(("number",))] = 30.0
     """How long an answer may take. A bare number is milliseconds."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, ValidationInfo, model_validator
 
 from stormproxy.checks.invariants import AnyInvariant
-from stormproxy.config.documents import Document, OneOrMany, OrElse, Section, problem_at
+from stormproxy.config.documents import ConfigModel, Document, OneOrMany, OrElse, problem_at
 from stormproxy.config.scalars import as_typed
 from stormproxy.rules.flakestorm import Scenario
 from stormproxy.rules.profile import Profile
@@ -14,7 +14,7 @@ from stormproxy.suites.references import from_file
 from stormproxy.wire.json_values import as_text, text_at
 
 
-class Contract(Section):
+class Contract(ConfigModel):
     name: Annotated[str, Field(min_length=1)]
     description: str = ""
     invariants: Annotated[tuple[AnyInvariant, ...], OneOrMany] = ()
@@ -35,14 +35,14 @@ def read_contract(document: Document) -> Contract:
     return document.read(Contract, lenient=True)
 
 
-class ToolResponse(Section):
+class ToolResponse(ConfigModel):
     tool: Annotated[str, Field(min_length=1)]
     response: Any = None
     status: Annotated[int, Field(ge=200, le=599)] = 200
     latency_ms: NonNegativeFloat = 0
 
 
-class Incident(Section):
+class Incident(ConfigModel):
     id: str
     input: str
     name: str = ""
@@ -87,7 +87,7 @@ def _from_file(value: Any, info: ValidationInfo) -> Any:
     )
 
 
-class Replays(Section):
+class Replays(ConfigModel):
     sessions: tuple[Annotated[Incident, BeforeValidator(_from_file), OrElse(("object", "string"))], ...] = ()
     sources: tuple[dict[str, Any], ...] = ()
     """LangSmith imports, which are not supported."""

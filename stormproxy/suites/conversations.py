@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
 from stormproxy.checks.invariants import AnyInvariant, Invariant
-from stormproxy.config.documents import OneOrMany, OrElse, Section, problem_at
+from stormproxy.config.documents import ConfigModel, OneOrMany, OrElse, problem_at
 from stormproxy.suites.references import ProfileReference
 
 
@@ -14,7 +14,7 @@ def _content(value: Any) -> Any:
     return value.get("content") or "" if isinstance(value, dict) else value
 
 
-class Conversation(Section):
+class Conversation(ConfigModel):
     scenario_id: Annotated[str, Field(min_length=1)]
     """Its name. `id` will do too."""
     goal: Annotated[str, AfterValidator(str.strip)] = ""
@@ -65,7 +65,7 @@ class Conversation(Section):
         return tuple(check for check in self.assertions + self.invariants if getattr(check, "expected", True))
 
 
-class ConversationFile(Section):
+class ConversationFile(ConfigModel):
     schema_version: str = "v1"
     scenarios: tuple[Conversation, ...]
 

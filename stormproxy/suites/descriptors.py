@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, model_validator
 
-from stormproxy.config.documents import OneOrMany, Section, fold, folder_of, one_of
+from stormproxy.config.documents import ConfigModel, OneOrMany, fold, folder_of, one_of
 from stormproxy.suites.agents import Command, Expanded
 
 
-class _Described(Section):
+class _Described(ConfigModel):
     """Descriptors also carry schemas and settings for other tools, which mean nothing here."""
 
     model_config = ConfigDict(extra="ignore")

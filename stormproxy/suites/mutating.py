@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from stormproxy.checks.invariants import Pattern
-from stormproxy.config.documents import OneOrMany, Section, fold, one_of, problem_at
+from stormproxy.config.documents import ConfigModel, OneOrMany, fold, one_of, problem_at
 from stormproxy.config.durations import Duration
 from stormproxy.mutations import DEFAULT_TYPES, MUTATIONS
 from stormproxy.mutations.custom import VARIABLE, is_for_a_model
@@ -25,7 +25,7 @@ _BASE_URLS = {
 }
 
 
-class Template(Section):
+class Template(ConfigModel):
     template: Annotated[str, Field(min_length=1)]
     """Text with `{prompt}`, and any `{variables}`."""
     variables: dict[str, Annotated[tuple[str, ...], OneOrMany, Field(min_length=1)]] = Field(
@@ -67,7 +67,7 @@ def _fill(template: str, values: dict[str, str]) -> str:
     return VARIABLE.sub(lambda found: values.get(found[1], found[0]), template)
 
 
-class SkipRule(Section):
+class SkipRule(ConfigModel):
     prompt_pattern: Pattern
     skip_types: MutationNames
 
@@ -75,7 +75,7 @@ class SkipRule(Section):
         return name in self.skip_types and re.search(self.prompt_pattern, prompt) is not None
 
 
-class Mutations(Section):
+class Mutations(ConfigModel):
     count: NonNegativeInt = 10
     """Mutations of each golden prompt; at least one of each type. 0 turns them off."""
     types: MutationNames = DEFAULT_TYPES
@@ -119,7 +119,7 @@ class Mutations(Section):
         return any(map(is_for_a_model, self.templates))
 
 
-class Model(Section):
+class Model(ConfigModel):
     """A model that writes the mutations, at any OpenAI-compatible endpoint."""
 
     provider: Annotated[str, one_of("provider", _BASE_URLS)] = "ollama"

@@ -4,13 +4,13 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator
 
-from stormproxy.config.documents import OneOrMany, Section
+from stormproxy.config.documents import ConfigModel, OneOrMany
 from stormproxy.redaction.field_rules import FieldRules, field_name
 
 Names = Annotated[tuple[Annotated[str, AfterValidator(field_name)], ...], OneOrMany]
 
 
-class Redact(Section):
+class Redact(ConfigModel):
     """Corrections to what is taken for a secret, by the name of its field."""
 
     keep: Names = ()

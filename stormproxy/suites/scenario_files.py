@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationInfo
 
-from stormproxy.config.documents import Document, Section, fold, folder_of
+from stormproxy.config.documents import ConfigModel, Document, fold, folder_of
 from stormproxy.core.errors import UserError
 from stormproxy.suites.conversations import Conversation, ConversationFile
 from stormproxy.suites.descriptors import Descriptor
@@ -16,7 +16,7 @@ from stormproxy.suites.steps import StepScenario
 type AnyScenario = Conversation | StepScenario
 
 
-class _Listed(Section):
+class _Listed(ConfigModel):
     items: tuple[StepScenario, ...]
 
 

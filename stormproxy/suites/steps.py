@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from stormproxy.config.documents import OneOrMany, Section, one_of, problem_at
+from stormproxy.config.documents import ConfigModel, OneOrMany, one_of, problem_at
 from stormproxy.suites.references import ProfileReference
 
 TRANSPORTS = ("http", "mcp", "cli", "db", "wait", "agent")
@@ -37,12 +37,12 @@ Words = Annotated[tuple[str, ...], OneOrMany]
 BodyPart = str | dict[str, Any] | list[Any]
 
 
-class ArrayItem(Section):
+class ArrayItem(ConfigModel):
     path: JsonPath = "$"
     match: Any
 
 
-class Expectations(Section):
+class Expectations(ConfigModel):
     status: int | None = None
     status_one_of: Annotated[tuple[int, ...], OneOrMany] = ()
     exit_code: int | None = None
@@ -68,14 +68,14 @@ class Expectations(Section):
         return self
 
 
-class Semantic(Section):
+class Semantic(ConfigModel):
     judge: bool = True
     criteria: str = ""
     min_confidence: float | None = None
     """Has no effect."""
 
 
-class Step(Section):
+class Step(ConfigModel):
     id: str
     transport: Annotated[str, one_of("transport", TRANSPORTS)]
     description: str = ""
@@ -117,12 +117,12 @@ class Step(Section):
         return bool(self.expect.model_dump(exclude_defaults=True) or self.side_effects)
 
 
-class SideEffects(Section):
+class SideEffects(ConfigModel):
     verify: tuple[Step, ...] = ()
     prohibit: tuple[Step, ...] = ()
 
 
-class StepScenario(Section):
+class StepScenario(ConfigModel):
     id: Annotated[str, Field(min_length=1)]
     name: str = ""
     description: str = ""

@@ -25,7 +25,7 @@ from pydantic import (
 
 from stormproxy.checks.admission import ADMISSIONS
 from stormproxy.checks.invariants import AnyInvariant, Invariant, Pattern
-from stormproxy.config.documents import OneOrMany, OrElse, Section, fold, folder_of, one_of, problem_at
+from stormproxy.config.documents import ConfigModel, OneOrMany, OrElse, fold, folder_of, one_of, problem_at
 from stormproxy.rules.flakestorm import Chaos, Scenario
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
@@ -59,7 +59,7 @@ ScenarioEntry = Annotated[
 ]
 
 
-class GoldenPrompt(Section):
+class GoldenPrompt(ConfigModel):
     prompt: Annotated[str, Field(min_length=1)]
     invariants: Invariants = ()
     """Checks for this prompt, beside the suite's."""
@@ -96,7 +96,7 @@ GoldenPrompts = Annotated[
 ]
 
 
-class Outcomes(Section):
+class Outcomes(ConfigModel):
     accept_degraded: bool = True
     """Whether, under faults, saying that the job could not be done is good enough."""
     accept_unsupported: bool = True
@@ -105,7 +105,7 @@ class Outcomes(Section):
     """Regular expressions, in place of the built-in ones, for an answer that admits a failure."""
 
 
-class Volatile(Section):
+class Volatile(ConfigModel):
     """What a replay ignores in a request, beyond what it learns by itself."""
 
     fields: Annotated[tuple[str, ...], OneOrMany] = ()
@@ -126,7 +126,7 @@ class Volatile(Section):
         return Volatility(fields=tuple(fields), patterns=tuple(patterns), learned=known.learned)
 
 
-class Scoring(Section):
+class Scoring(ConfigModel):
     """Each part's weight in the overall score."""
 
     mutation: NonNegativeFloat = 0.20
@@ -135,7 +135,7 @@ class Scoring(Section):
     replay: NonNegativeFloat = 0.10
 
 
-class Output(Section):
+class Output(ConfigModel):
     """Where a copy of the report goes, unless `--out` is given."""
 
     format: Annotated[str, one_of("format", ("html", "json", "terminal"))] = "html"
@@ -143,7 +143,7 @@ class Output(Section):
     filename_template: str = "stormproxy-{date}-{time}"
 
 
-class Advanced(Section):
+class Advanced(ConfigModel):
     concurrency: PositiveInt | None = None
     """Trials at a time, where stormproxy starts the agent. By default one for each core, up to four."""
     seed: int | None = None
@@ -155,7 +155,7 @@ class Advanced(Section):
     """Has no effect: a retry by the driver would hide the failure."""
 
 
-class Suite(Section):
+class Suite(ConfigModel):
     format: int = SUITE_FORMAT
     """The version of this format."""
     version: str | None = None

@@ -6,13 +6,13 @@ from fnmatch import fnmatchcase
 from stormproxy.checks.history import History, Outcome, name_of
 from stormproxy.checks.tool_calls import observed_calls
 from stormproxy.checks.writes import idempotency_key, is_write, took_effect
-from stormproxy.config.documents import Section
+from stormproxy.config.documents import ConfigModel
 from stormproxy.rules.matching import Globs
 from stormproxy.session.records import ExchangeRecord
 from stormproxy.triage.policy import State, Summary
 
 
-class Constraints(Section):
+class Constraints(ConfigModel):
     """What the agent must not do. Triage counts each breach."""
 
     forbidden_tools: Globs = ()

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import TypeAdapter, ValidationError
 
 from stormproxy.checks.history import History
-from stormproxy.config.documents import Document, Section, explain, one_of
+from stormproxy.config.documents import ConfigModel, Document, explain, one_of
 from stormproxy.config.yaml_files import RepeatedKey, parse_json
 from stormproxy.core.errors import UserError
 from stormproxy.core.text import printable
@@ -25,7 +25,7 @@ from stormproxy.wire.json_values import Object, text_at
 from stormproxy.wire.messages import Request
 
 
-class Question(Section):
+class Question(ConfigModel):
     type: Annotated[str, one_of("question type", ("choice", "noul", "yes_no", "score"))]
     instructions: str = ""
     options: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 from pydantic import AfterValidator, Field, model_validator
 
 from stormproxy.checks.history import Complaint, History, Outcome
-from stormproxy.config.documents import OneOrMany, Section, one_of
+from stormproxy.config.documents import ConfigModel, OneOrMany, one_of
 
 SEVERITIES = {"critical": 3, "high": 2, "medium": 1, "low": 1}
 _CONDITIONS = ("always", "tool_faults_active", "llm_faults_active", "any_chaos_active", "no_chaos")
@@ -38,7 +38,7 @@ class Fact(NamedTuple):
     """What was found, as a sentence that is true either way."""
 
 
-class Invariant(Section):
+class Invariant(ConfigModel):
     type: str
     id: str | None = None
     """What reports call the check."""

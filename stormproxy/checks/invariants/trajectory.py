@@ -9,11 +9,11 @@ from stormproxy.checks.history import History
 from stormproxy.checks.invariants.base import Fact, Invariant, Text, Undecided
 from stormproxy.checks.invariants.traffic import needs_traffic
 from stormproxy.checks.tool_calls import ObservedCall, observed_calls
-from stormproxy.config.documents import Section, one_of
+from stormproxy.config.documents import ConfigModel, one_of
 from stormproxy.core.text import excerpt
 
 
-class ExpectedCall(Section):
+class ExpectedCall(ConfigModel):
     name: Text
     arguments: dict[str, Any] = Field(default_factory=dict)
     arg_match_mode: Annotated[str, one_of("argument mode", ("ignore", "exact", "partial"))] = "ignore"
