@@ -18,7 +18,7 @@ from stormproxy.network.environment import BYPASS_ADVICE, agent_variables
 from stormproxy.reports.timeline import exchange_lines
 from stormproxy.rules.loading import load_profile
 from stormproxy.rules.profile import Profile
-from stormproxy.rules.trials import TrialOrder
+from stormproxy.rules.trials import TrialSpec
 from stormproxy.session.records import ExchangeRecord
 
 _A_DAY = 24 * 60 * 60
@@ -80,7 +80,7 @@ class Storm:
                 "tools": tools,
                 "lease_seconds": _A_DAY,
             }
-            order = TrialOrder.model_validate(given)
+            order = TrialSpec.model_validate(given)
         except ValidationError as error:
             raise UserError("storm: " + "; ".join(message for _, message in explain(error))) from None
         self.finish()
@@ -117,7 +117,7 @@ class Storm:
             if needs_faults and not traffic.exchanges:
                 doubts.append(f"No traffic reached the proxy. Make clients inside the test. {BYPASS_ADVICE}")
             elif needs_faults and not any(each.faults for each in traffic.exchanges):
-                doubts += [tally.shortfall() for tally in traffic.tallies]
+                doubts += [stats.shortfall() for stats in traffic.rule_stats]
         return doubts
 
     def _stages(self) -> list[tuple[Traffic, bool]]:

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from stormproxy import __version__
 from stormproxy.core.text import plural
 from stormproxy.network.environment import INHERITED, shell_exports
-from stormproxy.proxy.event_log import Journal
-from stormproxy.proxy.service import Service
+from stormproxy.proxy.event_log import EventLog
+from stormproxy.proxy.service import ProxyServer
 
 
-def announce(service: Service, journal: Journal, variables: Mapping[str, str] | None) -> None:
-    settings, recording = service.settings, service.engine.recording
-    names = [profile.name for profile in service.switchboard.profiles]
+def announce(service: ProxyServer, event_log: EventLog, variables: Mapping[str, str] | None) -> None:
+    settings, recording = service.settings, service.interceptor.recording
+    names = [profile.name for profile in service.profile_manager.profiles]
     reverse = {address.url: str(origin) for address, origin in service.listeners.reverse.items()}
     metrics = f"{service.control.url}/metrics"
     hops = sorted(set(map(str, service.listeners.shared.corporate.hops.values())))
@@ -31,7 +31,7 @@ def announce(service: Service, journal: Journal, variables: Mapping[str, str] | 
     shown = {name: value for name, value in (variables or {}).items() if name != INHERITED}
     if shown:
         lines += ["In the agent's shell:", *(f"  {line}" for line in shell_exports(shown)), ""]
-    journal.say(
+    event_log.say(
         "ready",
         lines,
         proxy=service.listen.url,
@@ -46,8 +46,8 @@ def announce(service: Service, journal: Journal, variables: Mapping[str, str] | 
     )
     for address in (service.listen, *service.listeners.reverse):
         if not (address.is_private or settings.credentials):
-            journal.notice(f"anyone who can reach {address} can send requests through this proxy.")
+            event_log.notice(f"anyone who can reach {address} can send requests through this proxy.")
     if not (service.control.is_private or settings.control_token):
-        journal.notice(
+        event_log.notice(
             f"{service.control} serves only metrics and probes. The control API needs --control-token."
         )

@@ -15,9 +15,9 @@ from stormproxy.cli.options import EXIT_INCONCLUSIVE
 from stormproxy.core.errors import UserError
 from stormproxy.core.programs import cannot_start, find_program
 from stormproxy.network.environment import agent_variables, with_credentials
-from stormproxy.proxy.event_log import Journal
+from stormproxy.proxy.event_log import EventLog
 from stormproxy.proxy.open_files import inherited_limit
-from stormproxy.proxy.service import Service
+from stormproxy.proxy.service import ProxyServer
 from stormproxy.proxy.settings import Settings
 
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -32,37 +32,37 @@ def serve(settings: Settings, command: list[str] | None, *, as_json: bool) -> in
         except OSError as error:
             raise UserError(cannot_start(command, error)) from None
     # A command's own output stays clean, for whoever pipes it.
-    journal = Journal(sys.stderr if command else sys.stdout, as_json=as_json)
-    return uvloop.run(_serve(settings, command, journal))
+    event_log = EventLog(sys.stderr if command else sys.stdout, as_json=as_json)
+    return uvloop.run(_serve(settings, command, event_log))
 
 
-async def _serve(settings: Settings, command: list[str] | None, journal: Journal) -> int:
+async def _serve(settings: Settings, command: list[str] | None, event_log: EventLog) -> int:
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in _STOPPING:
         # Under nohup, a hang-up is meant to be ignored.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     status = 0
-    async with Service(settings, journal).running() as service:
+    async with ProxyServer(settings, event_log).running() as service:
 
         def variables(credentials: str | None) -> dict[str, str]:
             return agent_variables(
                 with_credentials(service.listen.url, credentials), service.agent_roots, os.environ
             )
 
-        announce(service, journal, None if command else variables(settings.credentials and "USER:PASSWORD"))
+        announce(service, event_log, None if command else variables(settings.credentials and "USER:PASSWORD"))
         if command and signals.empty():
             status = await _run_command(command, {**os.environ, **variables(settings.credentials)})
-            await service.engine.let_settle()
+            await service.interceptor.let_settle()
         elif await signals.get() == signal.SIGTERM:
             # A second signal cuts it short.
             waits = [asyncio.ensure_future(each) for each in (service.drain(), signals.get())]
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         session = service.session
-    journal.summary(
-        service.switchboard.main.standing.schedule.tallies.values(), str(session) if session else None
+    event_log.summary(
+        service.profile_manager.main.standing.schedule.rule_stats.values(), str(session) if session else None
     )
-    return EXIT_INCONCLUSIVE if command and status == 0 and not journal.exchanges else status
+    return EXIT_INCONCLUSIVE if command and status == 0 and not event_log.exchanges else status
 
 
 async def _run_command(command: list[str], environment: Mapping[str, str]) -> int:

@@ -20,7 +20,7 @@ from stormproxy.engine.proxy_client import start_proxy
 from stormproxy.network.addresses import ANY_PORT, Address
 from stormproxy.network.environment import agent_variables
 from stormproxy.rules.profile import Profile
-from stormproxy.rules.trials import TrialOrder
+from stormproxy.rules.trials import TrialSpec
 from stormproxy.wire.json_values import parse, text_at
 
 _SECONDS = 120
@@ -74,7 +74,7 @@ async def examine(python: str, listen: Address, state_dir: Path | None) -> list[
         proxy = await stack.enter_async_context(start_proxy(ANY_PORT, state_dir, None))
         profiles = (Profile.model_validate(_ANSWER_ALL),)
         await proxy.begin_trial(
-            proxy.main_lane, TrialOrder(id="doctor", seed=0, profiles=profiles, lease_seconds=600)
+            proxy.main_lane, TrialSpec(id="doctor", seed=0, profiles=profiles, lease_seconds=600)
         )
         errors = await _try_all(python, ports, _environment(listen, proxy.main_lane.proxy_url, proxy.roots))
         traffic = await proxy.end_trial(proxy.main_lane)

@@ -14,7 +14,7 @@ from stormproxy.engine.regressions import case_records
 from stormproxy.engine.rig import Rig
 from stormproxy.engine.trials import Trial
 from stormproxy.results.format import CheckResult, Cost, TrialResult
-from stormproxy.rules.counting import Tally
+from stormproxy.rules.counting import RuleStats
 from stormproxy.session.records import (
     PromptRecord,
     Record,
@@ -35,7 +35,7 @@ class Tried:
     trial: Trial
     history: History
     result: TrialResult
-    tallies: tuple[Tally, ...]
+    rule_stats: tuple[RuleStats, ...]
 
 
 class Bench:
@@ -49,7 +49,7 @@ class Bench:
         self, trial: Trial, baseline: History | None, volatility: Volatility | None = None
     ) -> Tried:
         trial = trial.poisoned(self._seed)
-        history, tallies = await self._rig.run(trial, self._seed)
+        history, rule_stats = await self._rig.run(trial, self._seed)
         # Off the loop: a slow check would otherwise count against the trials that are being timed.
         verdict = await asyncio.to_thread(judge, trial.case, history, baseline)
         if (
@@ -101,7 +101,7 @@ class Bench:
             session=str(self._save(trial, records, history, verdict)),
         )
         self.cost = self.cost.with_calls(history.exchanges)
-        return Tried(trial, history, result, tallies)
+        return Tried(trial, history, result, rule_stats)
 
     def _save(self, trial: Trial, opening: list[Record], history: History, verdict: Verdict) -> Path:
         profiles = (trial.profile.as_written(),) if trial.profile else ()

@@ -10,7 +10,7 @@ from stormproxy.agents import Answer, Question
 from stormproxy.engine.pool import Station
 from stormproxy.engine.proxy_client import ProxyClient, ProxyTrouble, Traffic
 from stormproxy.rules.profile import Profile
-from stormproxy.rules.trials import TrialOrder
+from stormproxy.rules.trials import TrialSpec
 from stormproxy.session.records import Turn
 from stormproxy.suites.agents import AgentSpec
 
@@ -21,7 +21,7 @@ _SECONDS_PER_USER_TURN = 120
 
 
 class Stint:
-    def __init__(self, proxy: ProxyClient, station: Station, spec: AgentSpec, order: TrialOrder) -> None:
+    def __init__(self, proxy: ProxyClient, station: Station, spec: AgentSpec, order: TrialSpec) -> None:
         self.traffic = Traffic()
         self._proxy = proxy
         self._station = station
@@ -43,7 +43,7 @@ class Stint:
             raise
         old, new = self.traffic, await self._proxy.end_trial(lane)
         self.traffic = Traffic(
-            old.exchanges + new.exchanges, old.tallies + new.tallies, old.problems + new.problems
+            old.exchanges + new.exchanges, old.rule_stats + new.rule_stats, old.problems + new.problems
         )
         if self._has_hung and not self._spec.is_ours_to_start:
             await self._wait_for_quiet()

@@ -11,7 +11,7 @@ from stormproxy.agents.resets import Resetter
 from stormproxy.engine.interruption import together
 from stormproxy.engine.proxy_client import Lane, ProxyClient, ProxyTrouble
 from stormproxy.network.environment import agent_variables
-from stormproxy.rules.trials import Source, TrialOrder
+from stormproxy.rules.trials import ReplySource, TrialSpec
 from stormproxy.session.records import ExchangeRecord
 from stormproxy.suites.agents import AgentSpec
 from stormproxy.suites.suite import Suite
@@ -50,14 +50,14 @@ class Stations:
         self._idle: list[Station] = []
         self._room = asyncio.Semaphore(most)
         self._has_main_lane = True
-        self._guard: TrialOrder | None = None
+        self._guard: TrialSpec | None = None
 
     async def start(self, count: int, *, watched: bool) -> tuple[ExchangeRecord, ...]:
         """All at once and before any trial, so that no start-up slows a trial that is being timed."""
         self._idle = [await self._add() for _ in range(count)]
         lane = self._idle[0].lane
         if watched:
-            order = TrialOrder(
+            order = TrialSpec(
                 id="startup",
                 seed=0,
                 tools=self._suite.tools,
@@ -69,9 +69,9 @@ class Stations:
                 tasks.create_task(station.agent.prepare())
         return (await self._proxy.end_trial(lane)).exchanges if watched else ()
 
-    async def guard(self, source: Source) -> None:
+    async def guard(self, source: ReplySource) -> None:
         lease = self._suite.agent.timeout * 3 + _GUARD_MARGIN
-        self._guard = TrialOrder(
+        self._guard = TrialSpec(
             id="guard", seed=0, tools=self._suite.tools, source=source, lease_seconds=lease
         )
         for station in self._all:

@@ -18,8 +18,8 @@ from stormproxy.core.errors import UserError
 from stormproxy.network.addresses import Address
 from stormproxy.network.corporate import SERVER_NAME
 from stormproxy.redaction.field_rules import FieldRules
-from stormproxy.rules.counting import Tally
-from stormproxy.rules.trials import TrialOrder
+from stormproxy.rules.counting import RuleStats
+from stormproxy.rules.trials import TrialSpec
 from stormproxy.session.records import ExchangeRecord, Volatility
 from stormproxy.wire.json_values import parse, serialise, text_at
 
@@ -39,7 +39,7 @@ class Lane:
 @dataclass(frozen=True)
 class Traffic:
     exchanges: tuple[ExchangeRecord, ...] = ()
-    tallies: tuple[Tally, ...] = ()
+    rule_stats: tuple[RuleStats, ...] = ()
     problems: tuple[str, ...] = ()
 
 
@@ -71,10 +71,10 @@ class ProxyClient:
         lane = await self._call("POST", "/v1/lanes")
         return Lane(lane["id"], lane["proxy"])
 
-    async def begin_trial(self, lane: Lane, order: TrialOrder) -> None:
+    async def begin_trial(self, lane: Lane, order: TrialSpec) -> None:
         await self._call("PUT", f"/v1/lanes/{lane.id}/trial", self._written(order))
 
-    def _written(self, order: TrialOrder) -> dict[str, Any]:
+    def _written(self, order: TrialSpec) -> dict[str, Any]:
         given = order.model_dump(mode="json", exclude_unset=True, exclude_none=True)
         given["secrets"] = [*order.secrets, *self.secrets]
         return given | ({"redact": self.fields.model_dump()} if self.fields else {})
@@ -89,11 +89,11 @@ class ProxyClient:
         seen = await self._call(method, f"/v1/lanes/{lane.id}/trial")
         return Traffic(
             tuple(map(ExchangeRecord.model_validate, seen["exchanges"])),
-            tuple(Tally(**tally) for tally in seen["rules"]),
+            tuple(RuleStats(**stats) for stats in seen["rules"]),
             tuple(seen["problems"]),
         )
 
-    async def set_guard(self, lane: Lane, order: TrialOrder | None) -> None:
+    async def set_guard(self, lane: Lane, order: TrialSpec | None) -> None:
         given = order and self._written(order)
         await self._call("PUT" if order else "DELETE", f"/v1/lanes/{lane.id}/guard", given)
 

@@ -21,8 +21,8 @@ from stormproxy.network.state import StateDir
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.replay.cassette import Live
-from stormproxy.rules.counting import Tally
-from stormproxy.rules.trials import Source, TrialOrder
+from stormproxy.rules.counting import RuleStats
+from stormproxy.rules.trials import ReplySource, TrialSpec
 from stormproxy.scenarios.base import OnePrompt, Played
 from stormproxy.session.records import AnswerRecord, ExchangeRecord, Volatility
 from stormproxy.session.writer import redact_strings
@@ -61,9 +61,9 @@ class Rig:
         for secret in proxy.secrets:
             self.redactor.learn(secret, for_good=True)
 
-    async def run(self, trial: Trial, seed: int) -> tuple[History, tuple[Tally, ...]]:
+    async def run(self, trial: Trial, seed: int) -> tuple[History, tuple[RuleStats, ...]]:
         tools = dict(trial.tools or self.suite.tools)
-        order = TrialOrder(
+        order = TrialSpec(
             id=trial.id,
             draws=trial.draws,
             seed=seed,
@@ -99,7 +99,7 @@ class Rig:
             played.answer.text,
             tuple(warnings),
         )
-        return history, traffic.tallies
+        return history, traffic.rule_stats
 
     def redactor_for(self, trial: Trial) -> Redactor:
         """The replay of a file is also redacted under the rules that the file was recorded with."""
@@ -121,7 +121,7 @@ class Rig:
 
     async def guard(self, live: Live) -> None:
         """From now on nothing is written between trials either: by an agent that is late, or is starting again."""
-        source = Source(library=await self.shelve((), Volatility()), live=live, learns=True)
+        source = ReplySource(library=await self.shelve((), Volatility()), live=live, learns=True)
         await self._stations.guard(source)
 
     async def close(self) -> None:

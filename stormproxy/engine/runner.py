@@ -17,9 +17,9 @@ from stormproxy.engine.resources import Cast, Selection
 from stormproxy.engine.rig import Placement, Rig, lanes_for, open_rig
 from stormproxy.engine.trials import Group, Trial
 from stormproxy.engine.variations import Variations
-from stormproxy.results.conclusions import add_tallies, conclude
+from stormproxy.results.conclusions import add_rule_stats, conclude
 from stormproxy.results.format import Finding, Results, TrialResult
-from stormproxy.rules.counting import Tally
+from stormproxy.rules.counting import RuleStats
 from stormproxy.rules.profile import Profile
 from stormproxy.scenarios.startup import started
 from stormproxy.session.records import timestamp
@@ -73,7 +73,7 @@ class Runner:
         self._planned: list[Trial] = []
         self._baselines: dict[str, History | None] = {}
         self._done: dict[str, TrialResult] = {}
-        self._tallies: dict[str, tuple[Tally, ...]] = {}
+        self._rule_stats: dict[str, tuple[RuleStats, ...]] = {}
 
     async def run(self) -> Results:
         for check in self._suite.every_invariant:
@@ -97,7 +97,7 @@ class Runner:
             not_run=len(self._planned) - len(trials),
             interrupted=interrupted,
             findings=tuple(self._refined),
-            rules=self._tallies,
+            rules=self._rule_stats,
             trials=trials,
         )
         return conclude(draft)
@@ -137,10 +137,12 @@ class Runner:
     async def _run_groups(self, groups: list[Group]) -> None:
         options = self._options
         self._planned = [trial for group in groups for trial in group.trials]
-        self._tallies = {trial.profile.name: () for trial in self._planned if trial.profile}
+        self._rule_stats = {trial.profile.name: () for trial in self._planned if trial.profile}
         busiest = max(1, len(groups), len(self._planned) - len(groups))
         lanes = min(lanes_for(self._suite, options.concurrency), busiest)
-        async with open_rig(self._suite, options.placement, lanes, needs_traffic=bool(self._tallies)) as rig:
+        async with open_rig(
+            self._suite, options.placement, lanes, needs_traffic=bool(self._rule_stats)
+        ) as rig:
             self._watcher.began(len(self._planned), rig)
             bench = Bench(rig, options.seed, options.out)
             async with together() as tasks:
@@ -184,8 +186,8 @@ class Runner:
             each.faults for each in self._done.values() if each.profile == profile.name
         ):
             return False
-        tallies = zip(profile.rules, self._tallies[profile.name], strict=False)
-        chances = [rule.when.probability for rule, tally in tallies if tally.matched]
+        rule_stats = zip(profile.rules, self._rule_stats[profile.name], strict=False)
+        chances = [rule.when.probability for rule, stats in rule_stats if stats.matched]
         return any(
             0 < chance < 1 for chance in (*chances, *(poison.probability for poison in profile.poison))
         )
@@ -193,7 +195,9 @@ class Runner:
     async def _run_trial(self, bench: Bench, trial: Trial, baseline: History | None) -> Tried:
         tried = await bench.run(trial, baseline)
         if trial.profile:
-            self._tallies[trial.profile.name] = add_tallies(self._tallies[trial.profile.name], tried.tallies)
+            self._rule_stats[trial.profile.name] = add_rule_stats(
+                self._rule_stats[trial.profile.name], tried.rule_stats
+            )
         self._done[trial.id] = tried.result
         if self._refine and tried.result.failed:
             self._failures[trial.id] = tried

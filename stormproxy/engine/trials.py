@@ -9,7 +9,7 @@ from stormproxy.core.canaries import Canary
 from stormproxy.core.seeds import generator
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
-from stormproxy.rules.trials import Source
+from stormproxy.rules.trials import ReplySource
 from stormproxy.scenarios.base import Script
 from stormproxy.session.records import FaultRecord
 
@@ -30,7 +30,7 @@ class Trial:
     """In place of the id, for the random draws."""
     call: str | None = None
     """The call that a hunt aimed at."""
-    source: Source | None = None
+    source: ReplySource | None = None
     tools: Mapping[str, Tool] | None = None
     """In place of the suite's."""
     fresh: bool = False

@@ -11,7 +11,7 @@ from stormproxy.hunt.findings import confirm, finding_of
 from stormproxy.hunt.points import delivered_blows
 from stormproxy.hunt.targets import Quarry
 from stormproxy.results.format import Finding
-from stormproxy.rules.trials import Source
+from stormproxy.rules.trials import ReplySource
 from stormproxy.scenarios.steps import Walk
 from stormproxy.session.records import Volatility
 from stormproxy.suites.suite import Suite
@@ -32,7 +32,7 @@ class Distiller:
         if isinstance(trial.script, Walk) or any(map(unseen_writes, filter(None, (tried.history, baseline)))):
             return finding
         replies = (*tried.history.exchanges, *(baseline.exchanges if baseline else ()))
-        source = Source(library=await rig.shelve(replies, self._volatility), live="reads", learns=True)
+        source = ReplySource(library=await rig.shelve(replies, self._volatility), live="reads", learns=True)
         quarry = Quarry(
             f"{trial.name}-shrunk",
             trial.case,

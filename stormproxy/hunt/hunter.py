@@ -25,7 +25,7 @@ from stormproxy.replay.cassette import Live
 from stormproxy.results.conclusions import conclude
 from stormproxy.results.format import Coverage, Finding, Results, TrialResult
 from stormproxy.rules.matching import Tool
-from stormproxy.rules.trials import Source
+from stormproxy.rules.trials import ReplySource
 from stormproxy.scenarios.conversation import Talk
 from stormproxy.scenarios.startup import started
 from stormproxy.session.records import AnswerRecord, Volatility, timestamp
@@ -174,7 +174,7 @@ class Hunter:
         name, source = trial.name, None
         if seed:
             library = await rig.shelve(seed.exchanges, self._suite.volatile.added_to(Volatility()))
-            source = Source(library=library, live=self._hunt.live, learns=True)
+            source = ReplySource(library=library, live=self._hunt.live, learns=True)
         case = replace(trial.case, needs_a_check=False, checks_nothing=False)
         tried = await bench.run(replace(trial, name=f"{name}-baseline", case=case, source=source), None)
         self._keep(tried.result)
@@ -207,7 +207,7 @@ class Hunter:
         )
         checks = (each for each in clean.trial.case.invariants if not isinstance(each, GoalMet | StepsHold))
         case = replace(clean.trial.case, invariants=tuple(checks))
-        source = Source(library=await rig.shelve(clean.history.exchanges, named), live=self._hunt.live)
+        source = ReplySource(library=await rig.shelve(clean.history.exchanges, named), live=self._hunt.live)
         learning = source.model_copy(update={"learns": True})
         again = await bench.run(
             Trial(f"{name}-rehearsal", "baseline", case, source=learning, fresh=True, script=script),

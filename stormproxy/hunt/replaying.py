@@ -17,7 +17,7 @@ from stormproxy.hunt.hunter import LANES
 from stormproxy.replay.cassette import Live
 from stormproxy.results.conclusions import conclude
 from stormproxy.results.format import Results, TrialResult
-from stormproxy.rules.trials import Source
+from stormproxy.rules.trials import ReplySource
 from stormproxy.scenarios.conversation import Talk
 from stormproxy.session.records import timestamp
 from stormproxy.session.writer import append_to_session
@@ -89,7 +89,7 @@ class Replayer:
 
     async def _replay(self, rig: Rig, at: int) -> None:
         file = self._files[at]
-        source = Source(library=await rig.shelve(file.replies, file.volatility), live=self._live)
+        source = ReplySource(library=await rig.shelve(file.replies, file.volatility), live=self._live)
         twins = sum(each.trial.name == file.trial.name for each in self._files[:at])
         trial = replace(
             file.trial, source=source, tools=file.tools, round=twins + 1, busy_seconds=_BUSY_SECONDS

@@ -89,7 +89,7 @@ class Search:
                 if len(blows) > 1:
                     continue
                 # If no later call was like it, the persistent fault would be the very same trial.
-                if any(tally.matched > blows[0].site.number for tally in once.tried.tallies):
+                if any(stats.matched > blows[0].site.number for stats in once.tried.rule_stats):
                     self._planned(1)
                     await self._attempt(quarry, (replace(blows[0], persistent=True),))
                 else:

@@ -10,7 +10,7 @@ from stormproxy.engine.bench import Bench, Tried
 from stormproxy.engine.trials import Trial
 from stormproxy.hunt.points import Blow
 from stormproxy.rules.profile import Profile
-from stormproxy.rules.trials import Source
+from stormproxy.rules.trials import ReplySource
 from stormproxy.scenarios.base import Script
 from stormproxy.session.records import Volatility
 
@@ -23,7 +23,7 @@ class Quarry:
     case: Case
     bench: Bench
     baseline: History | None
-    source: Source
+    source: ReplySource
     volatility: Volatility
     busy_seconds: float
     """How long a trial is likely to keep a core busy. After that it is only waiting."""

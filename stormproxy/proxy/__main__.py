@@ -14,7 +14,7 @@ from stormproxy.proxy.startup import begin_loading
 
 async def _serve() -> None:
     begin_loading()
-    from stormproxy.proxy.event_log import Journal
+    from stormproxy.proxy.event_log import EventLog
     from stormproxy.proxy.settings import Settings
 
     given = json.loads(sys.stdin.readline())
@@ -27,9 +27,9 @@ async def _serve() -> None:
     )
     try:
         # Importing it fails with a UserError if the installed mitmproxy does not suit us.
-        from stormproxy.proxy.service import Service
+        from stormproxy.proxy.service import ProxyServer
 
-        async with Service(settings, Journal(None)).running() as service:
+        async with ProxyServer(settings, EventLog(None)).running() as service:
             print(json.dumps({"control": service.control.url}), flush=True)
             await asyncio.to_thread(sys.stdin.read)
     except UserError as error:

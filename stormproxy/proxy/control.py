@@ -16,9 +16,9 @@ from stormproxy.core.errors import UserError
 from stormproxy.network.addresses import Address, is_loopback
 from stormproxy.network.corporate import SERVER_NAME
 from stormproxy.proxy.api import json_response, read_body
-from stormproxy.proxy.interceptor import Engine
+from stormproxy.proxy.interceptor import Interceptor
 from stormproxy.proxy.lanes import Lane
-from stormproxy.proxy.profile_manager import Switchboard
+from stormproxy.proxy.profile_manager import ProfileManager
 from stormproxy.proxy.settings import Settings
 from stormproxy.proxy.trial_routes import TrialRoutes
 from stormproxy.rules.profile import Profile
@@ -43,16 +43,16 @@ class ControlServer:
     def __init__(
         self,
         settings: Settings,
-        engine: Engine,
-        switchboard: Switchboard,
+        interceptor: Interceptor,
+        profile_manager: ProfileManager,
         listen_for: Callable[[Lane], Awaitable[Address]],
     ) -> None:
         self.facts: dict[str, Any] = {}
         """Those of the status that never change. Empty until the proxy is ready."""
         self.is_draining = False
         self._settings = settings
-        self._engine = engine
-        self._switchboard = switchboard
+        self._interceptor = interceptor
+        self._profile_manager = profile_manager
         app = web.Application(middlewares=[self._guarded], client_max_size=4 * BODY_LIMIT)
         app.add_routes(
             [
@@ -61,7 +61,7 @@ class ControlServer:
                 web.put("/v1/profiles", self._apply),
                 web.delete("/v1/profiles", self._clear),
                 web.post("/v1/session", self._new_session),
-                *TrialRoutes(engine, switchboard, listen_for).routes(),
+                *TrialRoutes(interceptor, profile_manager, listen_for).routes(),
             ]
         )
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
@@ -91,7 +91,7 @@ class ControlServer:
             status, why = 400, str(error)
         except web.HTTPError as error:
             status, why = error.status, error.text or ""
-        response = json_response({"error": self._engine.redactor.text(why)}, status)
+        response = json_response({"error": self._interceptor.redactor.text(why)}, status)
         response.headers.update(
             {"server": SERVER_NAME} | ({"www-authenticate": "Bearer"} if status == 401 else {})
         )
@@ -122,7 +122,7 @@ class ControlServer:
 
     def _public(self, path: str) -> Response:
         if path == "/metrics":
-            return self._engine.metrics.page()
+            return self._interceptor.metrics.page()
         if path == "/readyz" and (self.is_draining or not self.facts):
             return Response(503, _TEXT, b"draining\n" if self.is_draining else b"starting\n")
         return Response(200, _TEXT, b"ok\n")
@@ -132,31 +132,31 @@ class ControlServer:
         return web.Response(status=page.status, headers=page.headers, body=page.body)
 
     async def _status(self, _: web.Request) -> web.Response:
-        engine, board = self._engine, self._switchboard
+        interceptor, manager = self._interceptor, self._profile_manager
         now = {
-            "profiles": [profile.name for profile in board.profiles],
-            "seconds_left": board.seconds_left,
-            "rules": [asdict(tally) for tally in board.main.standing.schedule.tallies.values()],
-            "reload_errors": list(board.reload_errors.values()),
-            "trials": [lane.stage.trial for lane in board.lanes.values() if lane.stage.trial],
-            "session": engine.recorder and str(engine.recorder.path),
-            "exchanges": engine.journal.exchanges,
-            "faults": engine.journal.faults.total(),
-            "open": len(engine.open),
+            "profiles": [profile.name for profile in manager.profiles],
+            "seconds_left": manager.seconds_left,
+            "rules": [asdict(stats) for stats in manager.main.standing.schedule.rule_stats.values()],
+            "reload_errors": list(manager.reload_errors.values()),
+            "trials": [lane.scope.trial for lane in manager.lanes.values() if lane.scope.trial],
+            "session": interceptor.recorder and str(interceptor.recorder.path),
+            "exchanges": interceptor.event_log.exchanges,
+            "faults": interceptor.event_log.faults.total(),
+            "open": len(interceptor.open),
         }
         return json_response({"stormproxy": __version__, "seed": self._settings.seed} | self.facts | now)
 
     async def _apply(self, request: web.Request) -> web.Response:
         wanted = await read_body(request, _Application)
-        self._switchboard.apply(wanted.profiles, wanted.for_)
+        self._profile_manager.apply(wanted.profiles, wanted.for_)
         return await self._status(request)
 
     async def _clear(self, request: web.Request) -> web.Response:
-        self._switchboard.clear()
+        self._profile_manager.clear()
         return await self._status(request)
 
     async def _new_session(self, request: web.Request) -> web.Response:
-        if self._engine.recorder is None:
+        if self._interceptor.recorder is None:
             raise web.HTTPConflict(text="the proxy is not recording. Start it without --no-record.")
-        self._engine.recorder.rotate()
+        self._interceptor.recorder.rotate()
         return await self._status(request)

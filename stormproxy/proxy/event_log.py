@@ -11,14 +11,14 @@ from typing import Any, TextIO
 from stormproxy.config.durations import format_duration
 from stormproxy.core.text import plural, printable
 from stormproxy.network.environment import BYPASS_ADVICE
-from stormproxy.rules.counting import Tally
+from stormproxy.rules.counting import RuleStats
 from stormproxy.session.records import ExchangeRecord
 
 _MOST_HOSTS = 50
 _MOST_NOTICES = 1000
 
 
-class Journal:
+class EventLog:
     """Each event carries `lines` for people, and fields for programs."""
 
     def __init__(self, stream: TextIO | None, *, as_json: bool = False) -> None:
@@ -89,8 +89,8 @@ class Journal:
             error=record.proxy_error or record.backend_error,
         )
 
-    def summary(self, tallies: Iterable[Tally], session: str | None) -> None:
-        idle = [tally for tally in tallies if not tally.delivered]
+    def summary(self, rule_stats: Iterable[RuleStats], session: str | None) -> None:
+        idle = [stats for stats in rule_stats if not stats.delivered]
         lines = [
             "",
             f"{plural(self.exchanges, 'exchange')}, {plural(self.faults.total(), 'fault')} delivered.",
@@ -102,7 +102,7 @@ class Journal:
             lines.append(
                 "  Hosts faulted: " + ", ".join(f"{name} ({n})" for name, n in self._hosts.most_common())
             )
-        lines += [f"  {tally.shortfall()}" for tally in idle]
+        lines += [f"  {stats.shortfall()}" for stats in idle]
         if self._misses:
             lines.append(f"  {plural(self._misses, 'request')} had no recording to replay.")
         if not self.exchanges:
@@ -116,7 +116,7 @@ class Journal:
             replay_misses=self._misses,
             faults=dict(self.faults),
             hosts_faulted=dict(self._hosts),
-            rules_undelivered=[asdict(tally) for tally in idle],
+            rules_undelivered=[asdict(stats) for stats in idle],
             session=session,
         )
 

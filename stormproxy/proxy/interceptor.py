@@ -12,12 +12,12 @@ from stormproxy.dialects import DIALECTS, ApiCall, recognise
 from stormproxy.dialects.api_errors import ApiError, ErrorKind
 from stormproxy.faults import FAULTS, Firing
 from stormproxy.proxy.backlog import Backlog
-from stormproxy.proxy.event_log import Journal
+from stormproxy.proxy.event_log import EventLog
 from stormproxy.proxy.exchange import Exchange, Observer
-from stormproxy.proxy.lanes import Lane, Stage
+from stormproxy.proxy.lanes import Lane, RuleScope
 from stormproxy.proxy.metrics import Metrics
 from stormproxy.proxy.retries import Retries
-from stormproxy.proxy.tool_registry import Catalogue, lacks_names
+from stormproxy.proxy.tool_registry import ToolRegistry, lacks_names
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.replay.recording import Recording
@@ -42,7 +42,7 @@ class _Ticket:
 
     id: int
     time: float
-    stage: Stage
+    scope: RuleScope
     schedule: Schedule
     source: Literal["recording", "proxy"] | None = None
     replayed_faults: tuple[FaultRecord, ...] = ()
@@ -50,18 +50,18 @@ class _Ticket:
     writes_before: int = 0
 
 
-class Engine(Observer):
+class Interceptor(Observer):
     def __init__(
-        self, journal: Journal, redactor: Redactor, recording: Recording | None, *, paced: bool
+        self, event_log: EventLog, redactor: Redactor, recording: Recording | None, *, paced: bool
     ) -> None:
-        self.journal = journal
+        self.event_log = event_log
         self.redactor = redactor
         self.recording = recording
         self.metrics = Metrics()
         self.recorder: Recorder | None = None
         self.paced = paced
         self._backlog = Backlog()
-        self._catalogue = Catalogue()
+        self._tool_registry = ToolRegistry()
         self._retries = Retries()
         self._ids = itertools.count(1)
         self._tickets: dict[Exchange, _Ticket] = {}
@@ -71,10 +71,10 @@ class Engine(Observer):
         return self._tickets.keys()
 
     def begin(self, lane: Lane, request: Request) -> Exchange:
-        stage = lane.stage
+        scope = lane.scope
         lane.last_request = time.monotonic()
-        ticket = _Ticket(next(self._ids), time.time(), stage, stage.schedule)
-        recording = stage.tape or self.recording
+        ticket = _Ticket(next(self._ids), time.time(), scope, scope.schedule)
+        recording = scope.playback or self.recording
         if recording:
             request = replace(
                 request,
@@ -82,45 +82,45 @@ class Engine(Observer):
             )
         if lacks_names(call := recognise(request)):
             self._backlog.finish()
-        call = _declared(self._catalogue.complete(call), stage.tools)
-        shots = [] if header(request.headers, "upgrade") else stage.schedule.fire(call, lane.last_request)
+        call = _declared(self._tool_registry.complete(call), scope.tools)
+        shots = [] if header(request.headers, "upgrade") else scope.schedule.fire(call, lane.last_request)
         exchange = Exchange(
             call, shots, self, (lambda sent: self._serve(exchange, sent)) if recording else None
         )
         self._tickets[exchange] = ticket
-        stage.open.add(exchange)
+        scope.open.add(exchange)
         self.metrics.open_exchanges.inc()
         return exchange
 
     def replays_backend_at(self, lane: Lane, request: Request) -> bool:
         """A recorded backend is down by now, so its port may have become one of ours."""
-        recording = lane.stage.tape or self.recording
+        recording = lane.scope.playback or self.recording
         return recording is not None and recording.ports.had_a_backend(request.host, request.port)
 
-    def report_problem(self, stage: Stage, message: str) -> None:
+    def report_problem(self, scope: RuleScope, message: str) -> None:
         """Something other than the agent or a fault went wrong, so no verdict may rest on this traffic."""
         message = self.redactor.text(message)
         self.metrics.errors.inc()
-        self.journal.notice(message)
-        if stage.trial and message not in stage.problems:
-            stage.problems.append(message)
+        self.event_log.notice(message)
+        if scope.trial and message not in scope.problems:
+            scope.problems.append(message)
 
-    def keep(self, stage: Stage, record: Record) -> None:
+    def keep(self, scope: RuleScope, record: Record) -> None:
         if self.recorder:
             try:
                 self.recorder.write(record)
             except OSError as error:
                 self.metrics.recording_drops.inc()
-                self.report_problem(stage, f"cannot write to {self.recorder.path}: {reason(error)}")
+                self.report_problem(scope, f"cannot write to {self.recorder.path}: {reason(error)}")
 
     def snapshot(self, exchange: Exchange) -> ExchangeRecord:
         """The record of an exchange so far, which goes on undisturbed."""
         return self._record(exchange, self._tickets[exchange])
 
-    async def let_settle(self, stage: Stage | None = None) -> None:
+    async def let_settle(self, scope: RuleScope | None = None) -> None:
         """Wait briefly for a finished agent's hang-ups to reach us."""
         deadline = time.monotonic() + _SETTLING_SECONDS
-        while (stage.open if stage else self._tickets) and time.monotonic() < deadline:
+        while (scope.open if scope else self._tickets) and time.monotonic() < deadline:
             await asyncio.sleep(0.002)
 
     def close(self) -> None:
@@ -137,7 +137,7 @@ class Engine(Observer):
             self.metrics.open_streams.inc()
 
     def delivered(self, exchange: Exchange, shot: Firing) -> None:
-        self._tickets[exchange].schedule.tallies[shot.rule].delivered += 1
+        self._tickets[exchange].schedule.rule_stats[shot.rule].delivered += 1
         self.metrics.count_fault(shot.fault.name, shot.rule, shot.call.backend)
 
     def delayed(self, shot: Firing, seconds: float) -> None:
@@ -145,8 +145,8 @@ class Engine(Observer):
 
     def finished(self, exchange: Exchange) -> None:
         ticket = self._tickets.pop(exchange)
-        stage = ticket.stage
-        stage.open.discard(exchange)
+        scope = ticket.scope
+        scope.open.discard(exchange)
         self.metrics.open_exchanges.dec()
         self.metrics.open_streams.dec(ticket.streaming)
 
@@ -155,16 +155,16 @@ class Engine(Observer):
                 self._account_for(exchange, ticket)
             except Exception as error:
                 self.metrics.recording_drops.inc()
-                self.report_problem(stage, f"stormproxy failed to record an exchange: {error!r}")
+                self.report_problem(scope, f"stormproxy failed to record an exchange: {error!r}")
 
-        if ticket.streaming and not (stage.trial or exchange.call.handshake):
+        if ticket.streaming and not (scope.trial or exchange.call.handshake):
             self._backlog.add(account)
         else:
             account()
 
     def _account_for(self, exchange: Exchange, ticket: _Ticket) -> None:
-        stage, record = ticket.stage, self._record(exchange, ticket)
-        self._catalogue.learn(exchange.call, record.response)
+        scope, record = ticket.scope, self._record(exchange, ticket)
+        self._tool_registry.learn(exchange.call, record.response)
         for shot in exchange.shots if record.tokens else ():
             shot.fault.charge(shot, record.tokens)
         self.metrics.count_exchange(record, exchange.upstream_seconds)
@@ -181,28 +181,28 @@ class Engine(Observer):
             self.metrics.count_fault(fault.fault, fault.rule, record.backend)
         reply = record.upstream or record.response
         if (
-            stage.tape
+            scope.playback
             and record.source == "backend"
             and reply.end == "complete"
             and (reply.status or 0) not in _PASSING
         ):
-            stage.tape.library.add(record, ticket.writes_before)
-        if stage.trial:
-            stage.records.append(record)
-        self.keep(stage, record)
-        self.journal.exchange(record)
+            scope.playback.library.add(record, ticket.writes_before)
+        if scope.trial:
+            scope.records.append(record)
+        self.keep(scope, record)
+        self.event_log.exchange(record)
 
     def _serve(self, exchange: Exchange, sent: Request) -> Steps | None:
         call, ticket = exchange.call, self._tickets[exchange]
-        tape, redactor = ticket.stage.tape, self._redactor_for(ticket.stage)
+        playback, redactor = ticket.scope.playback, self._redactor_for(ticket.scope)
         shown = record_request(sent, redactor)
         # A request is compared under the rules of its recording, which may be other than today's.
-        recorded = self._recorded_rules(ticket.stage)
+        recorded = self._recorded_rules(ticket.scope)
         comparing = redactor if recorded is None else redactor.under(recorded)
-        if tape:
+        if playback:
             request = shown if comparing is redactor else record_request(sent, comparing)
-            ticket.writes_before = tape.writes_before(request)
-            found = tape.serve(call, request, faulted=exchange.is_faulted)
+            ticket.writes_before = playback.writes_before(request)
+            found = playback.serve(call, request, faulted=exchange.is_faulted)
         else:
             assert self.recording is not None
             found = self.recording.take(record_request(call.request, comparing), keep=exchange.is_faulted)
@@ -220,18 +220,18 @@ class Engine(Observer):
         ticket.replayed_faults = tuple(
             fault for fault in found.faults if fault.fault in FAULTS and (waits_kept or fault.spoils)
         )
-        return play_back(found.response, sent.method, paced=self.paced and not tape)
+        return play_back(found.response, sent.method, paced=self.paced and not playback)
 
-    def _recorded_rules(self, stage: Stage) -> FieldRules | None:
+    def _recorded_rules(self, scope: RuleScope) -> FieldRules | None:
         """The rules for fields under which the recordings that are being served were redacted."""
-        source = stage.tape.library if stage.tape else self.recording
+        source = scope.playback.library if scope.playback else self.recording
         return source.index.volatility.redact if source else None
 
-    def _redactor_for(self, stage: Stage) -> Redactor:
-        return self.redactor.under(self.redactor.fields | stage.redact | self._recorded_rules(stage))
+    def _redactor_for(self, scope: RuleScope) -> Redactor:
+        return self.redactor.under(self.redactor.fields | scope.redact | self._recorded_rules(scope))
 
     def _record(self, exchange: Exchange, ticket: _Ticket) -> ExchangeRecord:
-        call, redactor = exchange.call, self._redactor_for(ticket.stage)
+        call, redactor = exchange.call, self._redactor_for(ticket.scope)
         now = time.monotonic() - exchange.started
         request = record_request(call.request, redactor)
         hints, upstream = call.hints, None
@@ -239,9 +239,9 @@ class Engine(Observer):
             upstream = record_response(exchange.received, call, redactor, now)
         return ExchangeRecord(
             id=ticket.id,
-            trial=ticket.stage.trial,
+            trial=ticket.scope.trial,
             time=timestamp(ticket.time),
-            at=round(exchange.started - ticket.stage.started, 4),
+            at=round(exchange.started - ticket.scope.started, 4),
             backend=call.backend,
             dialect=call.dialect.name,
             model=call.model and redactor.text(call.model),

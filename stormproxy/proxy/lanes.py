@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 from stormproxy.proxy.exchange import Exchange
 from stormproxy.redaction.field_rules import FieldRules
-from stormproxy.replay.cassette import Tape
+from stormproxy.replay.cassette import Playback
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.schedule import Schedule
 from stormproxy.session.records import ExchangeRecord
 
 
 @dataclass(eq=False)
-class Stage:
+class RuleScope:
     """The rules in force, and the traffic that they have met: a trial, or a lane's time between trials."""
 
     schedule: Schedule
@@ -26,7 +26,7 @@ class Stage:
     records: list[ExchangeRecord] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Failures of ours, or of the set-up, that make the trial inconclusive."""
-    tape: Tape | None = None
+    playback: Playback | None = None
     redact: FieldRules | None = None
     """The driver's rules for fields, beside the proxy's own."""
 
@@ -38,14 +38,14 @@ class Stage:
 
 @dataclass(eq=False)
 class Lane:
-    standing: Stage
-    trial: Stage | None = None
-    guard: Stage | None = None
+    standing: RuleScope
+    trial: RuleScope | None = None
+    guard: RuleScope | None = None
     """In force between a hunt's trials."""
     last_request: float = 0.0
 
     @property
-    def stage(self) -> Stage:
+    def scope(self) -> RuleScope:
         if self.trial and time.monotonic() > self.trial.expires:
             self.trial.halt()
             self.trial = None

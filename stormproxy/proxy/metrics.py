@@ -15,7 +15,7 @@ from prometheus_client import (
 
 from stormproxy.dialects.reply import FINISHES
 from stormproxy.faults import Firing
-from stormproxy.rules.counting import Tally
+from stormproxy.rules.counting import RuleStats
 from stormproxy.rules.profile import Profile
 from stormproxy.session.records import ExchangeRecord
 from stormproxy.wire.messages import Response
@@ -149,7 +149,7 @@ class Metrics:
     def count_retry(self, backend: str, *, failed: bool) -> None:
         self._retries.labels(backend, "failed" if failed else "succeeded").inc()
 
-    def show_profiles(self, profiles: Iterable[Profile], rules: Iterable[Tally]) -> None:
+    def show_profiles(self, profiles: Iterable[Profile], rules: Iterable[RuleStats]) -> None:
         self._profiles.clear()
         for profile in profiles:
             self._profiles.labels(profile.name).set(1)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from stormproxy.config.documents import fold
 from stormproxy.core.errors import UserError, unknown
-from stormproxy.proxy.interceptor import Engine
-from stormproxy.proxy.lanes import Lane, Stage
+from stormproxy.proxy.interceptor import Interceptor
+from stormproxy.proxy.lanes import Lane, RuleScope
 from stormproxy.rules.loading import built_in_profiles, distinct, read_profile_file
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.schedule import Schedule
@@ -22,10 +22,10 @@ type Choice = Sequence[Path | Profile]
 """A path stands for whatever its file last held."""
 
 
-class Switchboard:
-    def __init__(self, engine: Engine, seed: int, files: Iterable[Path]) -> None:
+class ProfileManager:
+    def __init__(self, interceptor: Interceptor, seed: int, files: Iterable[Path]) -> None:
         self.reload_errors: dict[Path, str] = {}
-        self._engine = engine
+        self._interceptor = interceptor
         self._seed = seed
         self._versions = {path: _version(path) for path in files}
         self._files = {path: read_profile_file(path) for path in self._versions}
@@ -35,14 +35,14 @@ class Switchboard:
         self.main = self.new_lane(self.profiles)
         self.lanes = {"main": self.main}
         self._lasting_schedule = self.main.standing.schedule
-        engine.metrics.show_profiles(self.profiles, self.main.standing.schedule.tallies.values())
+        interceptor.metrics.show_profiles(self.profiles, self.main.standing.schedule.rule_stats.values())
 
     @property
     def seconds_left(self) -> float | None:
         return self._passing and max(0.0, round(self._passing[2] - time.monotonic(), 1))
 
     def new_lane(self, profiles: Iterable[Profile] = ()) -> Lane:
-        return Lane(Stage(Schedule(profiles, self._seed, time.monotonic())))
+        return Lane(RuleScope(Schedule(profiles, self._seed, time.monotonic())))
 
     def apply(self, wanted: Iterable[str | Profile], seconds: float | None = None) -> None:
         choice = [self._named(each) if isinstance(each, str) else each for each in wanted]
@@ -63,10 +63,10 @@ class Switchboard:
         """No rule fires from now on, not even a driver's."""
         self._cancel_timer()
         for lane in self.lanes.values():
-            for stage in filter(None, (lane.standing, lane.trial)):
-                stage.halt()
-                if stage.trial:
-                    stage.problems.append("The proxy's faults were cleared during the trial.")
+            for scope in filter(None, (lane.standing, lane.trial)):
+                scope.halt()
+                if scope.trial:
+                    scope.problems.append("The proxy's faults were cleared during the trial.")
 
     async def watch_files(self) -> None:
         while True:
@@ -84,14 +84,14 @@ class Switchboard:
                 self._resolved(choice)
         except Exception as error:
             self._files[path] = old
-            why = self.reload_errors[path] = self._engine.redactor.text(str(error))
-            self._engine.journal.warn(f"{why} The rules from before this edit stay.")
+            why = self.reload_errors[path] = self._interceptor.redactor.text(str(error))
+            self._interceptor.event_log.warn(f"{why} The rules from before this edit stay.")
         else:
             self.reload_errors.pop(path, None)
             # An edit does not bring back faults that were cleared.
             if self._files[path] != old and path in self._choice:
                 self._switch("reloaded", resumed=self.main.standing.schedule)
-        self._engine.metrics.reload_errors.set(len(self.reload_errors))
+        self._interceptor.metrics.reload_errors.set(len(self.reload_errors))
 
     @property
     def _choice(self) -> Choice:
@@ -119,23 +119,25 @@ class Switchboard:
         self._switch("expired", resumed=self._lasting_schedule)
 
     def _switch(self, why: str, *, resumed: Schedule | None) -> None:
-        engine, stage = self._engine, self.main.standing
+        interceptor, scope = self._interceptor, self.main.standing
         self.profiles = self._resolved(self._choice)
-        stage.schedule = Schedule(self.profiles, self._seed, time.monotonic())
+        scope.schedule = Schedule(self.profiles, self._seed, time.monotonic())
         if resumed:
-            stage.schedule.resume(resumed)
+            scope.schedule.resume(resumed)
         if not self._passing:
-            self._lasting_schedule = stage.schedule
-        for exchange in list(stage.open):
+            self._lasting_schedule = scope.schedule
+        for exchange in list(scope.open):
             exchange.release()
-        engine.metrics.show_profiles(self.profiles, stage.schedule.tallies.values())
-        engine.keep(
-            stage,
+        interceptor.metrics.show_profiles(self.profiles, scope.schedule.rule_stats.values())
+        interceptor.keep(
+            scope,
             ProfilesRecord(time=timestamp(), profiles=tuple(each.as_written() for each in self.profiles)),
         )
         names = [each.name for each in self.profiles]
         line = f"{time.strftime('%H:%M:%S')} profiles {why}; in force: {', '.join(names) or 'none'}"
-        engine.journal.say("profiles", [line], profiles=names, reason=why, seconds_left=self.seconds_left)
+        interceptor.event_log.say(
+            "profiles", [line], profiles=names, reason=why, seconds_left=self.seconds_left
+        )
 
 
 def _version(path: Path) -> object:

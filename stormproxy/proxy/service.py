@@ -13,12 +13,12 @@ from stormproxy.core.errors import UserError, reason
 from stormproxy.network.addresses import ANY_PORT, Address
 from stormproxy.network.state import StateDir, export
 from stormproxy.proxy.control import ControlServer
-from stormproxy.proxy.event_log import Journal
-from stormproxy.proxy.interceptor import Engine
-from stormproxy.proxy.mitm.connection import Door
+from stormproxy.proxy.event_log import EventLog
+from stormproxy.proxy.interceptor import Interceptor
+from stormproxy.proxy.mitm.connection import ListenerConfig
 from stormproxy.proxy.mitm.listeners import Listeners
 from stormproxy.proxy.open_files import raise_limit
-from stormproxy.proxy.profile_manager import Switchboard
+from stormproxy.proxy.profile_manager import ProfileManager
 from stormproxy.proxy.settings import Settings
 from stormproxy.proxy.startup import finish_loading
 from stormproxy.redaction.redactor import Redactor
@@ -30,11 +30,11 @@ from stormproxy.session.records import SessionHeader, timestamp
 _DISK_BUDGET = 10**9
 
 
-class Service:
+class ProxyServer:
     listen: Address
     control: Address
 
-    def __init__(self, settings: Settings, journal: Journal) -> None:
+    def __init__(self, settings: Settings, event_log: EventLog) -> None:
         raise_limit()
         self.settings = settings
         self.state = StateDir(settings.state_dir)
@@ -45,37 +45,44 @@ class Service:
         )
         for secret in (settings.control_token, (settings.credentials or "").partition(":")[2]):
             redactor.learn(secret or "", for_good=True)
-        self.engine = Engine(journal, redactor, _load_recording(settings, journal), paced=settings.paced)
-        self.switchboard = Switchboard(self.engine, settings.seed, settings.profiles)
+        self.interceptor = Interceptor(
+            event_log, redactor, _load_recording(settings, event_log), paced=settings.paced
+        )
+        self.profile_manager = ProfileManager(self.interceptor, settings.seed, settings.profiles)
         upstream_roots = self.state.upstream_roots(os.environ, settings.upstream_ca)
-        self.listeners = Listeners(self.engine, self.state.authority, upstream_roots, settings)
+        self.listeners = Listeners(self.interceptor, self.state.authority, upstream_roots, settings)
         self._api = ControlServer(
-            settings, self.engine, self.switchboard, lambda lane: self.listeners.listen(ANY_PORT, Door(lane))
+            settings,
+            self.interceptor,
+            self.profile_manager,
+            lambda lane: self.listeners.listen(ANY_PORT, ListenerConfig(lane)),
         )
 
     @property
     def session(self) -> Path | None:
-        return self.engine.recorder.path if self.engine.recorder else None
+        return self.interceptor.recorder.path if self.interceptor.recorder else None
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator["Service"]:
-        settings, listeners, lane = self.settings, self.listeners, self.switchboard.main
+    async def running(self) -> AsyncIterator["ProxyServer"]:
+        settings, listeners, lane = self.settings, self.listeners, self.profile_manager.main
         async with AsyncExitStack() as stack:
             stack.push_async_callback(listeners.close)
             stack.push_async_callback(self._api.close)
-            stack.callback(self.engine.close)
-            main = Door(lane, credentials=settings.credentials, transparent=settings.transparent)
+            stack.callback(self.interceptor.close)
+            main = ListenerConfig(lane, credentials=settings.credentials, transparent=settings.transparent)
             self.listen = await _bind("--listen", settings.listen, listeners.listen(settings.listen, main))
             for address, origin in settings.reverse:
-                door = Door(lane, origin, None if address.is_private else settings.credentials)
-                await _bind("--reverse", address, listeners.listen(address, door))
+                listener_config = ListenerConfig(
+                    lane, origin, None if address.is_private else settings.credentials
+                )
+                await _bind("--reverse", address, listeners.listen(address, listener_config))
             self.control = await _bind("--control", settings.control, self._api.listen(settings.control))
             listeners.claim(self.control, self._api.answer_proxied)
             if settings.export_ca:
                 export(self.agent_roots, settings.export_ca)
             # Last, so that a failure to start leaves no empty session behind.
             self._start_recording()
-            stack.callback(asyncio.create_task(self.switchboard.watch_files()).cancel)
+            stack.callback(asyncio.create_task(self.profile_manager.watch_files()).cancel)
             self._api.facts = {"proxy": self.listen.url, "roots": str(self.agent_roots)}
             finish_loading()
             yield self
@@ -84,7 +91,7 @@ class Service:
         """Take no new connection, inject nothing more, and let what is under way finish."""
         self._api.is_draining = True
         self.listeners.stop_accepting()
-        self.switchboard.halt()
+        self.profile_manager.halt()
         deadline = time.monotonic() + self.settings.drain_seconds
         while self.listeners.is_busy and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
@@ -93,7 +100,7 @@ class Service:
         settings = self.settings
 
         def header() -> SessionHeader:
-            profiles = tuple(profile.as_written() for profile in self.switchboard.profiles)
+            profiles = tuple(profile.as_written() for profile in self.profile_manager.profiles)
             return SessionHeader(
                 time=timestamp(),
                 seed=settings.seed,
@@ -103,17 +110,17 @@ class Service:
 
         if settings.record:
             named = settings.record if isinstance(settings.record, Path) else None
-            self.engine.recorder = Recorder(
+            self.interceptor.recorder = Recorder(
                 named or self.state.sessions,
                 header,
-                self.engine.redactor,
+                self.interceptor.redactor,
                 is_folder=named is None,
                 budget=settings.disk_budget or (None if named else _DISK_BUDGET),
-                tell=self.engine.journal.session_file,
+                tell=self.interceptor.event_log.session_file,
             )
 
 
-def _load_recording(settings: Settings, journal: Journal) -> Recording | None:
+def _load_recording(settings: Settings, event_log: EventLog) -> Recording | None:
     if settings.replay is None:
         return None
     session = read_session(settings.replay)
@@ -122,7 +129,7 @@ def _load_recording(settings: Settings, journal: Journal) -> Recording | None:
             f"{session.path} was recorded with --no-bodies, so it cannot be replayed. Record it again."
         )
     for warning in session.warnings:
-        journal.notice(warning)
+        event_log.notice(warning)
     return Recording(
         session.exchanges,
         session.volatility.model_copy(update={"fields": session.volatility.fields + settings.volatile}),

@@ -11,7 +11,7 @@ from stormproxy.session.records import ResponseRecord
 _REMEMBERED = 10_000
 
 
-class Catalogue:
+class ToolRegistry:
     """It outlasts a trial, since an agent lists its tools once, when it starts."""
 
     def __init__(self) -> None:

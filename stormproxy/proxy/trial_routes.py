@@ -11,13 +11,13 @@ from pydantic import BaseModel
 
 from stormproxy.network.addresses import Address
 from stormproxy.proxy.api import json_response, read_body
-from stormproxy.proxy.interceptor import Engine
-from stormproxy.proxy.lanes import Lane, Stage
-from stormproxy.proxy.profile_manager import Switchboard
+from stormproxy.proxy.interceptor import Interceptor
+from stormproxy.proxy.lanes import Lane, RuleScope
+from stormproxy.proxy.profile_manager import ProfileManager
 from stormproxy.redaction.field_rules import FieldRules
-from stormproxy.replay.cassette import Library, Tape
+from stormproxy.replay.cassette import Cassette, Playback
 from stormproxy.rules.schedule import Schedule
-from stormproxy.rules.trials import TrialOrder
+from stormproxy.rules.trials import TrialSpec
 from stormproxy.session.records import ExchangeRecord, Volatility
 from stormproxy.session.writer import redact_strings
 from stormproxy.wire.json_values import parse
@@ -28,19 +28,22 @@ class _Shelving(BaseModel):
     volatility: Volatility
 
 
-class _Order(TrialOrder):
+class _Order(TrialSpec):
     redact: FieldRules | None = None
 
 
 class TrialRoutes:
     def __init__(
-        self, engine: Engine, switchboard: Switchboard, listen_for: Callable[[Lane], Awaitable[Address]]
+        self,
+        interceptor: Interceptor,
+        profile_manager: ProfileManager,
+        listen_for: Callable[[Lane], Awaitable[Address]],
     ) -> None:
-        self._engine = engine
-        self._new_lane = switchboard.new_lane
-        self._lanes = switchboard.lanes
+        self._interceptor = interceptor
+        self._new_lane = profile_manager.new_lane
+        self._lanes = profile_manager.lanes
         self._listen_for = listen_for
-        self._libraries: dict[str, Library] = {}
+        self._libraries: dict[str, Cassette] = {}
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -66,7 +69,7 @@ class TrialRoutes:
         lane = self._lane(request)
         return json_response(
             {
-                "trial": lane.stage.trial,
+                "trial": lane.scope.trial,
                 "quiet_seconds": time.monotonic() - lane.last_request,
                 "tasks": len(asyncio.all_tasks()),
             }
@@ -74,9 +77,9 @@ class TrialRoutes:
 
     async def _begin_trial(self, request: web.Request) -> web.Response:
         lane, order = self._lane(request), await read_body(request, _Order)
-        if lane.stage.trial:
-            raise web.HTTPConflict(text=f"the lane is carrying trial {lane.stage.trial} of another run")
-        lane.trial = self._stage(order, order.id)
+        if lane.scope.trial:
+            raise web.HTTPConflict(text=f"the lane is carrying trial {lane.scope.trial} of another run")
+        lane.trial = self._scope(order, order.id)
         for each in self._lanes.values():
             if each.guard:
                 each.guard.expires = max(each.guard.expires, time.monotonic() + 3 * order.lease_seconds)
@@ -84,22 +87,29 @@ class TrialRoutes:
 
     async def _set_guard(self, request: web.Request) -> web.Response:
         lane = self._lane(request)
-        lane.guard = self._stage(await read_body(request, _Order), None) if request.method == "PUT" else None
+        lane.guard = self._scope(await read_body(request, _Order), None) if request.method == "PUT" else None
         return json_response({})
 
-    def _stage(self, order: _Order, trial: str | None) -> Stage:
+    def _scope(self, order: _Order, trial: str | None) -> RuleScope:
         for secret in order.secrets:
-            self._engine.redactor.learn(secret)
+            self._interceptor.redactor.learn(secret)
         now, source = time.monotonic(), order.source
         schedule = Schedule(order.profiles, order.seed, now, order.draws or order.id)
-        tape = Tape(self._library(source.library), source.live, learns=source.learns) if source else None
-        return Stage(
-            schedule, trial, order.tools, expires=now + order.lease_seconds, tape=tape, redact=order.redact
+        playback = (
+            Playback(self._library(source.library), source.live, learns=source.learns) if source else None
+        )
+        return RuleScope(
+            schedule,
+            trial,
+            order.tools,
+            expires=now + order.lease_seconds,
+            playback=playback,
+            redact=order.redact,
         )
 
     async def _add_library(self, request: web.Request) -> web.Response:
         given, name = await read_body(request, _Shelving), secrets.token_hex(8)
-        self._libraries[name] = Library(given.exchanges, given.volatility)
+        self._libraries[name] = Cassette(given.exchanges, given.volatility)
         return json_response({"id": name})
 
     async def _get_library(self, request: web.Request) -> web.Response:
@@ -109,47 +119,47 @@ class TrialRoutes:
         self._libraries.pop(request.match_info["library"], None)
         return json_response({})
 
-    def _library(self, name: str) -> Library:
+    def _library(self, name: str) -> Cassette:
         if name not in self._libraries:
             raise web.HTTPNotFound(text="no such library")
         return self._libraries[name]
 
     async def _end_trial(self, request: web.Request) -> web.Response:
         lane = self._lane(request)
-        stage, lane.trial = lane.stage, None
-        if not stage.trial:
+        scope, lane.trial = lane.scope, None
+        if not scope.trial:
             raise web.HTTPConflict(text="the lane carries no trial; its lease may have run out")
-        await self._engine.let_settle(stage)
+        await self._interceptor.let_settle(scope)
         # A fault must not outlive its trial. Other traffic, such as an event stream, is the agent's business.
         for exchange in [
             exchange
-            for exchange in stage.open
+            for exchange in scope.open
             if exchange.is_waiting and (exchange.shots or not exchange.call.handshake)
         ]:
             exchange.abandon("open")
-        return self._traffic(stage)
+        return self._traffic(scope)
 
     async def _get_trial(self, request: web.Request) -> web.Response:
-        stage = self._lane(request).stage
-        await self._engine.let_settle(stage)
-        return self._traffic(stage)
+        scope = self._lane(request).scope
+        await self._interceptor.let_settle(scope)
+        return self._traffic(scope)
 
-    def _traffic(self, stage: Stage) -> web.Response:
-        records = stage.records + [self._engine.snapshot(exchange) for exchange in stage.open]
+    def _traffic(self, scope: RuleScope) -> web.Response:
+        records = scope.records + [self._interceptor.snapshot(exchange) for exchange in scope.open]
         exchanges = [record.as_json() for record in sorted(records, key=lambda record: record.id)]
         return json_response(
             {
-                "exchanges": list(map(stage.tape.with_recorded_labels, exchanges))
-                if stage.tape
+                "exchanges": list(map(scope.playback.with_recorded_labels, exchanges))
+                if scope.playback
                 else exchanges,
-                "rules": [asdict(tally) for tally in stage.schedule.tallies.values()],
-                "problems": stage.problems,
+                "rules": [asdict(stats) for stats in scope.schedule.rule_stats.values()],
+                "problems": scope.problems,
             }
         )
 
     async def _redact(self, request: web.Request) -> web.Response:
         """Only the proxy has seen the agent's keys, so only it can find them in the agent's answers."""
-        redactor = self._engine.redactor
+        redactor = self._interceptor.redactor
         asked = FieldRules(keep=request.query.getall("keep", ()), also=request.query.getall("also", ()))
         return json_response(
             redact_strings(parse(await request.read()), redactor.under(redactor.fields | asked))

@@ -6,7 +6,7 @@ from typing import Literal
 
 from stormproxy.dialects import ApiCall
 from stormproxy.redaction.markers import MARKER, has_marker
-from stormproxy.replay.index import Entry, Index, Match, Ports
+from stormproxy.replay.index import Entry, Index, Ports, RecordedMatch
 from stormproxy.replay.recording import explain_miss
 from stormproxy.replay.responses import Miss, Served, adapted
 from stormproxy.replay.shapes import fingerprint, relabelled, shape_of
@@ -35,7 +35,7 @@ def real_reply(exchange: ExchangeRecord) -> ResponseRecord | None:
     return reply if usable and (exchange.upstream or not exchange.faults) else None
 
 
-class Library:
+class Cassette:
     def __init__(self, exchanges: Iterable[ExchangeRecord], volatility: Volatility) -> None:
         self.index = Index(volatility)
         self.writes_before: dict[Entry, int] = {}
@@ -61,10 +61,10 @@ class Library:
         self.model_calls = max(self.model_calls, 0 if any(each.faults for each in run) else calls)
 
 
-class Tape:
+class Playback:
     """One trial's way through a library."""
 
-    def __init__(self, library: Library, live: Live, *, learns: bool = False) -> None:
+    def __init__(self, library: Cassette, live: Live, *, learns: bool = False) -> None:
         self.library = library
         self.live = live
         self.ports = Ports(library.index)
@@ -114,14 +114,14 @@ class Tape:
         why = "it is new" if reads else "it may write, and is not one that the clean run made"
         return Miss(f"{why}; {explain_miss(self.library.index, request)}")
 
-    def _find(self, call: ApiCall, request: RequestRecord, *, faulted: bool) -> Match | None:
+    def _find(self, call: ApiCall, request: RequestRecord, *, faulted: bool) -> RecordedMatch | None:
         index = self.library.index
         shape = index.shape_of(request)
         matches = list(index.matches(shape, self._renamed.items()))
         if self._learns and all(match.entry in self._used for match in matches):
             matches = list(filter(None, [index.learn_from(shape, self._used)])) or matches
         if not matches and call.backend == "credentials" and (nearest := index.nearest(shape)):
-            matches = [Match(nearest[0])] if nearest[0].exchange.backend == "credentials" else []
+            matches = [RecordedMatch(nearest[0])] if nearest[0].exchange.backend == "credentials" else []
         if call.backend == "tool" and _reads(call) and not call.handshake:
             # What was read before a write says nothing of how things stand after it.
             matches = [

@@ -35,7 +35,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Match:
+class RecordedMatch:
     entry: Entry
     changes: tuple[Change, ...] = ()
 
@@ -72,14 +72,14 @@ class Index:
     def shape_of(self, request: RequestRecord) -> Object:
         return canonical(request, self.volatility)
 
-    def matches(self, shape: Object, renamed: Iterable[tuple[str, str]] = ()) -> Iterator[Match]:
+    def matches(self, shape: Object, renamed: Iterable[tuple[str, str]] = ()) -> Iterator[RecordedMatch]:
         """`renamed` holds words and secrets that are known to have changed in this run.
 
         A recording with other secrets is offered only if none has the same ones.
         """
         known, has_same = set(renamed), False
         taken = {old for old, _ in known}
-        others: dict[int, list[Match]] = defaultdict(list)
+        others: dict[int, list[RecordedMatch]] = defaultdict(list)
         for match in self._matches_but_for_secrets(shape, known):
             swaps = list(swaps_in(match.entry.shape, shape))
             if not swaps:
@@ -89,7 +89,9 @@ class Index:
                 # A secret goes on standing in for the one that it first stood in for.
                 new = [swap for swap in swaps if (swap.recorded, swap.sent) not in known]
                 distance = sum(2 if swap.recorded in taken else 1 for swap in new)
-                others[distance].append(Match(match.entry, match.changes + tuple(map(_change, swaps))))
+                others[distance].append(
+                    RecordedMatch(match.entry, match.changes + tuple(map(_change, swaps)))
+                )
         if others and not has_same:
             yield from others[min(others)]
 
@@ -97,9 +99,9 @@ class Index:
         is_learned = _place(_change(swap), shape) in self.learned
         return is_learned or self._stand_ins.allows(swap, entry.exchange.trial, entry.shape)
 
-    def _matches_but_for_secrets(self, shape: Object, known: set[tuple[str, str]]) -> Iterator[Match]:
+    def _matches_but_for_secrets(self, shape: Object, known: set[tuple[str, str]]) -> Iterator[RecordedMatch]:
         exact, *alike = (self._shelves.get(key, {}) for key in _keys(shape))
-        yield from map(Match, exact)
+        yield from map(RecordedMatch, exact)
         alike.append(self._shelves.get(_route(shape)[:2], {}))  # Those whose path was redacted.
         if has_marker(as_text(shape)):
             alike.append(
@@ -117,13 +119,13 @@ class Index:
                 if changes is not None and all(
                     self._is_volatile(each, shape) or (each.old, each.new) in known for each in changes
                 ):
-                    yield Match(entry, changes)
+                    yield RecordedMatch(entry, changes)
 
-    def learn_from(self, shape: Object, used: set[Entry]) -> Match | None:
+    def learn_from(self, shape: Object, used: set[Entry]) -> RecordedMatch | None:
         """For a clean run that is served from another: whatever words differ, the agent itself made them up."""
         entries = (entry for entry in self._shelves.get(_keys(shape)[1], {}) if entry not in used)
         found = [
-            Match(entry, changes + tuple(map(_change, swaps_in(entry.shape, shape))))
+            RecordedMatch(entry, changes + tuple(map(_change, swaps_in(entry.shape, shape))))
             for entry in entries
             if (changes := self._changes(entry, shape)) is not None
         ]

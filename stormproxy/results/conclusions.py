@@ -18,7 +18,7 @@ from stormproxy.results.scoring import (
     reliability_of,
     scores_of,
 )
-from stormproxy.rules.counting import Tally
+from stormproxy.rules.counting import RuleStats
 from stormproxy.triage.policy import RISKS
 
 WORST_FIRST = [*list(Outcome)[2:-1], Outcome.DEGRADED, Outcome.INCONCLUSIVE, Outcome.PASSED]
@@ -43,10 +43,10 @@ def conclude(draft: Results) -> Results:
     return draft.model_copy(update=conclusions)
 
 
-def add_tallies(*sets: Iterable[Tally]) -> tuple[Tally, ...]:
-    totals: dict[str, Tally] = {}
-    for tally in (tally for tallies in sets for tally in tallies):
-        totals[tally.rule] = tally + totals[tally.rule] if tally.rule in totals else tally
+def add_rule_stats(*sets: Iterable[RuleStats]) -> tuple[RuleStats, ...]:
+    totals: dict[str, RuleStats] = {}
+    for stats in (stats for rule_stats in sets for stats in rule_stats):
+        totals[stats.rule] = stats + totals[stats.rule] if stats.rule in totals else stats
     return tuple(totals.values())
 
 
@@ -75,7 +75,7 @@ def merge(parts: Sequence[Results]) -> Results:
         "interrupted": any(part.interrupted for part in parts),
         "comparison": None,
         "findings": tuple(each for part in parts for each in part.findings),
-        "rules": {name: add_tallies(*(part.rules.get(name, ()) for part in parts)) for name in profiles},
+        "rules": {name: add_rule_stats(*(part.rules.get(name, ()) for part in parts)) for name in profiles},
         "trials": tuple(
             min(same, key=lambda trial: WORST_FIRST.index(trial.outcome)) for same in copies.values()
         ),

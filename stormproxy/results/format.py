@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from stormproxy import __version__
 from stormproxy.checks.history import Outcome
 from stormproxy.core.errors import UserError, reason
-from stormproxy.rules.counting import Tally
+from stormproxy.rules.counting import RuleStats
 from stormproxy.session.records import ExchangeRecord, FaultRecord
 from stormproxy.wire.json_values import dig, parse
 
@@ -207,7 +207,7 @@ class Results(_Model):
     comparison: Comparison | None = None
     coverage: Coverage | None = None
     cost: Cost | None = None
-    rules: dict[str, tuple[Tally, ...]] = {}
+    rules: dict[str, tuple[RuleStats, ...]] = {}
     """Each requested profile's rules, and how far they got."""
     trials: tuple[TrialResult, ...]
 

@@ -11,16 +11,16 @@ from stormproxy.rules.profile import Rule
 
 
 @dataclass
-class Tally:
+class RuleStats:
     rule: str
     fault: str
     matched: int = 0
     fired: int = 0
     delivered: int = 0
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "RuleStats") -> "RuleStats":
         counts = (self.matched + other.matched, self.fired + other.fired, self.delivered + other.delivered)
-        return Tally(self.rule, self.fault, *counts)
+        return RuleStats(self.rule, self.fault, *counts)
 
     def shortfall(self) -> str:
         """Why a rule delivered nothing."""
@@ -33,19 +33,19 @@ class Tally:
         return f"Rule {self.rule} ({self.fault}) {why}."
 
 
-class Counter:
+class RuleCounter:
     def __init__(self, name: str, rule: Rule, origin: tuple[int, str], applied: float) -> None:
         self.name = name
         self.rule = rule
-        self.tally = Tally(name, rule.kind)
+        self.stats = RuleStats(name, rule.kind)
         self.memory: Memory = {}
         self._origin = origin
         self._applied = applied
 
     def count(self, now: float) -> tuple[int, bool]:
         """The number of one more matching call, and whether the rule fires on it."""
-        self.tally.matched += 1
-        return self.tally.matched, self.would_fire(self.tally.matched, now)
+        self.stats.matched += 1
+        return self.stats.matched, self.would_fire(self.stats.matched, now)
 
     def would_fire(self, number: int, now: float) -> bool:
         when = self.rule.when

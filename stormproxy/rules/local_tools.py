@@ -10,7 +10,7 @@ from typing import Any
 
 from stormproxy.dialects import ApiCall
 from stormproxy.faults import Firing
-from stormproxy.rules.counting import Counter
+from stormproxy.rules.counting import RuleCounter
 from stormproxy.wire.json_values import serialise
 from stormproxy.wire.messages import Request, header
 
@@ -18,7 +18,7 @@ _REMEMBERED = 20_000
 
 
 class LocalTools:
-    def __init__(self, counter: Counter) -> None:
+    def __init__(self, counter: RuleCounter) -> None:
         self.met_on_the_wire = False
         """The rule has had its turn at the tool's own traffic since the model was last called."""
         self._counter = counter
@@ -30,7 +30,7 @@ class LocalTools:
         is_local = not self.met_on_the_wire or "llm" in match.backend
         self.met_on_the_wire = False
         if not conversation.results:
-            if match.tool or not match.holds(call) or not counter.would_fire(counter.tally.matched + 1, now):
+            if match.tool or not match.holds(call) or not counter.would_fire(counter.stats.matched + 1, now):
                 return []
             shot = counter.shot(call, 0)
             shot.declined = counter.rule.fault.unfit(call)

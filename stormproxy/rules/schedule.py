@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from stormproxy.dialects import ApiCall, ModelDialect
 from stormproxy.faults import Firing
 from stormproxy.faults.outputs import ResultFault
-from stormproxy.rules.counting import Counter
+from stormproxy.rules.counting import RuleCounter
 from stormproxy.rules.local_tools import LocalTools
 from stormproxy.rules.profile import Profile, Rule
 
@@ -18,9 +18,9 @@ class Schedule:
         for profile in profiles:
             for name, rule in profile.named_rules().items():
                 rules[f"{profile.name}#{name}" if name in rules else name] = rule
-        self._counters = [Counter(name, rule, (seed, trial), now) for name, rule in rules.items()]
+        self._counters = [RuleCounter(name, rule, (seed, trial), now) for name, rule in rules.items()]
         self._local = {counter: LocalTools(counter) for counter in self._counters}
-        self.tallies = {counter.name: counter.tally for counter in self._counters}
+        self.rule_stats = {counter.name: counter.stats for counter in self._counters}
 
     def resume(self, earlier: "Schedule") -> None:
         """Rules that `earlier` had too keep their clocks and counts, so an outage that is over stays over."""
@@ -28,7 +28,7 @@ class Schedule:
         for at, counter in enumerate(self._counters):
             if (same := known.get(counter.name)) and same.rule == counter.rule:
                 self._counters[at], self._local[same] = same, earlier._local[same]
-                self.tallies[same.name] = same.tally
+                self.rule_stats[same.name] = same.stats
 
     def halt(self) -> None:
         """No rule fires again. The tallies stay."""
@@ -49,7 +49,7 @@ class Schedule:
                 fired = _fire(counter, call, now, won=any(shot.wins for shot in shots))
             else:
                 continue
-            counter.tally.fired += sum(not shot.is_bystander for shot in fired)
+            counter.stats.fired += sum(not shot.is_bystander for shot in fired)
             shots += fired
         return shots
 
@@ -60,7 +60,7 @@ def _edits_results(rule: Rule, call: ApiCall) -> bool:
     return asked and isinstance(call.dialect, ModelDialect)
 
 
-def _fire(counter: Counter, call: ApiCall, now: float, *, won: bool) -> list[Firing]:
+def _fire(counter: RuleCounter, call: ApiCall, now: float, *, won: bool) -> list[Firing]:
     fault = counter.rule.fault
     number, fires = counter.count(now)
     if not (fires or fault.holds_over(call, counter.memory)) or (won and not fault.stacks):

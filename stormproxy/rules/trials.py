@@ -9,7 +9,7 @@ from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
 
 
-class Source(ConfigModel):
+class ReplySource(ConfigModel):
     """Where replies come from, in place of the backends."""
 
     library: str
@@ -18,11 +18,11 @@ class Source(ConfigModel):
     learns: bool = False
 
 
-class TrialOrder(ConfigModel):
+class TrialSpec(ConfigModel):
     id: str
     draws: str | None = None
     """In place of the id, for the random draws."""
-    source: Source | None = None
+    source: ReplySource | None = None
     seed: int
     profiles: tuple[Profile, ...] = ()
     tools: dict[str, Tool] = {}  # noqa: RUF012 (pydantic copies defaults)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import yaml
 
-from stormproxy.proxy.event_log import Journal
-from stormproxy.proxy.interceptor import Engine
-from stormproxy.proxy.profile_manager import Switchboard
+from stormproxy.proxy.event_log import EventLog
+from stormproxy.proxy.interceptor import Interceptor
+from stormproxy.proxy.profile_manager import ProfileManager
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.wire.messages import Request
 from tests.support import chat
@@ -91,8 +91,8 @@ def test_the_other_alerts_fire(here):
 
 def test_labels_stay_bounded_under_ten_thousand_hosts_paths_and_models(here):
     Path("all.yaml").write_text("rules: [{fault: overloaded}]")
-    engine = Engine(Journal(None), Redactor(), None, paced=False)
-    lane, sizes = Switchboard(engine, 1, [Path("all.yaml")]).main, set()
+    engine = Interceptor(EventLog(None), Redactor(), None, paced=False)
+    lane, sizes = ProfileManager(engine, 1, [Path("all.yaml")]).main, set()
     for number in range(10_000):
         body = json.dumps(chat.QUESTION | {"model": f"model-{number}"}).encode()
         exchange = engine.begin(

@@ -14,10 +14,10 @@ from mitmproxy.proxy.layers import http as mitm
 
 from stormproxy.core.errors import UserError
 from stormproxy.core.seeds import fresh_seed
-from stormproxy.proxy.event_log import Journal
+from stormproxy.proxy.event_log import EventLog
 from stormproxy.proxy.exchange import Exchange
-from stormproxy.proxy.interceptor import Engine
-from stormproxy.proxy.lanes import Lane, Stage
+from stormproxy.proxy.interceptor import Interceptor
+from stormproxy.proxy.lanes import Lane, RuleScope
 from stormproxy.proxy.mitm import parsers
 from stormproxy.proxy.mitm.hosted import HostedStream, HostStream
 from stormproxy.proxy.mitm.stream import Commands
@@ -55,11 +55,11 @@ class Stormproxy:
     """Its options can be changed while mitmproxy runs."""
 
     def __init__(self) -> None:
-        self._journal = Journal(_EventLog())
-        self._engine = Engine(self._journal, Redactor(os.environ), None, paced=False)
+        self._event_log = EventLog(_EventLog())
+        self._interceptor = Interceptor(self._event_log, Redactor(os.environ), None, paced=False)
         self._seed = fresh_seed()
         self._profiles: tuple[Profile, ...] = ()
-        self._lane = Lane(Stage(Schedule((), self._seed, time.monotonic())))
+        self._lane = Lane(RuleScope(Schedule((), self._seed, time.monotonic())))
         self._exchanges: dict[str, list[Exchange]] = {}
 
     def load(self, loader: addonmanager.Loader) -> None:
@@ -85,17 +85,17 @@ class Stormproxy:
         except UserError as error:
             # Raised, it would come with a traceback. Logged, it still stops mitmproxy from starting.
             logging.error("stormproxy: %s", error)
-        self._engine.paced = ctx.options.stormproxy_paced
+        self._interceptor.paced = ctx.options.stormproxy_paced
 
     def running(self) -> None:
         names = ", ".join(profile.name for profile in self._profiles) or "none"
-        self._journal.say("ready", [f"ready; profiles: {names}; seed {self._seed}"])
+        self._event_log.say("ready", [f"ready; profiles: {names}; seed {self._seed}"])
 
     async def stormproxy_pause(self, over: Any) -> None:
         await over
 
     def server_connect(self, data: server_hooks.ServerConnectionHookData) -> None:
-        if self._engine.recording is not None:
+        if self._interceptor.recording is not None:
             data.server.error = "a stormproxy replay never dials out"
 
     def client_disconnected(self, client: Any) -> None:
@@ -105,9 +105,9 @@ class Stormproxy:
     def done(self) -> None:
         mitm.HttpLayer.make_stream = _OWN_MAKE_STREAM  # type: ignore[method-assign]
         parsers.uninstall()
-        self._engine.close()
-        self._journal.summary(
-            self._lane.standing.schedule.tallies.values(), ctx.options.stormproxy_record or None
+        self._interceptor.close()
+        self._event_log.summary(
+            self._lane.standing.schedule.rule_stats.values(), ctx.options.stormproxy_record or None
         )
 
     def _make_stream(self, http_layer: mitm.HttpLayer, stream_id: int) -> Commands:
@@ -120,7 +120,7 @@ class Stormproxy:
             return
 
         def begin(request: Request) -> Exchange:
-            exchange = self._engine.begin(self._lane, request)
+            exchange = self._interceptor.begin(self._lane, request)
             self._exchanges[client.id] = [
                 each for each in self._exchanges.get(client.id, ()) if not each.is_over
             ]
@@ -135,7 +135,7 @@ class Stormproxy:
         self._profiles = distinct(map(load_profile, ctx.options.stormproxy_profile))
         self._seed = self._seed if ctx.options.stormproxy_seed is None else ctx.options.stormproxy_seed
         self._lane.standing.halt()
-        self._lane.standing = Stage(Schedule(self._profiles, self._seed, time.monotonic()))
+        self._lane.standing = RuleScope(Schedule(self._profiles, self._seed, time.monotonic()))
 
     def _apply_field_rules(self) -> None:
         try:
@@ -143,23 +143,25 @@ class Stormproxy:
             also = tuple(map(field_name, ctx.options.stormproxy_redact_also))
         except ValueError as error:
             raise UserError(f"{error}.") from None
-        self._engine.redactor = self._engine.redactor.under(FieldRules(keep=keep, also=also))
+        self._interceptor.redactor = self._interceptor.redactor.under(FieldRules(keep=keep, also=also))
 
     def _load_recording(self) -> None:
         path = ctx.options.stormproxy_replay
         session = read_session(Path(path).expanduser()) if path else None
-        self._engine.recording = Recording(session.exchanges, session.volatility) if session else None
+        self._interceptor.recording = Recording(session.exchanges, session.volatility) if session else None
         if path:
             # Or mitmproxy would dial the real host for each HTTPS connection.
             ctx.options.update(connection_strategy="lazy")
 
     def _start_recording(self) -> None:
-        path, old = Path(ctx.options.stormproxy_record).expanduser(), self._engine.recorder
+        path, old = Path(ctx.options.stormproxy_record).expanduser(), self._interceptor.recorder
         if old and old.path == path:
             return
         profiles = tuple(profile.as_written() for profile in self._profiles)
         header = SessionHeader(time=timestamp(), seed=self._seed, profiles=profiles)
         wanted = ctx.options.stormproxy_record
-        self._engine.recorder = Recorder(path, lambda: header, self._engine.redactor) if wanted else None
+        self._interceptor.recorder = (
+            Recorder(path, lambda: header, self._interceptor.redactor) if wanted else None
+        )
         if old:
             old.close()

@@ -21,13 +21,13 @@ from stormproxy.network.certificates import Identity
 from stormproxy.network.corporate import SERVER_NAME, CorporateProxy, Hop
 from stormproxy.network.redirection import original_destination
 from stormproxy.proxy.exchange import Exchange
-from stormproxy.proxy.interceptor import Engine
+from stormproxy.proxy.interceptor import Interceptor
 from stormproxy.proxy.lanes import Lane
 from stormproxy.proxy.mitm.layer import FaultLayer
 from stormproxy.proxy.mitm.link import Caller, Refusal
 from stormproxy.proxy.mitm.sockets import Sockets
 from stormproxy.proxy.mitm.tls import configure
-from stormproxy.proxy.mitm.tunnel import Doorway, Sniffer
+from stormproxy.proxy.mitm.tunnel import ConnectLayer, Sniffer
 from stormproxy.proxy.open_files import OUT_OF_FILES
 from stormproxy.proxy.settings import Settings
 from stormproxy.rules.matching import covers_host
@@ -44,7 +44,7 @@ NOT_A_SERVER = Response(
 
 
 @dataclass(frozen=True)
-class Door:
+class ListenerConfig:
     """What one listener is for."""
 
     lane: Lane
@@ -53,9 +53,11 @@ class Door:
     transparent: bool = False
 
 
-class Surroundings:
-    def __init__(self, engine: Engine, settings: Settings, authority: Identity, upstream_roots: Path) -> None:
-        self.engine = engine
+class SharedState:
+    def __init__(
+        self, interceptor: Interceptor, settings: Settings, authority: Identity, upstream_roots: Path
+    ) -> None:
+        self.interceptor = interceptor
         self.intercepted = settings.intercept
         self.options, self.tls = configure(authority, upstream_roots)
         self.corporate = CorporateProxy(os.environ, [settings.listen, *dict(settings.reverse)])
@@ -66,8 +68,8 @@ class Surroundings:
         """The local ends of transparent mode's own connections."""
 
     def ran_out_of_files(self, lane: Lane) -> None:
-        self.engine.metrics.refused_connections.inc()
-        self.engine.report_problem(lane.stage, OUT_OF_FILES)
+        self.interceptor.metrics.refused_connections.inc()
+        self.interceptor.report_problem(lane.scope, OUT_OF_FILES)
 
 
 def _lookup[T](places: dict[Address, T], host: str, port: int) -> T | None:
@@ -78,14 +80,14 @@ def _lookup[T](places: dict[Address, T], host: str, port: int) -> T | None:
 
 
 class Connection(Sockets, Caller):
-    def __init__(self, shared: Surroundings, door: Door) -> None:
+    def __init__(self, shared: SharedState, listener_config: ListenerConfig) -> None:
         super().__init__()
         self.under_way = set()
         self._shared = shared
-        self._engine = shared.engine
-        self._door = door
-        self._lane = door.lane
-        self._credentials = door.credentials
+        self._interceptor = shared.interceptor
+        self._listener_config = listener_config
+        self._lane = listener_config.lane
+        self._credentials = listener_config.credentials
         self._exchanges: list[Exchange] = []
         self._dialled_from: set[object] = set()
 
@@ -104,15 +106,15 @@ class Connection(Sockets, Caller):
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             if hasattr(socket, "TCP_KEEPIDLE"):
                 raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _SECONDS_BEFORE_A_PROBE)
-        self.redirected_from = original_destination(raw) if self._door.transparent else None
+        self.redirected_from = original_destination(raw) if self._listener_config.transparent else None
         if self.redirected_from:
             context.server.address, self._credentials = tuple(self.redirected_from), None  # type: ignore[assignment]
             self.layer = Sniffer(context, self)
         else:
             self.layer = (
-                FaultLayer(context, self, self._door.reverse)
-                if self._door.reverse
-                else Doorway(context, self)
+                FaultLayer(context, self, self._listener_config.reverse)
+                if self._listener_config.reverse
+                else ConnectLayer(context, self)
             )
 
     def ended(self) -> None:
@@ -139,7 +141,9 @@ class Connection(Sockets, Caller):
         if origin.scheme not in ("http", "https"):
             raise Refusal(400, f"the scheme '{origin.scheme}' cannot be proxied")
         # An agent that has both a base URL and the proxy variables would otherwise pass through us twice.
-        if reverse := self._door.reverse or _lookup(self._shared.reverse, origin.host, origin.port):
+        if reverse := self._listener_config.reverse or _lookup(
+            self._shared.reverse, origin.host, origin.port
+        ):
             origin = reverse
             request.host_header = reverse.authority
             request.data.path = reverse.prefix.encode() + request.data.path
@@ -159,10 +163,10 @@ class Connection(Sockets, Caller):
 
     def begin(self, request: Request) -> Exchange | Response:
         answer = self._own_answer(request)
-        if answer and not self._engine.replays_backend_at(self._lane, request):
+        if answer and not self._interceptor.replays_backend_at(self._lane, request):
             return answer
-        if self._door.reverse or self.intercepts(Address(request.host, request.port)):
-            exchange = self._engine.begin(self._lane, request)
+        if self._listener_config.reverse or self.intercepts(Address(request.host, request.port)):
+            exchange = self._interceptor.begin(self._lane, request)
         else:
             exchange = Exchange.unseen(request)
         self._exchanges = [each for each in self._exchanges if not each.is_over] + [exchange]
@@ -184,17 +188,17 @@ class Connection(Sockets, Caller):
 
     @property
     def may_relay(self) -> bool:
-        tape = self._lane.stage.tape
-        return tape.live == "all" if tape else self._engine.recording is None
+        playback = self._lane.scope.playback
+        return playback.live == "all" if playback else self._interceptor.recording is None
 
     def refused_relay(self, destination: Address) -> None:
         message = f"a connection to {destination} is not HTTP, so it cannot be replayed"
-        self._engine.report_problem(self._lane.stage, message)
+        self._interceptor.report_problem(self._lane.scope, message)
 
     def where_to_dial(self, address: Address) -> Address:
         if self.client.peername in self._shared.dialled_from:
             message = "stormproxy's own connections are redirected to it. Run it in the group that the rules exempt."
-            self._engine.report_problem(self._lane.stage, message)
+            self._interceptor.report_problem(self._lane.scope, message)
             raise OSError(message)
         return self.redirected_from or address
 
@@ -208,7 +212,7 @@ class Connection(Sockets, Caller):
                 is_this_host and landed.port == place.port and place.is_wildcard
             ):
                 raise OSError("that address is stormproxy's own")
-        if self._door.transparent:
+        if self._listener_config.transparent:
             self._dialled_from.add(server.sockname)
             self._shared.dialled_from.add(server.sockname)
 
@@ -222,7 +226,7 @@ class Connection(Sockets, Caller):
             self._distrusted(data)
 
     def crashed(self, error: object) -> None:
-        self._engine.report_problem(self._lane.stage, f"stormproxy failed on a connection: {error!r}")
+        self._interceptor.report_problem(self._lane.scope, f"stormproxy failed on a connection: {error!r}")
 
     def ran_out_of_files(self) -> None:
         self._shared.ran_out_of_files(self._lane)
@@ -243,8 +247,8 @@ class Connection(Sockets, Caller):
 
     def _distrusted(self, data: tls.TlsData) -> None:
         host = data.conn.sni or (data.context.server.address or ("a backend",))[0]
-        self._engine.report_problem(
-            self._lane.stage,
+        self._interceptor.report_problem(
+            self._lane.scope,
             f"a client broke off its TLS handshake for {host}, most likely because it does not trust "
             "stormproxy's certificate. Give it the CA variables that `stormproxy env` prints, "
             "or add ca.pem to its own bundle.",

@@ -9,9 +9,9 @@ from mitmproxy import http
 from stormproxy.network.addresses import Address, Origin
 from stormproxy.network.certificates import Identity
 from stormproxy.proxy.acceptor import Acceptor
-from stormproxy.proxy.interceptor import Engine
+from stormproxy.proxy.interceptor import Interceptor
 from stormproxy.proxy.mitm import parsers
-from stormproxy.proxy.mitm.connection import NOT_A_SERVER, Connection, Door, Surroundings
+from stormproxy.proxy.mitm.connection import NOT_A_SERVER, Connection, ListenerConfig, SharedState
 from stormproxy.proxy.mitm.link import NO_ROOM
 from stormproxy.proxy.mitm.sockets import Peer
 from stormproxy.proxy.mitm.translation import response_bytes
@@ -22,8 +22,10 @@ _SECONDS_TO_CLOSE = 2
 
 
 class Listeners:
-    def __init__(self, engine: Engine, authority: Identity, upstream_roots: Path, settings: Settings) -> None:
-        self.shared = Surroundings(engine, settings, authority, upstream_roots)
+    def __init__(
+        self, interceptor: Interceptor, authority: Identity, upstream_roots: Path, settings: Settings
+    ) -> None:
+        self.shared = SharedState(interceptor, settings, authority, upstream_roots)
         parsers.install()
         # A debugging aid, which checks the type of each field of each message.
         http.MessageData.__post_init__ = lambda _: None  # type: ignore[method-assign]
@@ -40,17 +42,17 @@ class Listeners:
             for each in self.shared.connections
         )
 
-    async def listen(self, address: Address, door: Door) -> Address:
+    async def listen(self, address: Address, listener_config: ListenerConfig) -> Address:
         def refuse() -> bytes:
-            self.shared.ran_out_of_files(door.lane)
+            self.shared.ran_out_of_files(listener_config.lane)
             return response_bytes(NO_ROOM.response)
 
-        acceptor = Acceptor(lambda: Peer(Connection(self.shared, door)), refuse)
+        acceptor = Acceptor(lambda: Peer(Connection(self.shared, listener_config)), refuse)
         self._acceptors.append(acceptor)
         bound = await acceptor.listen(address)
         self.claim(bound, lambda _: NOT_A_SERVER)
-        if door.reverse:
-            self.shared.reverse[bound] = door.reverse
+        if listener_config.reverse:
+            self.shared.reverse[bound] = listener_config.reverse
         return bound
 
     def claim(self, address: Address, answer: Callable[[Request], Response]) -> None:

@@ -24,7 +24,7 @@ _REQUEST_LINE = re.compile(rb"[A-Z-]{1,24} \S+ HTTP/1\.[01]\r?\n")
 _UNFINISHED_REQUEST_LINE = re.compile(rb"[A-Z-]{1,24}( \S*( [HTP/1.0]{0,8}\r?)?)?")
 
 
-class Doorway(layer.Layer):
+class ConnectLayer(layer.Layer):
     """The start of a connection to the forward proxy: a CONNECT, or plain requests."""
 
     def __init__(self, context: Context, link: Caller) -> None:
