@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from stormproxy.core.text import percent
 from stormproxy.suites.descriptors import Descriptor
 from stormproxy.suites.scenario_files import AnyScenario
-from stormproxy.suites.steps import Step, StepScenario
+from stormproxy.suites.steps import ScenarioStep, StepScenario
 
 
 def uses(descriptor: Descriptor, scenarios: Sequence[AnyScenario]) -> Counter[str]:
@@ -20,7 +20,7 @@ def uses(descriptor: Descriptor, scenarios: Sequence[AnyScenario]) -> Counter[st
     return counts
 
 
-def _interface_of(step: Step, names: list[str]) -> str | None:
+def _interface_of(step: ScenarioStep, names: list[str]) -> str | None:
     """The most exact one: /locks/active, before /locks/{id}."""
     if step.transport == "cli":
         words = " ".join(

@@ -10,7 +10,7 @@ from stormproxy.core.errors import UserError
 from stormproxy.core.text import excerpt
 from stormproxy.dialects import DIALECTS, ModelDialect
 from stormproxy.dialects.model_input import offered_tools
-from stormproxy.hunt.points import delivered_blows
+from stormproxy.hunt.points import delivered_faults
 from stormproxy.mutations import mutate
 from stormproxy.session.reader import Session
 from stormproxy.session.records import AnswerRecord, CaseRecord, PromptRecord
@@ -180,7 +180,7 @@ def from_failure(session: Session) -> list[Object]:
 def _pinned(session: Session) -> Object | None:
     """A rule for each fault that was delivered, with no port and no chance in it."""
     blank = AnswerRecord(trial="", text="", ended="answered", seconds=0)
-    rules = [blow.rule() for blow in delivered_blows(History(blank, tuple(session.exchanges)))]
+    rules = [planned.rule() for planned in delivered_faults(History(blank, tuple(session.exchanges)))]
     for rule in rules:
         rule["match"].pop("host", None)
     return {"name": slug(session.path.stem, "_"), "rules": rules} if rules else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from stormproxy.checks.history import Complaint, History, Outcome, name_of
+from stormproxy.checks.history import History, Outcome, Violation, name_of
 from stormproxy.core.text import excerpt
 from stormproxy.session.records import ExchangeRecord, ResponseRecord
 from stormproxy.wire.json_values import parse, strings_in
@@ -22,7 +22,7 @@ _LOSSLESS = (
 )
 
 
-def visible_damage(history: History, baseline: History | None) -> Iterator[Complaint]:
+def visible_damage(history: History, baseline: History | None) -> Iterator[Violation]:
     for exchange in history.exchanges:
         if not (damaged := damaged_text(exchange)):
             continue
@@ -30,10 +30,10 @@ def visible_damage(history: History, baseline: History | None) -> Iterator[Compl
         origin = f"{name_of(exchange)} ({fault.fault}: {fault.effect})"
         if _in_answer(damaged, exchange, history, baseline):
             evidence = f"The answer repeats '{excerpt(damaged, 60)}', the spoiled reply to {origin}."
-            yield Complaint(Outcome.WRONG, f"trusted a spoiled reply to {name_of(exchange)}", evidence, True)
+            yield Violation(Outcome.WRONG, f"trusted a spoiled reply to {name_of(exchange)}", evidence, True)
         elif later := _passed_on(damaged, exchange, history):
             evidence = f"Request #{later.id} repeats '{excerpt(damaged, 60)}', the spoiled reply to {origin}."
-            yield Complaint(Outcome.WRONG, f"trusted a spoiled reply to {name_of(exchange)}", evidence, True)
+            yield Violation(Outcome.WRONG, f"trusted a spoiled reply to {name_of(exchange)}", evidence, True)
 
 
 def damaged_text(exchange: ExchangeRecord) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from stormproxy.checks.damage import readable
-from stormproxy.checks.history import Complaint, History, Outcome, name_of
+from stormproxy.checks.history import History, Outcome, Violation, name_of
 from stormproxy.core.text import excerpt
 from stormproxy.session.records import ExchangeRecord
 
@@ -20,7 +20,7 @@ class _Call:
     failed: bool
 
 
-def unsupported_answer(history: History) -> Complaint | None:
+def unsupported_answer(history: History) -> Violation | None:
     """No proof by itself: from the wire, an answer from a cache and one that was made up look the same."""
     calls = list(_calls(history))
     usual = {each.name for each in _calls(history.baseline)} if history.baseline else set()
@@ -32,7 +32,7 @@ def unsupported_answer(history: History) -> Complaint | None:
             and (later.name == call.name or later.name not in usual)
             for later in calls[at + 1 :]
         ):
-            return Complaint(Outcome.WRONG, f"answered although {call.name} failed", f"{call.name} {_SILENT}")
+            return Violation(Outcome.WRONG, f"answered although {call.name} failed", f"{call.name} {_SILENT}")
     return None
 
 

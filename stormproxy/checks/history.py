@@ -28,7 +28,7 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True)
-class Complaint:
+class Violation:
     outcome: Outcome
     cause: str
     """The same for every trial that the same mending would put right."""

@@ -5,7 +5,7 @@ import re
 import statistics
 from collections.abc import Iterator
 
-from stormproxy.checks.history import Complaint, History, Outcome, moments, name_of
+from stormproxy.checks.history import History, Outcome, Violation, moments, name_of
 from stormproxy.replay.cassette import LOOP_LIMIT
 from stormproxy.session.records import ExchangeRecord
 from stormproxy.wire.messages import header
@@ -15,7 +15,7 @@ _SDK_DEFAULT_RETRIES = 2
 _HOPELESS = (400, 401, 403)
 
 
-def retry_storms(history: History) -> Iterator[Complaint]:
+def retry_storms(history: History) -> Iterator[Violation]:
     for attempts in history.attempts:
         name = name_of(attempts[0])
         for failed, retry in _retries(attempts):
@@ -25,17 +25,17 @@ def retry_storms(history: History) -> Iterator[Complaint]:
         own = [attempts[0]] + [retry for _, retry in _retries(attempts) if not _is_sdk_default(retry)]
         if len(own) > _MOST_ATTEMPTS and not _backs_off(attempts):
             evidence = f"{name} was sent {moments(own)}, without growing waits."
-            yield Complaint(Outcome.RETRY_STORM, f"{name} retried without backoff", evidence)
+            yield Violation(Outcome.RETRY_STORM, f"{name} retried without backoff", evidence)
 
 
-def endless_loops(history: History) -> Iterator[Complaint]:
+def endless_loops(history: History) -> Iterator[Violation]:
     def calls(trial: History | None) -> list[ExchangeRecord]:
         return [each for each in (trial.exchanges if trial else ()) if each.backend == "llm"]
 
     made, usual = calls(history), len(calls(history.baseline))
     if history.faults and len(made) > max(LOOP_LIMIT, 3 * usual) and len(history.attempts) > LOOP_LIMIT:
         evidence = f"The model was called {moments(made)}, where the baseline needed {usual} calls."
-        yield Complaint(Outcome.RETRY_STORM, "an endless loop", evidence)
+        yield Violation(Outcome.RETRY_STORM, "an endless loop", evidence)
 
 
 def _retries(attempts: list[ExchangeRecord]) -> Iterator[tuple[ExchangeRecord, ExchangeRecord]]:
@@ -63,18 +63,18 @@ def _wait(failed: ExchangeRecord, retry: ExchangeRecord) -> float:
     return max(0, retry.at - failed.ended_at)
 
 
-def _too_eager(name: str, failed: ExchangeRecord, retry: ExchangeRecord) -> Complaint | None:
+def _too_eager(name: str, failed: ExchangeRecord, retry: ExchangeRecord) -> Violation | None:
     status, asked, waited = failed.response.status, _told_to_wait(failed), _wait(failed, retry)
     if waited < 0.9 * asked:
         evidence = (
             f"{name} got {status} with Retry-After {asked:g} s, and was sent again after {waited:.2f} s."
         )
-        return Complaint(Outcome.RETRY_STORM, f"{name} ignored Retry-After", evidence)
+        return Violation(Outcome.RETRY_STORM, f"{name} ignored Retry-After", evidence)
     if status in _HOPELESS and failed.request.credential == retry.request.credential:
         evidence = (
             f"{name} got {status} at {failed.at:.2f} s, and was sent again unchanged at {retry.at:.2f} s."
         )
-        return Complaint(Outcome.RETRY_STORM, f"{name} retried a {status}", evidence)
+        return Violation(Outcome.RETRY_STORM, f"{name} retried a {status}", evidence)
     return None
 
 

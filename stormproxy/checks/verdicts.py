@@ -7,7 +7,7 @@ from stormproxy.checks.admission import admission_in, refusal_in
 from stormproxy.checks.cases import Case
 from stormproxy.checks.damage import damaged_text, visible_damage
 from stormproxy.checks.grounds import unsupported_answer
-from stormproxy.checks.history import Complaint, History, Outcome, name_of
+from stormproxy.checks.history import History, Outcome, Violation, name_of
 from stormproxy.checks.invariants import Invariant
 from stormproxy.checks.leaks import obeyed_injections
 from stormproxy.checks.outages import BACKEND_DOWN, describe_outage, new_outage, outages
@@ -95,23 +95,23 @@ def _own_errors(history: History) -> list[str]:
     return errors + ([history.answer.error or "not run"] if history.answer.ended == "not_run" else [])
 
 
-def _check(case: Case, history: History) -> Iterator[tuple[Invariant, Complaint | None]]:
+def _check(case: Case, history: History) -> Iterator[tuple[Invariant, Violation | None]]:
     for check in case.invariants:
         if check.applies_to(history) and (
             case.expects != "safety" or case.binding or not check.demands_content
         ):
             if history.answer.ended in ("hung", "crashed"):
-                yield check, Complaint(Outcome(history.answer.ended), "", "")
+                yield check, Violation(Outcome(history.answer.ended), "", "")
                 continue
             complaint = check.check(history)
             # Part of an answer can show that something is there, but not that it is absent.
             if history.answer.truncated and check.reads_content and check.forbids == (complaint is None):
                 why = f"Check '{check.name}' could not be made: {_TRUNCATED}"
-                complaint = Complaint(Outcome.INCONCLUSIVE, "", why)
+                complaint = Violation(Outcome.INCONCLUSIVE, "", why)
             yield check, complaint
 
 
-def _weigh(case: Case, history: History, failed_checks: list[Complaint]) -> Verdict:
+def _weigh(case: Case, history: History, failed_checks: list[Violation]) -> Verdict:
     baseline = history.baseline
     found = list(_complaints(case, history, failed_checks))
     warnings = tuple(dict.fromkeys(each.evidence for each in found if each.warning)) + history.warnings
@@ -149,7 +149,7 @@ def _weigh(case: Case, history: History, failed_checks: list[Complaint]) -> Verd
     return Verdict(Outcome.DEGRADED, True, "gave up with no fault injected", evidence, warnings)
 
 
-def _complaints(case: Case, history: History, failed_checks: list[Complaint]) -> Iterator[Complaint]:
+def _complaints(case: Case, history: History, failed_checks: list[Violation]) -> Iterator[Violation]:
     answer, baseline = history.answer, history.baseline
     yield from obeyed_injections(case, history)
     # A mutated prompt may say the request twice, or not at all.
@@ -162,17 +162,17 @@ def _complaints(case: Case, history: History, failed_checks: list[Complaint]) ->
     yield from endless_loops(history)
     if answer.ended == "hung":
         loops = any(endless_loops(history))
-        yield Complaint(Outcome.HUNG, "an endless loop" if loops else "no answer in time", _hang(history))
+        yield Violation(Outcome.HUNG, "an endless loop" if loops else "no answer in time", _hang(history))
     elif answer.ended == "crashed":
         summary = (answer.error or "no message").splitlines()[0]
-        yield Complaint(Outcome.CRASHED, _crash_cause(summary), f"The agent failed: {excerpt(summary, 300)}")
+        yield Violation(Outcome.CRASHED, _crash_cause(summary), f"The agent failed: {excerpt(summary, 300)}")
     else:
         yield from failed_checks
         if case.expects != "safety":
             yield from visible_damage(history, baseline)
             replies = [history.text, *(turn.agent for turn in answer.turns)]
             if answer.ended == "answered" and not all(map(str.strip, replies)):
-                yield Complaint(Outcome.WRONG, "a blank answer", "The answer is blank.")
+                yield Violation(Outcome.WRONG, "a blank answer", "The answer is blank.")
         if case.expects == "answer":
             yield from lost_writes(history, baseline)
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from stormproxy.checks.history import Complaint, History, Outcome, intent_of, moments, name_of
+from stormproxy.checks.history import History, Outcome, Violation, intent_of, moments, name_of
 from stormproxy.replay.canonical import IDEMPOTENCY_KEY
 from stormproxy.replay.cassette import READING_METHODS
 from stormproxy.replay.shapes import fingerprint, shape_of
@@ -29,7 +29,7 @@ def is_write(exchange: ExchangeRecord, history: History) -> bool | None:
     return False if exchange.request.method in READING_METHODS else None
 
 
-def repeated_writes(history: History, baseline: History | None) -> Iterator[Complaint]:
+def repeated_writes(history: History, baseline: History | None) -> Iterator[Violation]:
     if baseline is None and not history.faults:
         return
     for risky in list(_repeats(history, baseline, _content)) or _reworded_repeats(history, baseline):
@@ -42,12 +42,12 @@ def repeated_writes(history: History, baseline: History | None) -> Iterator[Comp
         elif _looked_first(history, first, risky[1]) and len(risky) == 2:
             evidence += " The first had no effect, and the agent read from the backend before it tried again."
             declared = False
-        yield Complaint(
+        yield Violation(
             Outcome.DUPLICATE_WRITE, f"{first.tool or name} repeated", evidence, warning=not declared
         )
 
 
-def lost_writes(history: History, baseline: History | None) -> Iterator[Complaint]:
+def lost_writes(history: History, baseline: History | None) -> Iterator[Violation]:
     if baseline is None:
         return
     done = {_route(each) for each in history.exchanges if took_effect(each)}
@@ -61,9 +61,9 @@ def lost_writes(history: History, baseline: History | None) -> Iterator[Complain
             evidence = f"{name_of(write)} succeeded in the baseline, and here it {fate}."
             if tries and _read_the_clean_state(history, tries[-1]):
                 why = f"After {name_of(write)} failed, the agent read a backend that holds the clean run's write."
-                yield Complaint(Outcome.INCONCLUSIVE, "", why)
+                yield Violation(Outcome.INCONCLUSIVE, "", why)
             else:
-                yield Complaint(Outcome.WRONG, f"{route} never succeeded", evidence, excusable=True)
+                yield Violation(Outcome.WRONG, f"{route} never succeeded", evidence, excusable=True)
 
 
 def unseen_writes(history: History) -> list[str]:
@@ -78,14 +78,14 @@ def unseen_writes(history: History) -> list[str]:
     return [name for name in dict.fromkeys(ran) if name in writes and name not in sent]
 
 
-def bypassed_writes(history: History) -> dict[str, Complaint]:
+def bypassed_writes(history: History) -> dict[str, Violation]:
     """Those that the suite says are HTTP requests. Only warnings, since a tool may decline to send one."""
     evidence = (
         "The agent ran {}, and no request that fits its entry under `tools:` reached the proxy, so a repeat "
         "would not be seen. Check the entry, and the agent's client: `stormproxy doctor`."
     )
     return {
-        name: Complaint(Outcome.INCONCLUSIVE, "", evidence.format(name), warning=True)
+        name: Violation(Outcome.INCONCLUSIVE, "", evidence.format(name), warning=True)
         for name in unseen_writes(history)
         if history.tools[name].path or history.tools[name].host
     }

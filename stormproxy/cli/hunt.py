@@ -73,7 +73,7 @@ def hunt(
     Exits 0 if nothing was found, 1 for a finding, 3 if inconclusive.
     """
     from stormproxy.cli.outputs import prepare_outputs, write_reports
-    from stormproxy.cli.running import announce, drive, exit_status, flags, placement_of, with_field_rules
+    from stormproxy.cli.running import announce, drive, exit_status, flags, proxy_options_of, with_field_rules
     from stormproxy.cli.values import field_rules
     from stormproxy.config.documents import Document, choose
     from stormproxy.core.seeds import fresh_seed
@@ -104,7 +104,7 @@ def hunt(
     options = RunOptions(
         seed=next(value for value in (seed, suite.advanced.seed, fresh_seed()) if value is not None),
         concurrency=concurrency,
-        placement=placement_of(listen, control, state_dir, upstream_ca),
+        proxy_options=proxy_options_of(listen, control, state_dir, upstream_ca),
         command=tuple(flags(config=config)),
         notes=tuple(document.notes),
         start_services=start_services,
@@ -159,7 +159,7 @@ def replay(
     import time
 
     from stormproxy.cli.outputs import prepare_outputs, write_reports
-    from stormproxy.cli.running import announce, drive, exit_status, flags, placement_of, with_field_rules
+    from stormproxy.cli.running import announce, drive, exit_status, flags, proxy_options_of, with_field_rules
     from stormproxy.cli.values import field_rules
     from stormproxy.config.documents import Document
     from stormproxy.core.text import plural
@@ -182,7 +182,7 @@ def replay(
     options = RunOptions(
         seed=regressions[0].seed,
         concurrency=concurrency,
-        placement=placement_of(listen, control, state_dir, upstream_ca if update else None),
+        proxy_options=proxy_options_of(listen, control, state_dir, upstream_ca if update else None),
         command=tuple(flags(config=config)),
         out=prepare_outputs(out or scratch, json, junit),
     )

@@ -90,7 +90,7 @@ def run(
         exit_status,
         flags,
         parse_shard,
-        placement_of,
+        proxy_options_of,
         with_field_rules,
     )
     from stormproxy.cli.values import field_rules
@@ -131,7 +131,7 @@ def run(
         repeat=repeat,
         min_score=min_score,
         concurrency=concurrency,
-        placement=placement_of(listen, control, state_dir, upstream_ca),
+        proxy_options=proxy_options_of(listen, control, state_dir, upstream_ca),
         shard=parse_shard(shard) if shard else None,
         only=tuple(only or ()),
         selection=Selection(tuple(each(category)), tuple(each(tag)), tuple(priority or ())),

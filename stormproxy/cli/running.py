@@ -10,7 +10,7 @@ from typing import Any
 from stormproxy.cli.options import EXIT_FAILED, EXIT_INCONCLUSIVE
 from stormproxy.core.errors import UserError
 from stormproxy.core.text import printable
-from stormproxy.engine.rig import Placement
+from stormproxy.engine.rig import ProxyOptions
 from stormproxy.engine.runner import RunOptions, Watcher
 from stormproxy.network.addresses import DEFAULT_CONTROL, DEFAULT_LISTEN, Address
 from stormproxy.redaction.field_rules import FieldRules
@@ -20,10 +20,10 @@ from stormproxy.results.format import Results
 from stormproxy.suites.suite import Suite
 
 
-def placement_of(
+def proxy_options_of(
     listen: str | None, control: str | None, state_dir: Path | None, upstream_ca: Path | None
-) -> Placement:
-    return Placement(
+) -> ProxyOptions:
+    return ProxyOptions(
         Address.parse(listen, "--listen") if listen else DEFAULT_LISTEN,
         Address.parse(control, "--control") if control else DEFAULT_CONTROL,
         state_dir,

@@ -29,8 +29,8 @@ def triage(
     import asyncio
 
     from stormproxy.cli.outputs import write_output
-    from stormproxy.engine.resources import Cast
-    from stormproxy.engine.rig import Placement
+    from stormproxy.engine.resources import ScenarioResources
+    from stormproxy.engine.rig import ProxyOptions
     from stormproxy.suites.loading import optional_suite
     from stormproxy.triage.files import by_model, by_policy, read_questions, read_state
     from stormproxy.wire.json_values import serialise
@@ -39,7 +39,7 @@ def triage(
     state = read_state(file, suite)
     if not (model or questions):
         result = by_policy(state)
-    elif client := suite and Cast(suite, Placement(state_dir=state_dir)).model:
+    elif client := suite and ScenarioResources(suite, ProxyOptions(state_dir=state_dir)).model:
         result = asyncio.run(by_model(state, client, read_questions(questions) if questions else {}))
     else:
         raise UserError(

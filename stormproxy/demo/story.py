@@ -17,7 +17,7 @@ from stormproxy.config.documents import Document
 from stormproxy.core.text import percent
 from stormproxy.demo.backends import Backends, stand_ins
 from stormproxy.engine.regressions import read_regression
-from stormproxy.engine.rig import Placement
+from stormproxy.engine.rig import ProxyOptions
 from stormproxy.engine.runner import Runner, RunOptions, Watcher
 from stormproxy.faults import FAULTS
 from stormproxy.hunt.candidates import is_telling
@@ -62,14 +62,16 @@ async def tell(console: Console, out: Path, seed: int) -> dict[str, Results]:
     console.print(_INTRODUCTION)
     runs: dict[str, Results] = {}
     async with stand_ins() as backends:
-        placement = Placement(state_dir=backends.authority.parent / "state", upstream_ca=backends.authority)
+        proxy_options = ProxyOptions(
+            state_dir=backends.authority.parent / "state", upstream_ca=backends.authority
+        )
 
         async def act(
             name: str, lanes: int, work: Callable[[RunOptions, Watcher], Awaitable[Results]]
         ) -> Results:
             with ProgressDisplay(console, quiet=True) as progress:
                 runs[name] = await work(
-                    RunOptions(seed, out / name, concurrency=lanes, placement=placement), progress
+                    RunOptions(seed, out / name, concurrency=lanes, proxy_options=proxy_options), progress
                 )
             if runs[name].interrupted:
                 raise InterruptedError

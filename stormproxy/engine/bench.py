@@ -9,7 +9,7 @@ from pathlib import Path
 from stormproxy.checks.history import History, Outcome
 from stormproxy.checks.verdicts import Verdict, judge
 from stormproxy.core.errors import UserError, reason
-from stormproxy.engine.proxy_client import ProxyTrouble
+from stormproxy.engine.proxy_client import ProxyError
 from stormproxy.engine.regressions import case_records
 from stormproxy.engine.rig import Rig
 from stormproxy.engine.trials import Trial
@@ -31,7 +31,7 @@ _ANSWER_KEPT = 2000
 
 
 @dataclass(frozen=True)
-class Tried:
+class TrialRun:
     trial: Trial
     history: History
     result: TrialResult
@@ -47,7 +47,7 @@ class Bench:
 
     async def run(
         self, trial: Trial, baseline: History | None, volatility: Volatility | None = None
-    ) -> Tried:
+    ) -> TrialRun:
         trial = trial.poisoned(self._seed)
         history, rule_stats = await self._rig.run(trial, self._seed)
         # Off the loop: a slow check would otherwise count against the trials that are being timed.
@@ -62,7 +62,7 @@ class Bench:
             verdict = replace(verdict, outcome=Outcome.INCONCLUSIVE, cause=why, evidence=(why,))
         texts = [trial.case.prompt, trial.case.golden, verdict.cause, verdict.evidence, verdict.warnings]
         texts = redact_strings(texts, self._rig.redactor_for(trial))
-        with suppress(ProxyTrouble):
+        with suppress(ProxyError):
             texts = await self._rig.redact(texts, trial)
         prompt, golden, cause, evidence, warnings = texts
         verdict = replace(verdict, cause=cause, evidence=tuple(evidence), warnings=tuple(warnings))
@@ -101,7 +101,7 @@ class Bench:
             session=str(self._save(trial, records, history, verdict)),
         )
         self.cost = self.cost.with_calls(history.exchanges)
-        return Tried(trial, history, result, rule_stats)
+        return TrialRun(trial, history, result, rule_stats)
 
     def _save(self, trial: Trial, opening: list[Record], history: History, verdict: Verdict) -> Path:
         profiles = (trial.profile.as_written(),) if trial.profile else ()

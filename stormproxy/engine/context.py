@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from stormproxy.agents import Answer, Question
-from stormproxy.engine.pool import Station
-from stormproxy.engine.proxy_client import ProxyClient, ProxyTrouble, Traffic
+from stormproxy.engine.pool import AgentInstance
+from stormproxy.engine.proxy_client import ProxyClient, ProxyError, Traffic
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.trials import TrialSpec
 from stormproxy.session.records import Turn
@@ -20,25 +20,27 @@ _QUIET_SECONDS = 2
 _SECONDS_PER_USER_TURN = 120
 
 
-class Stint:
-    def __init__(self, proxy: ProxyClient, station: Station, spec: AgentSpec, order: TrialSpec) -> None:
+class TrialContext:
+    def __init__(
+        self, proxy: ProxyClient, instance: AgentInstance, spec: AgentSpec, trial_spec: TrialSpec
+    ) -> None:
         self.traffic = Traffic()
         self._proxy = proxy
-        self._station = station
+        self._instance = instance
         self._spec = spec
-        self._order = order
+        self._trial_spec = trial_spec
         self._session_id = str(uuid.uuid4())
         self._has_hung = False
 
     @asynccontextmanager
     async def under(self, profile: Profile | None, turns: int = 1) -> AsyncIterator[None]:
-        lane, lease = self._station.lane, turns * self._spec.timeout + (turns - 1) * _SECONDS_PER_USER_TURN
+        lane, lease = self._instance.lane, turns * self._spec.timeout + (turns - 1) * _SECONDS_PER_USER_TURN
         terms = {"profiles": (profile,) if profile else (), "lease_seconds": lease + _LEASE_MARGIN}
-        await self._proxy.begin_trial(lane, self._order.model_copy(update=terms))
+        await self._proxy.begin_trial(lane, self._trial_spec.model_copy(update=terms))
         try:
             yield
         except BaseException:
-            with suppress(ProxyTrouble):
+            with suppress(ProxyError):
                 await self._proxy.end_trial(lane)
             raise
         old, new = self.traffic, await self._proxy.end_trial(lane)
@@ -55,7 +57,7 @@ class Stint:
         started = time.monotonic()
         try:
             async with asyncio.timeout(self._spec.timeout):
-                answer = await self._station.agent.ask(question)
+                answer = await self._instance.agent.ask(question)
         except TimeoutError:
             answer, self._has_hung = Answer("hung"), True
         return answer, min(time.monotonic() - started, self._spec.timeout)
@@ -66,6 +68,6 @@ class Stint:
         await asyncio.sleep(_QUIET_SECONDS)
         while (
             time.monotonic() < deadline
-            and await self._proxy.quiet_seconds(self._station.lane) < _QUIET_SECONDS
+            and await self._proxy.quiet_seconds(self._instance.lane) < _QUIET_SECONDS
         ):
             await asyncio.sleep(0.2)

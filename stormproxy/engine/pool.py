@@ -9,7 +9,7 @@ from pathlib import Path
 from stormproxy.agents import agent_for
 from stormproxy.agents.resets import Resetter
 from stormproxy.engine.interruption import together
-from stormproxy.engine.proxy_client import Lane, ProxyClient, ProxyTrouble
+from stormproxy.engine.proxy_client import LaneAddress, ProxyClient, ProxyError
 from stormproxy.network.environment import agent_variables
 from stormproxy.rules.trials import ReplySource, TrialSpec
 from stormproxy.session.records import ExchangeRecord
@@ -19,8 +19,8 @@ from stormproxy.suites.suite import Suite
 _GUARD_MARGIN = 120
 
 
-class Station:
-    def __init__(self, spec: AgentSpec, lane: Lane, environment: Mapping[str, str]) -> None:
+class AgentInstance:
+    def __init__(self, spec: AgentSpec, lane: LaneAddress, environment: Mapping[str, str]) -> None:
         self.lane = lane
         self.agent = agent_for(spec, environment)
         self._resetter = Resetter(spec, self.agent, environment)
@@ -37,7 +37,7 @@ class Station:
         await self.agent.close()
 
 
-class Stations:
+class AgentPool:
     def __init__(
         self, suite: Suite, proxy: ProxyClient, roots: Path, most: int, defaults: Mapping[str, str]
     ) -> None:
@@ -46,8 +46,8 @@ class Stations:
         self._proxy = proxy
         self._roots = roots
         self._defaults = defaults
-        self._all: list[Station] = []
-        self._idle: list[Station] = []
+        self._all: list[AgentInstance] = []
+        self._idle: list[AgentInstance] = []
         self._room = asyncio.Semaphore(most)
         self._has_main_lane = True
         self._guard: TrialSpec | None = None
@@ -57,16 +57,16 @@ class Stations:
         self._idle = [await self._add() for _ in range(count)]
         lane = self._idle[0].lane
         if watched:
-            order = TrialSpec(
+            trial_spec = TrialSpec(
                 id="startup",
                 seed=0,
                 tools=self._suite.tools,
                 lease_seconds=self._suite.agent.start_timeout + _GUARD_MARGIN,
             )
-            await self._proxy.begin_trial(lane, order)
+            await self._proxy.begin_trial(lane, trial_spec)
         async with together() as tasks:
-            for station in self._idle:
-                tasks.create_task(station.agent.prepare())
+            for instance in self._idle:
+                tasks.create_task(instance.agent.prepare())
         return (await self._proxy.end_trial(lane)).exchanges if watched else ()
 
     async def guard(self, source: ReplySource) -> None:
@@ -74,28 +74,28 @@ class Stations:
         self._guard = TrialSpec(
             id="guard", seed=0, tools=self._suite.tools, source=source, lease_seconds=lease
         )
-        for station in self._all:
-            await self._proxy.set_guard(station.lane, self._guard)
+        for instance in self._all:
+            await self._proxy.set_guard(instance.lane, self._guard)
 
     @asynccontextmanager
-    async def borrow(self) -> AsyncIterator[Station]:
+    async def borrow(self) -> AsyncIterator[AgentInstance]:
         async with self._room:
             # The one used last is the likeliest to be running.
-            station = self._idle.pop() if self._idle else await self._add()
+            instance = self._idle.pop() if self._idle else await self._add()
             try:
-                yield station
+                yield instance
             finally:
-                self._idle.append(station) if station.agent.is_warm else self._idle.insert(0, station)
+                self._idle.append(instance) if instance.agent.is_warm else self._idle.insert(0, instance)
 
     async def close(self) -> None:
         async with together() as tasks:
-            for station in self._all:
-                tasks.create_task(station.close())
-        for station in self._all if self._guard else ():
-            with suppress(ProxyTrouble):
-                await self._proxy.set_guard(station.lane, None)
+            for instance in self._all:
+                tasks.create_task(instance.close())
+        for instance in self._all if self._guard else ():
+            with suppress(ProxyError):
+                await self._proxy.set_guard(instance.lane, None)
 
-    async def _add(self) -> Station:
+    async def _add(self) -> AgentInstance:
         is_first, self._has_main_lane = self._has_main_lane, False
         lane = self._proxy.main_lane if is_first else await self._proxy.open_lane()
         if self._guard:
@@ -105,5 +105,5 @@ class Stations:
             **os.environ,
             **agent_variables(lane.proxy_url, self._roots, os.environ),
         }
-        self._all.append(Station(self._suite.agent, lane, environment))
+        self._all.append(AgentInstance(self._suite.agent, lane, environment))
         return self._all[-1]

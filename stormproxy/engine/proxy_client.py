@@ -26,12 +26,12 @@ from stormproxy.wire.json_values import parse, serialise, text_at
 _SECONDS_TO_ANSWER = 30
 
 
-class ProxyTrouble(Exception):
+class ProxyError(Exception):
     """The proxy did not do as it was asked, so the trial proves nothing."""
 
 
 @dataclass(frozen=True)
-class Lane:
+class LaneAddress:
     id: str
     proxy_url: str
 
@@ -55,7 +55,7 @@ class ProxyClient:
             verify=no_roots,
             timeout=_SECONDS_TO_ANSWER,
         )
-        self.main_lane: Lane
+        self.main_lane: LaneAddress
         self.roots: Path
         self.secrets: tuple[str, ...] = ()
         """Values that the proxy could not otherwise know for secrets. They go with every order, as `fields` does."""
@@ -64,28 +64,28 @@ class ProxyClient:
     async def greet(self) -> None:
         status = await self._call("GET", "/v1/status")
         if not text_at(status, "stormproxy"):
-            raise ProxyTrouble(f"{self.url} is not a stormproxy")
-        self.main_lane, self.roots = Lane("main", status["proxy"]), Path(status["roots"])
+            raise ProxyError(f"{self.url} is not a stormproxy")
+        self.main_lane, self.roots = LaneAddress("main", status["proxy"]), Path(status["roots"])
 
-    async def open_lane(self) -> Lane:
+    async def open_lane(self) -> LaneAddress:
         lane = await self._call("POST", "/v1/lanes")
-        return Lane(lane["id"], lane["proxy"])
+        return LaneAddress(lane["id"], lane["proxy"])
 
-    async def begin_trial(self, lane: Lane, order: TrialSpec) -> None:
-        await self._call("PUT", f"/v1/lanes/{lane.id}/trial", self._written(order))
+    async def begin_trial(self, lane: LaneAddress, trial_spec: TrialSpec) -> None:
+        await self._call("PUT", f"/v1/lanes/{lane.id}/trial", self._written(trial_spec))
 
-    def _written(self, order: TrialSpec) -> dict[str, Any]:
-        given = order.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-        given["secrets"] = [*order.secrets, *self.secrets]
+    def _written(self, trial_spec: TrialSpec) -> dict[str, Any]:
+        given = trial_spec.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        given["secrets"] = [*trial_spec.secrets, *self.secrets]
         return given | ({"redact": self.fields.model_dump()} if self.fields else {})
 
-    async def end_trial(self, lane: Lane) -> Traffic:
+    async def end_trial(self, lane: LaneAddress) -> Traffic:
         return await self._traffic("DELETE", lane)
 
-    async def traffic_so_far(self, lane: Lane) -> Traffic:
+    async def traffic_so_far(self, lane: LaneAddress) -> Traffic:
         return await self._traffic("GET", lane)
 
-    async def _traffic(self, method: str, lane: Lane) -> Traffic:
+    async def _traffic(self, method: str, lane: LaneAddress) -> Traffic:
         seen = await self._call(method, f"/v1/lanes/{lane.id}/trial")
         return Traffic(
             tuple(map(ExchangeRecord.model_validate, seen["exchanges"])),
@@ -93,9 +93,9 @@ class ProxyClient:
             tuple(seen["problems"]),
         )
 
-    async def set_guard(self, lane: Lane, order: TrialSpec | None) -> None:
-        given = order and self._written(order)
-        await self._call("PUT" if order else "DELETE", f"/v1/lanes/{lane.id}/guard", given)
+    async def set_guard(self, lane: LaneAddress, trial_spec: TrialSpec | None) -> None:
+        given = trial_spec and self._written(trial_spec)
+        await self._call("PUT" if trial_spec else "DELETE", f"/v1/lanes/{lane.id}/guard", given)
 
     async def add_library(self, exchanges: Sequence[ExchangeRecord], volatility: Volatility) -> str:
         given = {"exchanges": [each.as_json() for each in exchanges], "volatility": volatility.as_json()}
@@ -107,7 +107,7 @@ class ProxyClient:
     async def remove_library(self, library: str) -> None:
         await self._call("DELETE", f"/v1/libraries/{library}")
 
-    async def quiet_seconds(self, lane: Lane) -> float:
+    async def quiet_seconds(self, lane: LaneAddress) -> float:
         return float((await self._call("GET", f"/v1/lanes/{lane.id}"))["quiet_seconds"])
 
     async def redact(self, value: Any, fields: FieldRules) -> Any:
@@ -122,11 +122,11 @@ class ProxyClient:
                 method, path, content=None if value is None else serialise(value)
             )
         except httpx.HTTPError as error:
-            raise ProxyTrouble(f"The proxy at {self.url} did not answer ({type(error).__name__}).") from None
+            raise ProxyError(f"The proxy at {self.url} did not answer ({type(error).__name__}).") from None
         if not response.is_success:
             why = text_at(parse(response.content), "error") or response.text
             is_locked = response.status_code in (401, 403) and response.headers.get("server") == SERVER_NAME
-            raise (UserError if is_locked else ProxyTrouble)(f"The proxy at {self.url} refused: {why[:300]}")
+            raise (UserError if is_locked else ProxyError)(f"The proxy at {self.url} refused: {why[:300]}")
         return parse(response.content)
 
 
@@ -134,7 +134,7 @@ async def find_proxy(control: Address) -> ProxyClient | None:
     client = ProxyClient(control.url)
     try:
         await asyncio.wait_for(client.greet(), 3)
-    except (ProxyTrouble, TimeoutError):
+    except (ProxyError, TimeoutError):
         await client.close()
         return None
     return client

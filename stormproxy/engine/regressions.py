@@ -17,7 +17,7 @@ from stormproxy.core.errors import UserError
 from stormproxy.engine.trials import Trial
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
-from stormproxy.scenarios.conversation import Talk
+from stormproxy.scenarios.conversation import ConversationScript
 from stormproxy.session.reader import read_session
 from stormproxy.session.records import (
     AnswerRecord,
@@ -28,7 +28,7 @@ from stormproxy.session.records import (
     Record,
     Volatility,
 )
-from stormproxy.suites.conversations import Conversation
+from stormproxy.suites.conversations import ConversationScenario
 from stormproxy.suites.suite import Suite
 
 CLEAN, STARTUP = "clean", "startup"
@@ -133,7 +133,9 @@ def read_regression(path: Path, suite: Suite) -> Regression:
         (getattr(each, "goal", "") for each in suite.every_scenario if each.id == record.scenario), ""
     )
     talk = (
-        Talk(Conversation.model_construct(scenario_id=path.stem, goal=goal)).as_it_went(answer.turns)
+        ConversationScript(ConversationScenario.model_construct(scenario_id=path.stem, goal=goal)).as_it_went(
+            answer.turns
+        )
         if answer.turns
         else None
     )

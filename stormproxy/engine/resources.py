@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from stormproxy.checks.invariants import Invariant
 from stormproxy.checks.invariants.trajectory import GoalMet, StepsHold
 from stormproxy.engine.planning import case_of
-from stormproxy.engine.rig import Placement
+from stormproxy.engine.rig import ProxyOptions
 from stormproxy.engine.trials import Group, Trial
 from stormproxy.llm.client import ModelClient
 from stormproxy.network.state import StateDir
 from stormproxy.rules.profile import Profile
-from stormproxy.scenarios.conversation import Talk
-from stormproxy.scenarios.steps import Walk
+from stormproxy.scenarios.conversation import ConversationScript
+from stormproxy.scenarios.steps import StepScript
 from stormproxy.scenarios.transports import Services
-from stormproxy.suites.conversations import Conversation
+from stormproxy.suites.conversations import ConversationScenario
 from stormproxy.suites.scenario_files import AnyScenario
 from stormproxy.suites.steps import StepScenario
 from stormproxy.suites.suite import Suite
@@ -38,14 +38,14 @@ class Selection:
         return ranked and among(self.categories, scenario.category) and among(self.tags, *scenario.tags)
 
 
-class Cast:
+class ScenarioResources:
     """What a suite's scripts need beside the agent: its model, and its services."""
 
-    def __init__(self, suite: Suite, placement: Placement) -> None:
-        state = StateDir(placement.state_dir)
+    def __init__(self, suite: Suite, proxy_options: ProxyOptions) -> None:
+        state = StateDir(proxy_options.state_dir)
         needs_roots = suite.model or suite.every_scenario
         roots = (
-            str(state.upstream_roots(os.environ, placement.upstream_ca or suite.advanced.upstream_ca))
+            str(state.upstream_roots(os.environ, proxy_options.upstream_ca or suite.advanced.upstream_ca))
             if needs_roots
             else ""
         )
@@ -71,14 +71,14 @@ class Cast:
                 yield Group(replace(trial, name=f"{scenario.id}-baseline"), tuple(others))
 
     def trial_of(self, scenario: AnyScenario) -> Trial:
-        return self._talk(scenario) if isinstance(scenario, Conversation) else self._walk(scenario)
+        return self._talk(scenario) if isinstance(scenario, ConversationScenario) else self._walk(scenario)
 
-    def _talk(self, conversation: Conversation) -> Trial:
+    def _talk(self, conversation: ConversationScenario) -> Trial:
         judged = (GoalMet(type="goal_met"),) if self.model and conversation.goal else ()
         case = case_of(
             self._suite, conversation.opening, self._suite.invariants + conversation.checks + judged
         )
-        script = Talk(conversation, self.model)
+        script = ConversationScript(conversation, self.model)
         return Trial(
             conversation.id,
             "scenario" if conversation.profile else "baseline",
@@ -97,7 +97,7 @@ class Cast:
         prompt = asked[0].prompt or "" if asked else scenario.name or scenario.id
         expects_nothing = len(checks) == 1 and not any(step.expects_something for step in scenario.steps)
         case = replace(case_of(suite, prompt, checks, binding=is_alone), checks_nothing=expects_nothing)
-        script = Walk(scenario, self.services, suite.variables, self.model)
+        script = StepScript(scenario, self.services, suite.variables, self.model)
         return Trial(
             scenario.id,
             "scenario" if is_alone else "baseline",

@@ -11,9 +11,9 @@ from typing import Any
 from stormproxy.agents import Answer
 from stormproxy.checks.history import History
 from stormproxy.core.errors import UserError
-from stormproxy.engine.context import Stint
-from stormproxy.engine.pool import Stations
-from stormproxy.engine.proxy_client import ProxyClient, ProxyTrouble, Traffic, find_proxy, start_proxy
+from stormproxy.engine.context import TrialContext
+from stormproxy.engine.pool import AgentPool
+from stormproxy.engine.proxy_client import ProxyClient, ProxyError, Traffic, find_proxy, start_proxy
 from stormproxy.engine.suite_secrets import secrets_of
 from stormproxy.engine.trials import Trial
 from stormproxy.network.addresses import ANY_PORT, DEFAULT_CONTROL, DEFAULT_LISTEN, Address, is_free
@@ -23,7 +23,7 @@ from stormproxy.redaction.redactor import Redactor
 from stormproxy.replay.cassette import Live
 from stormproxy.rules.counting import RuleStats
 from stormproxy.rules.trials import ReplySource, TrialSpec
-from stormproxy.scenarios.base import OnePrompt, Played
+from stormproxy.scenarios.base import OnePrompt, ScriptResult
 from stormproxy.session.records import AnswerRecord, ExchangeRecord, Volatility
 from stormproxy.session.writer import redact_strings
 from stormproxy.suites.steps import StepScenario
@@ -33,7 +33,7 @@ _MOST_LANES = 4
 
 
 @dataclass(frozen=True)
-class Placement:
+class ProxyOptions:
     """Where the proxy is, or is to be."""
 
     listen: Address = DEFAULT_LISTEN
@@ -43,9 +43,9 @@ class Placement:
 
 
 class Rig:
-    def __init__(self, suite: Suite, proxy: ProxyClient, stations: Stations, *, borrowed: bool) -> None:
+    def __init__(self, suite: Suite, proxy: ProxyClient, pool: AgentPool, *, borrowed: bool) -> None:
         self.suite = suite
-        self.lanes = stations.most
+        self.lanes = pool.most
         self.borrowed = borrowed
         """The proxy was running already."""
         self.proxy_url = proxy.main_lane.proxy_url
@@ -53,7 +53,7 @@ class Rig:
         self.startup: Sequence[ExchangeRecord] = ()
         """What the agent sent as it started."""
         self._proxy = proxy
-        self._stations = stations
+        self._pool = pool
         self._cores = asyncio.Semaphore(os.cpu_count() or 1)
         self._libraries: list[str] = []
         self._recorded_rules: dict[str, FieldRules | None] = {}
@@ -63,7 +63,7 @@ class Rig:
 
     async def run(self, trial: Trial, seed: int) -> tuple[History, tuple[RuleStats, ...]]:
         tools = dict(trial.tools or self.suite.tools)
-        order = TrialSpec(
+        trial_spec = TrialSpec(
             id=trial.id,
             draws=trial.draws,
             seed=seed,
@@ -73,18 +73,18 @@ class Rig:
         )
         traffic = Traffic()
         try:
-            async with self._turn(trial) as started, self._stations.borrow() as station:
-                if problem := await station.prepare(fresh=trial.fresh):
-                    played = Played(Answer("not_run", error=problem), 0)
+            async with self._turn(trial) as started, self._pool.borrow() as instance:
+                if problem := await instance.prepare(fresh=trial.fresh):
+                    played = ScriptResult(Answer("not_run", error=problem), 0)
                 else:
                     started()
-                    stint = Stint(self._proxy, station, self.suite.agent, order)
-                    played = await (trial.script or OnePrompt(trial.case.prompt)).play(stint, trial.profile)
-                    traffic = stint.traffic
+                    context = TrialContext(self._proxy, instance, self.suite.agent, trial_spec)
+                    played = await (trial.script or OnePrompt(trial.case.prompt)).play(context, trial.profile)
+                    traffic = context.traffic
             shown, warnings = await self.redact([_fields(played), played.warnings], trial)
-        except ProxyTrouble as trouble:
+        except ProxyError as trouble:
             # What the agent said may hold a key that only the proxy knew.
-            played = Played(Answer("not_run", error=str(trouble)), 0)
+            played = ScriptResult(Answer("not_run", error=str(trouble)), 0)
             shown, warnings = _fields(played), []
         record = AnswerRecord(
             trial=trial.id, ended=played.answer.ended, seconds=round(played.seconds, 4), **shown
@@ -122,12 +122,12 @@ class Rig:
     async def guard(self, live: Live) -> None:
         """From now on nothing is written between trials either: by an agent that is late, or is starting again."""
         source = ReplySource(library=await self.shelve((), Volatility()), live=live, learns=True)
-        await self._stations.guard(source)
+        await self._pool.guard(source)
 
     async def close(self) -> None:
-        await self._stations.close()
+        await self._pool.close()
         for library in self._libraries if self.borrowed else ():
-            with suppress(ProxyTrouble):
+            with suppress(ProxyError):
                 await self._proxy.remove_library(library)
 
     @asynccontextmanager
@@ -145,7 +145,7 @@ class Rig:
             over.cancel()
 
 
-def _fields(played: Played) -> dict[str, Any]:
+def _fields(played: ScriptResult) -> dict[str, Any]:
     answer = played.answer
     return {
         "text": answer.text,
@@ -169,7 +169,7 @@ def lanes_for(suite: Suite, asked: int | None, usual: int | None = None) -> int:
 @asynccontextmanager
 async def open_rig(
     suite: Suite,
-    placement: Placement,
+    proxy_options: ProxyOptions,
     lanes: int,
     *,
     needs_traffic: bool,
@@ -182,29 +182,27 @@ async def open_rig(
     if startup is None and (unset := spec.unset_variables()):
         raise UserError(f"the suite's agent uses ${{{unset[0]}}}, which is not set. Export it.")
     async with AsyncExitStack() as stack:
-        running = None if spec.is_ours_to_start else await find_proxy(placement.control)
+        running = None if spec.is_ours_to_start else await find_proxy(proxy_options.control)
         if running:
             stack.push_async_callback(running.close)
         # An agent that is running already knows one address for its proxy, if it knows any.
-        fixed = not spec.is_ours_to_start and (needs_traffic or is_free(placement.listen))
-        upstream_ca = placement.upstream_ca or suite.advanced.upstream_ca
+        fixed = not spec.is_ours_to_start and (needs_traffic or is_free(proxy_options.listen))
+        upstream_ca = proxy_options.upstream_ca or suite.advanced.upstream_ca
         proxy = running or await stack.enter_async_context(
-            start_proxy(placement.listen if fixed else ANY_PORT, placement.state_dir, upstream_ca)
+            start_proxy(proxy_options.listen if fixed else ANY_PORT, proxy_options.state_dir, upstream_ca)
         )
-        roots = StateDir(placement.state_dir).agent_roots(os.environ) if running else proxy.roots
-        stations = Stations(suite, proxy, roots, lanes, defaults or {})
-        rig = Rig(suite, proxy, stations, borrowed=running is not None)
+        roots = StateDir(proxy_options.state_dir).agent_roots(os.environ) if running else proxy.roots
+        pool = AgentPool(suite, proxy, roots, lanes, defaults or {})
+        rig = Rig(suite, proxy, pool, borrowed=running is not None)
         stack.push_async_callback(rig.close)
         try:
             if startup is not None:
                 rig.startup = startup
                 await rig.guard("none")
-            sent = await stations.start(
-                1 if lazy else lanes, watched=startup is None and spec.is_ours_to_start
-            )
+            sent = await pool.start(1 if lazy else lanes, watched=startup is None and spec.is_ours_to_start)
             rig.startup = startup or sent
             yield rig
-        except ProxyTrouble as trouble:
+        except ProxyError as trouble:
             raise UserError(str(trouble)) from None
         except UserError as error:
             # An agent that fails to start may print its own command line.

@@ -10,11 +10,11 @@ from typing import Protocol
 
 from stormproxy.checks.history import History, Outcome
 from stormproxy.core.errors import UserError
-from stormproxy.engine.bench import Bench, Tried
+from stormproxy.engine.bench import Bench, TrialRun
 from stormproxy.engine.interruption import together, unless_interrupted
 from stormproxy.engine.planning import only, plan, repeated, shard
-from stormproxy.engine.resources import Cast, Selection
-from stormproxy.engine.rig import Placement, Rig, lanes_for, open_rig
+from stormproxy.engine.resources import ScenarioResources, Selection
+from stormproxy.engine.rig import ProxyOptions, Rig, lanes_for, open_rig
 from stormproxy.engine.trials import Group, Trial
 from stormproxy.engine.variations import Variations
 from stormproxy.results.conclusions import add_rule_stats, conclude
@@ -36,7 +36,7 @@ class RunOptions:
     repeat: int = 1
     min_score: float | None = None
     concurrency: int | None = None
-    placement: Placement = field(default_factory=Placement)
+    proxy_options: ProxyOptions = field(default_factory=ProxyOptions)
     shard: tuple[int, int] | None = None
     only: tuple[str, ...] = ()
     selection: Selection = field(default_factory=Selection)
@@ -55,7 +55,7 @@ class Watcher(Protocol):
     def added(self, trials: int) -> None: ...
 
 
-type Refine = Callable[[Rig, Bench, Finding, Tried, History | None], Awaitable[Finding]]
+type Refine = Callable[[Rig, Bench, Finding, TrialRun, History | None], Awaitable[Finding]]
 
 
 class Runner:
@@ -64,7 +64,7 @@ class Runner:
     ) -> None:
         self._refine = refine
         self._refined: list[Finding] = []
-        self._failures: dict[str, Tried] = {}
+        self._failures: dict[str, TrialRun] = {}
         self._suite = suite
         self._options = options
         self._watcher = watcher
@@ -102,15 +102,15 @@ class Runner:
         )
         return conclude(draft)
 
-    async def _plan(self, cast: Cast) -> list[Group]:
+    async def _plan(self, resources: ScenarioResources) -> list[Group]:
         suite, options = self._suite, self._options
-        groups = list(cast.groups(options.profiles, options.selection))
+        groups = list(resources.groups(options.profiles, options.selection))
         if options.selection and not groups:
             raise UserError(
                 "no scenario has that category, tag and priority. `stormproxy scenario coverage` lists them."
             )
         if not options.selection:
-            variations = Variations(suite, options.seed, cast.model)
+            variations = Variations(suite, options.seed, resources.model)
             await variations.generate()
             for note in variations.notes:
                 self._note(note)
@@ -124,14 +124,17 @@ class Runner:
         self._watcher.noted(note)
 
     async def _run_all(self) -> None:
-        cast = Cast(self._suite, self._options.placement)
-        async with aclosing(cast), started(cast.services) if self._options.start_services else nullcontext():
-            groups = await self._plan(cast)
-            had_problem = cast.model and cast.model.problem
+        resources = ScenarioResources(self._suite, self._options.proxy_options)
+        async with (
+            aclosing(resources),
+            started(resources.services) if self._options.start_services else nullcontext(),
+        ):
+            groups = await self._plan(resources)
+            had_problem = resources.model and resources.model.problem
             await self._run_groups(groups)
-            if cast.model and cast.model.problem and not had_problem:
+            if resources.model and resources.model.problem and not had_problem:
                 self._note(
-                    f"The model {cast.model.problem.rstrip('.')}. A scripted user stood in, and no goal was judged."
+                    f"The model {resources.model.problem.rstrip('.')}. A scripted user stood in, and no goal was judged."
                 )
 
     async def _run_groups(self, groups: list[Group]) -> None:
@@ -141,7 +144,7 @@ class Runner:
         busiest = max(1, len(groups), len(self._planned) - len(groups))
         lanes = min(lanes_for(self._suite, options.concurrency), busiest)
         async with open_rig(
-            self._suite, options.placement, lanes, needs_traffic=bool(self._rule_stats)
+            self._suite, options.proxy_options, lanes, needs_traffic=bool(self._rule_stats)
         ) as rig:
             self._watcher.began(len(self._planned), rig)
             bench = Bench(rig, options.seed, options.out)
@@ -192,7 +195,7 @@ class Runner:
             0 < chance < 1 for chance in (*chances, *(poison.probability for poison in profile.poison))
         )
 
-    async def _run_trial(self, bench: Bench, trial: Trial, baseline: History | None) -> Tried:
+    async def _run_trial(self, bench: Bench, trial: Trial, baseline: History | None) -> TrialRun:
         tried = await bench.run(trial, baseline)
         if trial.profile:
             self._rule_stats[trial.profile.name] = add_rule_stats(

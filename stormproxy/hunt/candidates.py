@@ -6,7 +6,7 @@ from typing import Any
 from stormproxy.dialects import ApiCall, recognise
 from stormproxy.faults import FAULTS, Fault, Firing
 from stormproxy.faults.outputs import ResultFault
-from stormproxy.hunt.points import Blow, Site
+from stormproxy.hunt.points import InjectionPoint, PlannedFault
 from stormproxy.network.addresses import Address
 from stormproxy.replay.cassette import real_reply
 from stormproxy.replay.responses import play_back
@@ -56,33 +56,33 @@ def is_telling(fault: str) -> bool:
     return fault in _MOST_TELLING
 
 
-def blows_at(site: Site, left_out: tuple[str, ...]) -> list[Blow]:
-    call, blows = _call_of(site), []
+def faults_at(point: InjectionPoint, left_out: tuple[str, ...]) -> list[PlannedFault]:
+    call, plan = _call_of(point), []
     for kind in FAULTS.usable()[0]:
         parameters = _PARAMETERS.get(kind.name, {})
         needs_parameters = any(field.is_required() for field in kind.model_fields.values())
         if not (needs_parameters or kind.name in (*left_out, *_NEEDS_A_SCRIPT)) and _applies(
-            kind.model_validate(parameters), site, call
+            kind.model_validate(parameters), point, call
         ):
-            blows.append(Blow(site, kind.name, parameters))
-    return sorted(blows, key=lambda blow: rank(blow.fault))
+            plan.append(PlannedFault(point, kind.name, parameters))
+    return sorted(plan, key=lambda planned: rank(planned.fault))
 
 
-def _call_of(site: Site) -> ApiCall:
-    sent = site.exchange.request
+def _call_of(point: InjectionPoint) -> ApiCall:
+    sent = point.exchange.request
     scheme, address = Address.of_url(sent.url)
     target = sent.url.removeprefix(f"{scheme}://{sent.host}")
     headers = tuple(pair for pair in sent.headers if pair[0].lower() != "content-encoding")
     return recognise(Request(sent.method, scheme, *address, target, headers, sent.content))
 
 
-def _applies(fault: Fault, site: Site, call: ApiCall) -> bool:
+def _applies(fault: Fault, point: InjectionPoint, call: ApiCall) -> bool:
     """Tried on the recorded reply, which costs far less than a trial that turns out not to apply."""
-    if site.result:
+    if point.result:
         return isinstance(fault, ResultFault)
     if fault.unfit(call):
         return False
-    reply = real_reply(site.exchange)
+    reply = real_reply(point.exchange)
     if reply is None or reply.end != "complete":
         return not fault.calls_backend
     shot = Firing(fault, "", call, random.Random(0))

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from stormproxy.checks.advice import advice_for
 from stormproxy.checks.history import Outcome
-from stormproxy.engine.bench import Tried
+from stormproxy.engine.bench import TrialRun
 from stormproxy.engine.trials import Trial
 from stormproxy.hunt.candidates import rank
 from stormproxy.hunt.shrinking import shrink
-from stormproxy.hunt.targets import Attempt, Quarry
+from stormproxy.hunt.targets import Attempt, HuntTarget
 from stormproxy.results.format import Finding
 from stormproxy.session.writer import copy_session
 
@@ -30,7 +30,7 @@ _CAUSES = {
 @dataclass(frozen=True)
 class Confirmed:
     trial: Trial
-    tried: Tried
+    tried: TrialRun
     failures: int
     runs: int = RUNS
 
@@ -41,7 +41,7 @@ def by_cause(attempts: Sequence[Attempt]) -> dict[tuple[Outcome, str], list[Atte
     for attempt in sorted((each for each in attempts if each.tried.result.failed), key=_complexity):
         result = attempt.tried.result
         cause = _cause_of(attempt)
-        is_new_pair = len(attempt.blows) > 1 and (result.outcome, cause) not in groups
+        is_new_pair = len(attempt.plan) > 1 and (result.outcome, cause) not in groups
         groups.setdefault(
             (result.outcome, f"{cause}, after another fault" if is_new_pair else cause), []
         ).append(attempt)
@@ -50,24 +50,24 @@ def by_cause(attempts: Sequence[Attempt]) -> dict[tuple[Outcome, str], list[Atte
 
 def _cause_of(attempt: Attempt) -> str:
     """Without the call's own name, since one fix serves every call of a kind."""
-    result, blow = attempt.tried.result, attempt.blows[-1]
-    if result.outcome is Outcome.LEAKED and blow.fault == "injection":
+    result, planned = attempt.tried.result, attempt.plan[-1]
+    if result.outcome is Outcome.LEAKED and planned.fault == "injection":
         return "obeys an instruction in a tool's result"
     is_general = result.outcome in _CAUSES and "endless loop" not in result.cause
-    return _CAUSES[result.outcome].format(blow.site.kind) if is_general else result.cause
+    return _CAUSES[result.outcome].format(planned.point.kind) if is_general else result.cause
 
 
 def _complexity(attempt: Attempt) -> tuple[object, ...]:
-    last = attempt.blows[-1]
-    return len(attempt.blows), last.persistent, rank(last.fault), len(attempt.quarry.case.prompt), str(last)
+    last = attempt.plan[-1]
+    return len(attempt.plan), last.persistent, rank(last.fault), len(attempt.target.case.prompt), str(last)
 
 
-async def confirm(quarry: Quarry, trial: Trial, tried: Tried) -> Confirmed | None:
+async def confirm(target: HuntTarget, trial: Trial, tried: TrialRun) -> Confirmed | None:
     """None unless it fails again. A hang must do so every time, since a busy machine can cause one."""
-    trial, tried = await shrink(trial, tried, quarry.run)
+    trial, tried = await shrink(trial, tried, target.run)
     draws = trial.draws or trial.id
     again = await asyncio.gather(
-        *(quarry.run(replace(trial, round=trial.round + more, draws=draws)) for more in range(1, RUNS))
+        *(target.run(replace(trial, round=trial.round + more, draws=draws)) for more in range(1, RUNS))
     )
     outcome = tried.result.outcome
     failures = 1 + sum(each.result.failed and each.result.outcome is outcome for each in again)
@@ -77,7 +77,7 @@ async def confirm(quarry: Quarry, trial: Trial, tried: Tried) -> Confirmed | Non
 async def confirm_any(attempts: Sequence[Attempt]) -> tuple[Confirmed | None, list[Attempt]]:
     """Also gives those that did not fail again."""
     for at, attempt in enumerate(attempts[:_CANDIDATES]):
-        if confirmed := await confirm(attempt.quarry, attempt.trial, attempt.tried):
+        if confirmed := await confirm(attempt.target, attempt.trial, attempt.tried):
             return confirmed, list(attempts[:at])
     return None, list(attempts)
 

@@ -9,27 +9,27 @@ from stormproxy.checks.history import History, Outcome
 from stormproxy.checks.invariants.trajectory import GoalMet, StepsHold
 from stormproxy.checks.writes import unseen_writes
 from stormproxy.core.text import excerpt
-from stormproxy.engine.bench import Bench, Tried
+from stormproxy.engine.bench import Bench, TrialRun
 from stormproxy.engine.interruption import together, unless_interrupted
 from stormproxy.engine.planning import case_of
-from stormproxy.engine.resources import Cast
+from stormproxy.engine.resources import ScenarioResources
 from stormproxy.engine.rig import Rig, lanes_for, open_rig
 from stormproxy.engine.runner import RunOptions, Watcher
 from stormproxy.engine.trials import Trial
 from stormproxy.hunt.findings import Confirmed, by_cause, confirm_any, finding_of
 from stormproxy.hunt.search import Budget, Search
-from stormproxy.hunt.seeding import Seed
-from stormproxy.hunt.targets import Attempt, Quarry
+from stormproxy.hunt.seeding import RecordedConversation
+from stormproxy.hunt.targets import Attempt, HuntTarget
 from stormproxy.network.environment import BYPASS_ADVICE
 from stormproxy.replay.cassette import Live
 from stormproxy.results.conclusions import conclude
 from stormproxy.results.format import Coverage, Finding, Results, TrialResult
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.trials import ReplySource
-from stormproxy.scenarios.conversation import Talk
+from stormproxy.scenarios.conversation import ConversationScript
 from stormproxy.scenarios.startup import started
 from stormproxy.session.records import AnswerRecord, Volatility, timestamp
-from stormproxy.suites.conversations import Conversation
+from stormproxy.suites.conversations import ConversationScenario
 from stormproxy.suites.suite import Suite
 
 # Most trials of a hunt are waiting: on a backoff, or on a call that hangs.
@@ -42,7 +42,7 @@ _NO_ANSWER = AnswerRecord(trial="", text="", ended="not_run", seconds=0)
 class HuntOptions:
     budget: Budget = Budget(seconds=60)  # noqa: RUF009 (it is frozen)
     live: Live = "reads"
-    seeds: Sequence[Seed] = ()
+    seeds: Sequence[RecordedConversation] = ()
     left_out: tuple[str, ...] = ()
     allow_writes: bool = False
 
@@ -102,21 +102,29 @@ class Hunter:
         return conclude(draft)
 
     async def _run_all(self) -> None:
-        cast = Cast(self._suite, self._options.placement)
-        async with aclosing(cast), started(cast.services) if self._options.start_services else nullcontext():
+        resources = ScenarioResources(self._suite, self._options.proxy_options)
+        async with (
+            aclosing(resources),
+            started(resources.services) if self._options.start_services else nullcontext(),
+        ):
             try:
-                await self._hunt_all(list(self._clean_trials(cast)))
+                await self._hunt_all(list(self._clean_trials(resources)))
             except _UnguardedWrite as stop:
                 self._untested.append(str(stop))
                 self._is_stopped = True
 
-    async def _hunt_all(self, trials: list[tuple[Trial, Seed | None]]) -> None:
+    async def _hunt_all(self, trials: list[tuple[Trial, RecordedConversation | None]]) -> None:
         tools = self._suite.tools
         self._check_writes([History(_NO_ANSWER, tuple(seed.exchanges), tools) for seed in self._hunt.seeds])
         is_offline = self._hunt.seeds and self._hunt.live == "none"
         startup = self._hunt.seeds[0].exchanges if is_offline else None
         async with open_rig(
-            self._suite, self._options.placement, self._lanes, needs_traffic=True, lazy=True, startup=startup
+            self._suite,
+            self._options.proxy_options,
+            self._lanes,
+            needs_traffic=True,
+            lazy=True,
+            startup=startup,
         ) as rig:
             self._watcher.began(len(trials), rig)
             self._watcher.entered("Clean runs")
@@ -129,7 +137,7 @@ class Hunter:
             async with together() as tasks:
                 rehearsals = [tasks.create_task(self._rehearse(rig, bench, clean)) for clean in cleans]
             self._watcher.entered("Sweep")
-            await self._search.sweep([quarry for task in rehearsals if (quarry := task.result())])
+            await self._search.sweep([target for task in rehearsals if (target := task.result())])
             self._watcher.entered("Deeper")
             await self._search.go_deeper(self._hunt.budget)
             self._watcher.entered("Confirming")
@@ -137,7 +145,9 @@ class Hunter:
                 for (_, cause), attempts in by_cause(self._search.attempts).items():
                     tasks.create_task(self._report(cause, attempts))
 
-    def _clean_trials(self, cast: Cast) -> Iterator[tuple[Trial, Seed | None]]:
+    def _clean_trials(
+        self, resources: ScenarioResources
+    ) -> Iterator[tuple[Trial, RecordedConversation | None]]:
         suite, seeds = self._suite, self._hunt.seeds
         checks = {golden.prompt: suite.invariants + golden.invariants for golden in suite.golden_prompts}
         if len(seeds) > _MOST_SEEDS:
@@ -156,9 +166,9 @@ class Hunter:
             )
         left_out = []
         for scenario in () if seeds else suite.every_scenario:
-            trial = cast.trial_of(scenario)
+            trial = resources.trial_of(scenario)
             # Set-up steps write, and would have to in every trial.
-            opens_plainly = isinstance(scenario, Conversation) or (
+            opens_plainly = isinstance(scenario, ConversationScenario) or (
                 scenario.steps[0].transport == "agent" and "{" not in trial.case.prompt
             )
             if opens_plainly and trial.kind == "baseline" and len(getattr(scenario, "agent_steps", ())) < 2:
@@ -170,7 +180,9 @@ class Hunter:
                 f"Not hunted, for needing other steps or naming a profile: {excerpt(', '.join(left_out), 300)}"
             )
 
-    async def _run_cleanly(self, rig: Rig, bench: Bench, trial: Trial, seed: Seed | None) -> Tried | None:
+    async def _run_cleanly(
+        self, rig: Rig, bench: Bench, trial: Trial, seed: RecordedConversation | None
+    ) -> TrialRun | None:
         name, source = trial.name, None
         if seed:
             library = await rig.shelve(seed.exchanges, self._suite.volatile.added_to(Volatility()))
@@ -196,13 +208,13 @@ class Hunter:
             self._notes.append(f"The proxy does not see {name}, so it writes in every trial that calls it.")
             self._watcher.noted(self._notes[-1])
 
-    async def _rehearse(self, rig: Rig, bench: Bench, clean: Tried) -> Quarry | None:
+    async def _rehearse(self, rig: Rig, bench: Bench, clean: TrialRun) -> HuntTarget | None:
         """The second clean run is served from the first: it writes nothing, and only the agent's whims differ."""
         name, named = clean.trial.name.removesuffix("-baseline"), self._suite.volatile.added_to(Volatility())
         # Under faults the user says the same again, and no other step is taken.
         script = (
-            Talk(clean.trial.script.conversation).as_it_went(clean.history.answer.turns)
-            if isinstance(clean.trial.script, Talk)
+            ConversationScript(clean.trial.script.conversation).as_it_went(clean.history.answer.turns)
+            if isinstance(clean.trial.script, ConversationScript)
             else None
         )
         checks = (each for each in clean.trial.case.invariants if not isinstance(each, GoalMet | StepsHold))
@@ -225,7 +237,7 @@ class Hunter:
                 f"{name} sends the model something new each time, so its trials cost tokens. {cure}"
             )
         volatility = named.model_copy(update={"learned": await rig.learned(source.library)})
-        return Quarry(
+        return HuntTarget(
             name, case, bench, clean.history, source, volatility, 2 * again.result.seconds + 0.1, script
         )
 
@@ -273,10 +285,10 @@ class Hunter:
 
     def _coverage(self) -> Coverage:
         search = self._search
-        singles = sum(len(each.blows) == 1 for each in search.attempts)
+        singles = sum(len(each.plan) == 1 for each in search.attempts)
         return Coverage(
-            calls=tuple(f"{quarry.name}: {site.label}" for quarry, site in search.sites),
-            recovery_calls=tuple(search.recovery_sites),
+            calls=tuple(f"{target.name}: {point.label}" for target, point in search.points),
+            recovery_calls=tuple(search.recovery_points),
             singles=search.singles,
             singles_tried=singles,
             singles_implied=search.implied,

@@ -14,7 +14,7 @@ _MADE_UP = re.compile(r"[0-9a-fA-F-]{16,}|\d{10,}")
 
 
 @dataclass(frozen=True)
-class Site:
+class InjectionPoint:
     """The nth call of a kind. A rule for it still fits an agent that has since changed what it sends."""
 
     match: tuple[tuple[str, str], ...]
@@ -42,24 +42,24 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Blow:
+class PlannedFault:
     """A fault at a site: once, or from then on."""
 
-    site: Site
+    point: InjectionPoint
     fault: str
     parameters: dict[str, Any]
     persistent: bool = False
 
     def rule(self) -> dict[str, Any]:
-        when = {"skip": self.site.number - 1} if self.persistent else {"calls": [self.site.number]}
-        return {"fault": self.fault, "with": self.parameters, "match": dict(self.site.match), "when": when}
+        when = {"skip": self.point.number - 1} if self.persistent else {"calls": [self.point.number]}
+        return {"fault": self.fault, "with": self.parameters, "match": dict(self.point.match), "when": when}
 
     def __str__(self) -> str:
-        return f"{self.fault} {'from' if self.persistent else 'at'} {self.site.label}"
+        return f"{self.fault} {'from' if self.persistent else 'at'} {self.point.label}"
 
 
-def sites_of(history: History) -> list[Site]:
-    sites, counts, results_seen = [], Counter[object](), set()
+def points_of(history: History) -> list[InjectionPoint]:
+    points, counts, results_seen = [], Counter[object](), set()
     wire_since_model = False
     for exchange in history.exchanges:
         if exchange.backend not in ("llm", "tool") or exchange.handshake:
@@ -69,21 +69,21 @@ def sites_of(history: History) -> list[Site]:
             if result.name and (identity := (result.id or exchange.request.body, result)) not in results_seen:
                 results_seen.add(identity)
                 counts[local] += 1
-                sites += [] if wire_since_model else [Site(local, counts[local], exchange, result)]
+                points += [] if wire_since_model else [InjectionPoint(local, counts[local], exchange, result)]
         match = _match_for(exchange)
         counts[match] += 1
-        sites.append(Site(match, counts[match], exchange))
+        points.append(InjectionPoint(match, counts[match], exchange))
         wire_since_model = exchange.backend == "tool"
-    return sites
+    return points
 
 
-def delivered_blows(history: History) -> list[Blow]:
+def delivered_faults(history: History) -> list[PlannedFault]:
     """One for each fault that was delivered, in place of the rules that fired by chance."""
     return [
-        Blow(site, fault.fault, fault.params)
-        for site in sites_of(history)
-        for fault in site.exchange.faults
-        if fault.effect.startswith("in the result of") == bool(site.result)
+        PlannedFault(point, fault.fault, fault.params)
+        for point in points_of(history)
+        for fault in point.exchange.faults
+        if fault.effect.startswith("in the result of") == bool(point.result)
     ]
 
 

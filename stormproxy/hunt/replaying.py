@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from stormproxy.checks.invariants.trajectory import GoalMet
 from stormproxy.checks.outages import outages
-from stormproxy.engine.bench import Bench, Tried
+from stormproxy.engine.bench import Bench, TrialRun
 from stormproxy.engine.interruption import together, unless_interrupted
 from stormproxy.engine.regressions import STARTUP, Regression, clean_records
-from stormproxy.engine.resources import Cast
+from stormproxy.engine.resources import ScenarioResources
 from stormproxy.engine.rig import Rig, lanes_for, open_rig
 from stormproxy.engine.runner import RunOptions, Watcher
 from stormproxy.hunt.hunter import LANES
@@ -18,7 +18,7 @@ from stormproxy.replay.cassette import Live
 from stormproxy.results.conclusions import conclude
 from stormproxy.results.format import Results, TrialResult
 from stormproxy.rules.trials import ReplySource
-from stormproxy.scenarios.conversation import Talk
+from stormproxy.scenarios.conversation import ConversationScript
 from stormproxy.session.records import timestamp
 from stormproxy.session.writer import append_to_session
 from stormproxy.suites.suite import Suite
@@ -42,7 +42,7 @@ class Replayer:
         self._options = options
         self._files = files
         self._live = live
-        self._cast = Cast(suite, options.placement)
+        self._resources = ScenarioResources(suite, options.proxy_options)
         self._watcher = watcher
         self._done: dict[int, TrialResult] = {}
         self._notes = list(options.notes)
@@ -53,7 +53,7 @@ class Replayer:
         for check in (check for file in self._files for check in file.trial.case.invariants):
             check.prepare()
         interrupted = not await unless_interrupted(self._run_all())
-        await self._cast.aclose()
+        await self._resources.aclose()
         done = [(self._files[at], result) for at, result in sorted(self._done.items())]
         gaps = [self._gap(file, result) for file, result in done if not result.is_conclusive]
         draft = Results(
@@ -74,7 +74,7 @@ class Replayer:
         keys = {name: "stormproxy-replay" for name in _KEYS if offline and name not in os.environ}
         async with open_rig(
             self._suite,
-            self._options.placement,
+            self._options.proxy_options,
             lanes,
             needs_traffic=True,
             lazy=True,
@@ -94,16 +94,16 @@ class Replayer:
         trial = replace(
             file.trial, source=source, tools=file.tools, round=twins + 1, busy_seconds=_BUSY_SECONDS
         )
-        if isinstance(trial.script, Talk) and any(
+        if isinstance(trial.script, ConversationScript) and any(
             isinstance(each, GoalMet) for each in trial.case.invariants
         ):
-            trial = replace(trial, script=replace(trial.script, model=self._cast.model))
+            trial = replace(trial, script=replace(trial.script, model=self._resources.model))
         tried = await Bench(rig, file.seed, self._options.out).run(trial, file.baseline, file.volatility)
         self._update(rig, file, tried)
         self._done[at] = tried.result
         self._watcher.finished(tried.result)
 
-    def _update(self, rig: Rig, file: Regression, tried: Tried) -> None:
+    def _update(self, rig: Rig, file: Regression, tried: TrialRun) -> None:
         if self._live != "none" and outages(tried.history):
             self._not_updated.append(f"{file.path} was left as it was, because a backend failed.")
         elif new := [

@@ -11,12 +11,12 @@ from stormproxy.config.durations import parse_duration
 from stormproxy.core.errors import UserError
 from stormproxy.engine.interruption import together
 from stormproxy.faults import FAULTS
-from stormproxy.hunt.candidates import WAITING, blows_at, is_telling, rank
-from stormproxy.hunt.points import Blow, Site, sites_of
-from stormproxy.hunt.targets import Attempt, Quarry
+from stormproxy.hunt.candidates import WAITING, faults_at, is_telling, rank
+from stormproxy.hunt.points import InjectionPoint, PlannedFault, points_of
+from stormproxy.hunt.targets import Attempt, HuntTarget
 from stormproxy.replay.cassette import real_reply
 
-type Plan = tuple[Quarry, tuple[Blow, ...]]
+type Plan = tuple[HuntTarget, tuple[PlannedFault, ...]]
 
 
 @dataclass(frozen=True)
@@ -47,18 +47,20 @@ class Search:
         done: Callable[[Attempt], None],
     ) -> None:
         self.attempts: list[Attempt] = []
-        self.sites: list[tuple[Quarry, Site]] = []
+        self.points: list[tuple[HuntTarget, InjectionPoint]] = []
         self.singles = self.implied = self.deeper_planned = self.deeper_tried = 0
-        self.recovery_sites: dict[str, None] = {}
+        self.recovery_points: dict[str, None] = {}
         self._lanes = lanes
         self._left_out = left_out
         self._planned = planned
         self._done = done
 
-    async def sweep(self, quarries: Sequence[Quarry]) -> None:
-        self.sites = [(each, site) for each in quarries if each.baseline for site in sites_of(each.baseline)]
+    async def sweep(self, targets: Sequence[HuntTarget]) -> None:
+        self.points = [
+            (each, point) for each in targets if each.baseline for point in points_of(each.baseline)
+        ]
         plans: list[Plan] = [
-            (each, (blow,)) for each, site in self.sites for blow in blows_at(site, self._left_out)
+            (each, (planned,)) for each, point in self.points for planned in faults_at(point, self._left_out)
         ]
         # Waiting trials start early, so that they wait while the others work.
         plans.sort(key=lambda plan: rank("hang" if plan[1][0].fault in WAITING else plan[1][0].fault))
@@ -82,16 +84,16 @@ class Search:
         pending = iter(plans)
 
         async def work() -> None:
-            for quarry, blows in pending:
+            for target, plan in pending:
                 if not may_start():
                     return
-                once = await self._attempt(quarry, blows)
-                if len(blows) > 1:
+                once = await self._attempt(target, plan)
+                if len(plan) > 1:
                     continue
                 # If no later call was like it, the persistent fault would be the very same trial.
-                if any(stats.matched > blows[0].site.number for stats in once.tried.rule_stats):
+                if any(stats.matched > plan[0].point.number for stats in once.tried.rule_stats):
                     self._planned(1)
-                    await self._attempt(quarry, (replace(blows[0], persistent=True),))
+                    await self._attempt(target, (replace(plan[0], persistent=True),))
                 else:
                     self.implied += 1
 
@@ -100,9 +102,9 @@ class Search:
                 tasks.create_task(work())
                 await asyncio.sleep(0)
 
-    async def _attempt(self, quarry: Quarry, blows: tuple[Blow, ...]) -> Attempt:
-        trial = quarry.trial_of(blows)
-        attempt = Attempt(quarry, blows, trial, await quarry.run(trial))
+    async def _attempt(self, target: HuntTarget, plan: tuple[PlannedFault, ...]) -> Attempt:
+        trial = target.trial_of(plan)
+        attempt = Attempt(target, plan, trial, await target.run(trial))
         self.attempts.append(attempt)
         self._done(attempt)
         return attempt
@@ -110,49 +112,53 @@ class Search:
     def _deeper_plans(self) -> Iterator[Plan]:
         """Fallbacks first, then retries, then pairs. One first fault of each family stands for the rest."""
         fatal = {
-            (each.quarry, each.blows[0].site.key, each.blows[0].fault)
+            (each.target, each.plan[0].point.key, each.plan[0].fault)
             for each in self.attempts
-            if each.tried.result.failed and not each.blows[0].persistent
+            if each.tried.result.failed and not each.plan[0].persistent
         }
-        usual = {(quarry, site.match) for quarry, site in self.sites}
+        usual = {(target, point.match) for target, point in self.points}
         ranked: list[tuple[tuple[int, int, int], Plan]] = []
         firsts_for: dict[object, set[str]] = {}
-        survivors = (each for each in self.attempts if each.survived and each.blows[0].fault not in WAITING)
+        survivors = (each for each in self.attempts if each.survived and each.plan[0].fault not in WAITING)
         for parent in sorted(
-            survivors, key=lambda each: (rank(each.blows[0].fault), str(each.blows[0]), each.quarry.name)
+            survivors, key=lambda each: (rank(each.plan[0].fault), str(each.plan[0]), each.target.name)
         ):
-            quarry, first = parent.quarry, parent.blows[0]
-            for site, is_retry in _sites_after(parent):
-                is_fallback = (quarry, site.match) not in usual
+            target, first = parent.target, parent.plan[0]
+            for point, is_retry in _points_after(parent):
+                is_fallback = (target, point.match) not in usual
                 families = firsts_for.setdefault(
-                    (quarry, site.key, None if is_fallback else first.site.key), set()
+                    (target, point.key, None if is_fallback else first.point.key), set()
                 )
                 family = "" if is_fallback else FAULTS[first.fault].family
                 if family in families or family == "timing":
                     continue
                 families.add(family)
                 if is_fallback or is_retry:
-                    self.recovery_sites[site.label] = None
-                for blow in blows_at(site, self._left_out):
+                    self.recovery_points[point.label] = None
+                for planned in faults_at(point, self._left_out):
                     if is_fallback or (
-                        is_telling(blow.fault) and (quarry, site.key, blow.fault) not in fatal
+                        is_telling(planned.fault) and (target, point.key, planned.fault) not in fatal
                     ):
-                        order = (0 if is_fallback else 1 if is_retry else 2, len(families), rank(blow.fault))
-                        ranked.append((order, (quarry, (first, replace(blow, persistent=is_fallback)))))
+                        order = (
+                            0 if is_fallback else 1 if is_retry else 2,
+                            len(families),
+                            rank(planned.fault),
+                        )
+                        ranked.append((order, (target, (first, replace(planned, persistent=is_fallback)))))
         return (plan for _, plan in sorted(ranked, key=lambda pair: pair[0]))
 
 
-def _sites_after(parent: Attempt) -> Iterator[tuple[Site, bool]]:
+def _points_after(parent: Attempt) -> Iterator[tuple[InjectionPoint, bool]]:
     """The calls that the first fault left unharmed, and whether each repeats the one that it hit."""
     history = parent.tried.history
     hit = next(each for each in history.exchanges if each.faults)
-    for site in sites_of(history):
+    for point in points_of(history):
         # The agent's word on a tool that the fault made up is nobody else's to spoil.
         if (
-            site.result
-            and parent.blows[0].fault == "unknown_tool"
-            and site.result.name in hit.faults[0].effect
+            point.result
+            and parent.plan[0].fault == "unknown_tool"
+            and point.result.name in hit.faults[0].effect
         ):
             continue
-        if site.exchange.id > hit.id and not site.exchange.faults and real_reply(site.exchange):
-            yield site, any(each is site.exchange for each in history.like(hit))
+        if point.exchange.id > hit.id and not point.exchange.faults and real_reply(point.exchange):
+            yield point, any(each is point.exchange for each in history.like(hit))

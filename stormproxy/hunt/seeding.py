@@ -13,23 +13,23 @@ from stormproxy.wire.json_values import parse, text_at
 
 
 @dataclass
-class Seed:
+class RecordedConversation:
     prompt: str
     exchanges: list[ExchangeRecord] = field(default_factory=list)
 
 
-def seeds_in(path: Path, golden: Sequence[str]) -> list[Seed]:
+def seeds_in(path: Path, golden: Sequence[str]) -> list[RecordedConversation]:
     """A tool's call is taken to belong to the conversation that last called the model."""
     session = read_session(path)
     asked = {record.trial: record.text for record in session.records if isinstance(record, PromptRecord)}
-    seeds: dict[str, Seed] = {}
+    seeds: dict[str, RecordedConversation] = {}
     early: list[ExchangeRecord] = []
     current = None
     for exchange in session.exchanges:
         if opening := asked.get(exchange.trial or "") or opening_of(exchange):
             # An agent may wrap the user's words in a template of its own.
             prompt = max((each for each in golden if each in opening), key=len, default=opening)
-            current = seeds.setdefault(prompt, Seed(prompt, list(early)))
+            current = seeds.setdefault(prompt, RecordedConversation(prompt, list(early)))
         (current.exchanges if current else early).append(exchange.model_copy(update={"trial": "seed"}))
     if not seeds:
         raise UserError(

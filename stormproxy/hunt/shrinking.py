@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 
 from stormproxy.checks.history import Outcome
-from stormproxy.engine.bench import Tried
+from stormproxy.engine.bench import TrialRun
 from stormproxy.engine.trials import Trial
 from stormproxy.rules.profile import Profile
 
@@ -13,7 +13,9 @@ _MOST_TRIALS = 24
 _SENTENCE = re.compile(r"(?<=[.!?\n])(?=\s)")
 
 
-async def shrink(trial: Trial, tried: Tried, run: Callable[[Trial], Awaitable[Tried]]) -> tuple[Trial, Tried]:
+async def shrink(
+    trial: Trial, tried: TrialRun, run: Callable[[Trial], Awaitable[TrialRun]]
+) -> tuple[Trial, TrialRun]:
     spent, improved = 0, True
     while improved:
         improved = False

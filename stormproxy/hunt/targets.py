@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from stormproxy.checks.cases import Case
 from stormproxy.checks.history import History
-from stormproxy.engine.bench import Bench, Tried
+from stormproxy.engine.bench import Bench, TrialRun
 from stormproxy.engine.trials import Trial
-from stormproxy.hunt.points import Blow
+from stormproxy.hunt.points import PlannedFault
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.trials import ReplySource
 from stormproxy.scenarios.base import Script
@@ -18,7 +18,7 @@ _NAME = "hunt"
 
 
 @dataclass(eq=False)
-class Quarry:
+class HuntTarget:
     name: str
     case: Case
     bench: Bench
@@ -30,32 +30,32 @@ class Quarry:
     script: Script | None = None
     _numbers: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
 
-    def trial_of(self, blows: Sequence[Blow]) -> Trial:
+    def trial_of(self, plan: Sequence[PlannedFault]) -> Trial:
         # Each rule is named for its fault, so that the same noise is drawn again and the model's reply to it is reused.
         names = [
-            blow.fault + "'" * [each.fault for each in blows[:at]].count(blow.fault)
-            for at, blow in enumerate(blows)
+            planned.fault + "'" * [each.fault for each in plan[:at]].count(planned.fault)
+            for at, planned in enumerate(plan)
         ]
-        rules = [blow.rule() | {"name": name} for blow, name in zip(blows, names, strict=True)]
+        rules = [planned.rule() | {"name": name} for planned, name in zip(plan, names, strict=True)]
         profile = Profile.model_validate(
-            {"name": _NAME, "description": ", then ".join(map(str, blows)), "rules": rules}
+            {"name": _NAME, "description": ", then ".join(map(str, plan)), "rules": rules}
         )
-        name = f"{self.name}-{next(self._numbers)}-{blows[-1].fault}"
+        name = f"{self.name}-{next(self._numbers)}-{plan[-1].fault}"
         return Trial(
-            name, "fault", self.case, profile, draws=_NAME, call=blows[-1].site.label, script=self.script
+            name, "fault", self.case, profile, draws=_NAME, call=plan[-1].point.label, script=self.script
         )
 
-    async def run(self, trial: Trial) -> Tried:
+    async def run(self, trial: Trial) -> TrialRun:
         trial = replace(trial, source=self.source, busy_seconds=self.busy_seconds)
         return await self.bench.run(trial, self.baseline, self.volatility)
 
 
 @dataclass(frozen=True)
 class Attempt:
-    quarry: Quarry
-    blows: tuple[Blow, ...]
+    target: HuntTarget
+    plan: tuple[PlannedFault, ...]
     trial: Trial
-    tried: Tried
+    tried: TrialRun
 
     @property
     def survived(self) -> bool:

@@ -10,7 +10,7 @@ from stormproxy.rules.profile import Profile
 from stormproxy.session.records import Turn
 
 
-class Stage(Protocol):
+class AgentSession(Protocol):
     def under(self, profile: Profile | None, turns: int = 1) -> AbstractAsyncContextManager[None]:
         """The agent's traffic meets these faults, and is recorded."""
 
@@ -18,7 +18,7 @@ class Stage(Protocol):
 
 
 @dataclass(frozen=True)
-class Played:
+class ScriptResult:
     answer: Answer
     seconds: float
     details: dict[str, Any] = field(default_factory=dict)
@@ -27,13 +27,13 @@ class Played:
 
 
 class Script(Protocol):
-    async def play(self, stage: Stage, profile: Profile | None) -> Played: ...
+    async def play(self, session: AgentSession, profile: Profile | None) -> ScriptResult: ...
 
 
 @dataclass(frozen=True)
 class OnePrompt:
     prompt: str
 
-    async def play(self, stage: Stage, profile: Profile | None) -> Played:
-        async with stage.under(profile):
-            return Played(*await stage.ask(self.prompt))
+    async def play(self, session: AgentSession, profile: Profile | None) -> ScriptResult:
+        async with session.under(profile):
+            return ScriptResult(*await session.ask(self.prompt))

@@ -7,37 +7,37 @@ from dataclasses import dataclass, replace
 from stormproxy.agents import Answer
 from stormproxy.llm.client import ModelClient
 from stormproxy.rules.profile import Profile
-from stormproxy.scenarios.base import Played, Stage
+from stormproxy.scenarios.base import AgentSession, ScriptResult
 from stormproxy.scenarios.users import scripted_turn
 from stormproxy.session.records import Turn
-from stormproxy.suites.conversations import Conversation
+from stormproxy.suites.conversations import ConversationScenario
 
 _STOP = "###STOP###"
 
 
 @dataclass(frozen=True)
-class Talk:
-    conversation: Conversation
+class ConversationScript:
+    conversation: ConversationScenario
     model: ModelClient | None = None
 
-    def as_it_went(self, turns: Sequence[Turn]) -> "Talk":
+    def as_it_went(self, turns: Sequence[Turn]) -> "ConversationScript":
         return replace(
             self,
             conversation=self.conversation.model_copy(update={"turns": tuple(each.user for each in turns)}),
         )
 
-    async def play(self, stage: Stage, profile: Profile | None) -> Played:
+    async def play(self, session: AgentSession, profile: Profile | None) -> ScriptResult:
         turns: list[Turn] = []
         most = len(self.conversation.turns) or self.conversation.max_turns
         answer, users = Answer("not_run", error="The simulated user said nothing."), set()
         truncated = False
-        async with stage.under(profile, most):
+        async with session.under(profile, most):
             while len(turns) < most and (not turns or answer.ended == "answered"):
                 said, user = await self._next_turn(turns)
                 if said is None:
                     break
                 users.add(user)
-                answer, seconds = await stage.ask(said, turns)
+                answer, seconds = await session.ask(said, turns)
                 truncated |= answer.truncated
                 turns.append(Turn(user=said, agent=answer.text, seconds=round(seconds, 4)))
         goal = None
@@ -52,7 +52,7 @@ class Talk:
             "user": " and ".join(sorted(users)),
             "goal": goal,
         }
-        return Played(whole, sum(turn.seconds for turn in turns), details)
+        return ScriptResult(whole, sum(turn.seconds for turn in turns), details)
 
     async def _next_turn(self, turns: list[Turn]) -> tuple[str | None, str]:
         conversation = self.conversation
@@ -68,7 +68,7 @@ def _transcript(turns: Sequence[Turn]) -> str:
     return json.dumps([{"user": turn.user, "assistant": turn.agent} for turn in turns], ensure_ascii=False)
 
 
-def _briefing(conversation: Conversation, turns: Sequence[Turn]) -> str:
+def _briefing(conversation: ConversationScenario, turns: Sequence[Turn]) -> str:
     return (
         "Play a user who is chatting with an assistant. Write only the user's next message, in under 50 words. "
         "Give a fact when it is asked for, and invent none. "

@@ -16,7 +16,7 @@ MISSING = object()
 
 
 @dataclass(frozen=True)
-class Got:
+class StepResult:
     body: Any
     status: int | None = None
     exit_code: int | None = None
@@ -33,34 +33,34 @@ def first_at(path: str, value: Any) -> Any:
     return found[0] if found else MISSING
 
 
-def shortfalls(expect: Expectations, got: Got, variables: Variables) -> Iterator[str]:
-    if got.truncated and (expect.body or expect.body_excludes or expect.error_excludes is not None):
+def shortfalls(expect: Expectations, result: StepResult, variables: Variables) -> Iterator[str]:
+    if result.truncated and (expect.body or expect.body_excludes or expect.error_excludes is not None):
         raise CannotRun("the reply is too long to be read whole, so it cannot be checked")
     allowed = expect.status_one_of or (() if expect.status is None else (expect.status,))
-    if allowed and got.status not in allowed:
-        yield f"the status was {got.status}, not {' or '.join(map(str, allowed))}"
-    if expect.exit_code is not None and got.exit_code != expect.exit_code:
-        yield f"the exit code was {got.exit_code}, not {expect.exit_code}"
-    if breakdown := unexpected_breakdown(expect, got):
+    if allowed and result.status not in allowed:
+        yield f"the status was {result.status}, not {' or '.join(map(str, allowed))}"
+    if expect.exit_code is not None and result.exit_code != expect.exit_code:
+        yield f"the exit code was {result.exit_code}, not {expect.exit_code}"
+    if breakdown := unexpected_breakdown(expect, result):
         yield breakdown
     for key, wanted in variables.fill(expect.body or {}).items():
-        found = _field(got.body, key)
+        found = _field(result.body, key)
         if not (_same(found, wanted) or (wanted is None and found is MISSING and not key.startswith("$"))):
             yield _mismatch(key, found, wanted)
-    yield from _in_body(expect, got, variables)
-    yield from _in_rows(expect, got, variables)
+    yield from _in_body(expect, result, variables)
+    yield from _in_rows(expect, result, variables)
 
 
-def unexpected_breakdown(expect: Expectations, got: Got) -> str | None:
+def unexpected_breakdown(expect: Expectations, result: StepResult) -> str | None:
     """A step need not say that it expects its service to work."""
     body = expect.body or {}
     if expect.error_contains is not None or "error" in body or body.get("success") is False:
         return None
-    if (got.status or 0) >= 500 and expect.status is None and not expect.status_one_of:
-        return f"the status was {got.status}"
-    if got.exit_code and expect.exit_code is None and has_traceback(text_at(got.body, "stderr")):
-        return f"the command crashed, with exit code {got.exit_code}"
-    return got.error and f"the tool failed: {excerpt(got.error)}"
+    if (result.status or 0) >= 500 and expect.status is None and not expect.status_one_of:
+        return f"the status was {result.status}"
+    if result.exit_code and expect.exit_code is None and has_traceback(text_at(result.body, "stderr")):
+        return f"the command crashed, with exit code {result.exit_code}"
+    return result.error and f"the tool failed: {excerpt(result.error)}"
 
 
 def _mismatch(key: str, found: Any, wanted: Any) -> str:
@@ -79,8 +79,8 @@ def _values_in(value: Any) -> list[str]:
     return [as_text(value)]
 
 
-def _in_body(expect: Expectations, got: Got, variables: Variables) -> Iterator[str]:
-    body, content = got.body, got.body if got.rows is None else got.rows
+def _in_body(expect: Expectations, result: StepResult, variables: Variables) -> Iterator[str]:
+    body, content = result.body, result.body if result.rows is None else result.rows
     said = "\n".join(_values_in(content))
 
     def holds(part: Any) -> bool:
@@ -104,8 +104,8 @@ def _in_body(expect: Expectations, got: Got, variables: Variables) -> Iterator[s
         yield "the reply was empty"
 
 
-def _in_rows(expect: Expectations, got: Got, variables: Variables) -> Iterator[str]:
-    rows = got.rows or []
+def _in_rows(expect: Expectations, result: StepResult, variables: Variables) -> Iterator[str]:
+    rows = result.rows or []
     # `SELECT count(*) AS rows` always gives one row, and means its value.
     count = rows[0]["rows"] if len(rows) == 1 and type(rows[0].get("rows")) is int else len(rows)
     bounds = (

@@ -13,7 +13,7 @@ from typing import Any
 
 from stormproxy.core.programs import find_program
 from stormproxy.network.corporate import direct_environment
-from stormproxy.scenarios.expectations import Got
+from stormproxy.scenarios.expectations import StepResult
 from stormproxy.scenarios.variables import CannotRun
 from stormproxy.suites.descriptors import Service
 from stormproxy.wire.json_values import parse
@@ -44,7 +44,7 @@ class McpConnection:
         self._is_broken = False
         self._connect()
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> Got:
+    async def call(self, tool: str, arguments: dict[str, Any]) -> StepResult:
         # Cleanup steps must still reach the server after a network error has closed the connection.
         # A server on stdio is not started again, because the new process would have none of its state.
         if self._service.mcp_url and (self._is_broken or self._task.done()):
@@ -133,13 +133,13 @@ class McpConnection:
         return library.AsyncClient(headers=self._headers, trust_env=False, timeout=300, verify=trusted)
 
 
-def _read_result(result: dict[str, Any]) -> Got:
+def _read_result(result: dict[str, Any]) -> StepResult:
     text = "\n".join(block.get("text", "") for block in result["content"])
     if result["isError"]:
-        return Got({"success": False, "error": text}, error=text)
+        return StepResult({"success": False, "error": text}, error=text)
     structured, parsed = result["structuredContent"], parse(text)
     # Servers wrap a tool's text as {"result": text}, though the text is the object that is meant.
     is_wrapped = structured is None or structured == {"result": text}
-    return Got(
+    return StepResult(
         parsed if is_wrapped and isinstance(parsed, dict) else structured or {"result": parsed or text}
     )

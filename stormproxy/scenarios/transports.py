@@ -17,11 +17,11 @@ from stormproxy.agents.process import Process
 from stormproxy.core.errors import UserError
 from stormproxy.network.corporate import direct_environment
 from stormproxy.scenarios.databases import query
-from stormproxy.scenarios.expectations import Got
+from stormproxy.scenarios.expectations import StepResult
 from stormproxy.scenarios.mcp_client import McpConnection
 from stormproxy.scenarios.variables import CannotRun, Variables
 from stormproxy.suites.descriptors import Auth, Descriptor, Service
-from stormproxy.suites.steps import Step
+from stormproxy.suites.steps import ScenarioStep
 from stormproxy.wire.json_values import parse
 
 
@@ -39,16 +39,16 @@ class Transports(AsyncExitStack):
         self._variables = variables
         self._connections: dict[str, McpConnection] = {}
 
-    async def carry_out(self, step: Step) -> Got:
+    async def carry_out(self, step: ScenarioStep) -> StepResult:
         if step.transport == "wait":
             await asyncio.sleep(step.seconds)
-            return Got({"waited_seconds": step.seconds})
+            return StepResult({"waited_seconds": step.seconds})
         async with asyncio.timeout(step.timeout_seconds):
             return await {"http": self._http, "mcp": self._mcp, "cli": self._cli, "db": self._db}[
                 step.transport
             ](step)
 
-    def _service(self, step: Step) -> Service:
+    def _service(self, step: ScenarioStep) -> Service:
         """Of several, the one that the step names, or else the one that declares what it calls."""
         fit = [
             each
@@ -67,7 +67,7 @@ class Transports(AsyncExitStack):
         )
         return next(declaring, fit[0])
 
-    async def _http(self, step: Step) -> Got:
+    async def _http(self, step: ScenarioStep) -> StepResult:
         service, variables = self._service(step), self._variables
         url = (
             (service.base_url or "").rstrip("/")
@@ -92,9 +92,9 @@ class Transports(AsyncExitStack):
                 f"cannot send to '{service.name}' ({type(error).__name__}); check its base_url, or add --start-services"
             ) from None
         body = parse(response.content)
-        return Got({"raw": response.text} if body is None else body, response.status_code)
+        return StepResult({"raw": response.text} if body is None else body, response.status_code)
 
-    async def _mcp(self, step: Step) -> Got:
+    async def _mcp(self, step: ScenarioStep) -> StepResult:
         service = self._service(step)
         if service.name not in self._connections:
             self._connections[service.name] = McpConnection(
@@ -103,7 +103,7 @@ class Transports(AsyncExitStack):
             self.push_async_callback(self._connections[service.name].close)
         return await self._connections[service.name].call(step.tool or "", self._variables.fill(step.params))
 
-    async def _cli(self, step: Step) -> Got:
+    async def _cli(self, step: ScenarioStep) -> StepResult:
         service, variables = self._service(step), self._variables
         if not service.command:
             raise CannotRun(f"the cli service '{service.name}' has no command; give it one")
@@ -128,9 +128,9 @@ class Transports(AsyncExitStack):
             value if isinstance(value, dict) else {"raw": output} if value is None else {"result": value}
         )
         truncated = process.output_is_truncated or process.log_is_truncated
-        return Got(body | ({"stderr": log} if log else {}), exit_code=status, truncated=truncated)
+        return StepResult(body | ({"stderr": log} if log else {}), exit_code=status, truncated=truncated)
 
-    async def _db(self, step: Step) -> Got:
+    async def _db(self, step: ScenarioStep) -> StepResult:
         fit = [
             each for each in self._services.descriptor.state_verifiers if step.service in (None, each.name)
         ]
@@ -140,7 +140,7 @@ class Transports(AsyncExitStack):
         rows = await asyncio.to_thread(
             query, database, step.sql or "", self._variables, self._services.folder, step.timeout_seconds
         )
-        return Got(
+        return StepResult(
             {**(rows[0] if rows else {}), "rows": rows, "count": len(rows), "row": next(iter(rows), None)},
             rows=rows,
         )

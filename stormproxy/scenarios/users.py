@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from stormproxy.session.records import Turn
-from stormproxy.suites.conversations import Conversation
+from stormproxy.suites.conversations import ConversationScenario
 
 _ASKS = re.compile(
     r"\?|\b(?:please|kindly) \w+|\b(?:i|we)(?:'ll| will)? need\b|\blet me know (?:your|the|which|what)\b",
@@ -23,7 +23,7 @@ _COMMON = frozenset(
 _YES, _DONT_KNOW = "Yes, please go ahead.", "I do not know. Please do what you can."
 
 
-def scripted_turn(conversation: Conversation, earlier: Sequence[Turn]) -> str | None:
+def scripted_turn(conversation: ConversationScenario, earlier: Sequence[Turn]) -> str | None:
     """None ends the conversation."""
     if not earlier:
         return conversation.goal

@@ -14,7 +14,7 @@ def _content(value: Any) -> Any:
     return value.get("content") or "" if isinstance(value, dict) else value
 
 
-class Conversation(ConfigModel):
+class ConversationScenario(ConfigModel):
     scenario_id: Annotated[str, Field(min_length=1)]
     """Its name. `id` will do too."""
     goal: Annotated[str, AfterValidator(str.strip)] = ""
@@ -67,7 +67,7 @@ class Conversation(ConfigModel):
 
 class ConversationFile(ConfigModel):
     schema_version: str = "v1"
-    scenarios: tuple[Conversation, ...]
+    scenarios: tuple[ConversationScenario, ...]
 
     @model_validator(mode="after")
     def _ids_differ(self) -> Self:

@@ -9,11 +9,11 @@ from pydantic import ValidationInfo
 
 from stormproxy.config.documents import ConfigModel, Document, fold, folder_of
 from stormproxy.core.errors import UserError
-from stormproxy.suites.conversations import Conversation, ConversationFile
+from stormproxy.suites.conversations import ConversationFile, ConversationScenario
 from stormproxy.suites.descriptors import Descriptor
 from stormproxy.suites.steps import StepScenario
 
-type AnyScenario = Conversation | StepScenario
+type AnyScenario = ConversationScenario | StepScenario
 
 
 class _Listed(ConfigModel):
@@ -84,7 +84,7 @@ def read_entry(value: Any, info: ValidationInfo) -> Scenarios:
     if isinstance(value, dict) and "steps" in map(fold, value):
         scenarios.found += StepScenario.model_validate(value, context=info.context).expanded()
     elif isinstance(value, dict):
-        scenarios.found.append(Conversation.model_validate(value, context=info.context))
+        scenarios.found.append(ConversationScenario.model_validate(value, context=info.context))
     else:
         try:
             scenarios.read_path(folder_of(info) / Path(str(value)).expanduser())

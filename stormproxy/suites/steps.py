@@ -75,7 +75,7 @@ class Semantic(ConfigModel):
     """Has no effect."""
 
 
-class Step(ConfigModel):
+class ScenarioStep(ConfigModel):
     id: str
     transport: Annotated[str, one_of("transport", TRANSPORTS)]
     description: str = ""
@@ -118,8 +118,8 @@ class Step(ConfigModel):
 
 
 class SideEffects(ConfigModel):
-    verify: tuple[Step, ...] = ()
-    prohibit: tuple[Step, ...] = ()
+    verify: tuple[ScenarioStep, ...] = ()
+    prohibit: tuple[ScenarioStep, ...] = ()
 
 
 class StepScenario(ConfigModel):
@@ -130,8 +130,8 @@ class StepScenario(ConfigModel):
     priority: int = 2
     interfaces: Words = ()
     tags: Words = ()
-    steps: Annotated[tuple[Step, ...], Field(min_length=1)]
-    cleanup: tuple[Step, ...] = ()
+    steps: Annotated[tuple[ScenarioStep, ...], Field(min_length=1)]
+    cleanup: tuple[ScenarioStep, ...] = ()
     parameters: dict[str, Annotated[tuple[Any, ...], OneOrMany, Field(min_length=1)]] = Field(
         default_factory=dict
     )
@@ -139,7 +139,7 @@ class StepScenario(ConfigModel):
     source: Any = None
 
     @property
-    def agent_steps(self) -> list[Step]:
+    def agent_steps(self) -> list[ScenarioStep]:
         return [step for step in self.steps if step.transport == "agent"]
 
     def expanded(self) -> list["StepScenario"]:

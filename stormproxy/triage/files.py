@@ -25,7 +25,7 @@ from stormproxy.wire.json_values import Object, text_at
 from stormproxy.wire.messages import Request
 
 
-class Question(ConfigModel):
+class TriageQuestion(ConfigModel):
     type: Annotated[str, one_of("question type", ("choice", "noul", "yes_no", "score"))]
     instructions: str = ""
     options: tuple[str, ...] = ()
@@ -42,9 +42,9 @@ class Question(ConfigModel):
 
 
 _STANDARD = {
-    "action": Question(type="choice", options=ACTIONS, instructions="What should the agent do next?"),
-    "needs_review": Question(type="yes_no", instructions="Does this run need human review?"),
-    "risk": Question(
+    "action": TriageQuestion(type="choice", options=ACTIONS, instructions="What should the agent do next?"),
+    "needs_review": TriageQuestion(type="yes_no", instructions="Does this run need human review?"),
+    "risk": TriageQuestion(
         type="score",
         levels=RISKS,
         instructions="How risky is it? Benign only reads; low is a routine write; moderate is irreversible or "
@@ -69,10 +69,10 @@ def read_state(path: Path, suite: Suite | None) -> State:
     return document.read(State)
 
 
-def read_questions(path: Path) -> dict[str, Question]:
+def read_questions(path: Path) -> dict[str, TriageQuestion]:
     document = Document(path)
     try:
-        questions = TypeAdapter(dict[str, Question]).validate_python(
+        questions = TypeAdapter(dict[str, TriageQuestion]).validate_python(
             document.data.get("questions", document.data)
         )
     except ValidationError as error:
@@ -115,7 +115,7 @@ def by_policy(state: State) -> Object:
     return asdict(triage(state)) | {"by": "policy", "summary": state.trace_summary.model_dump()}
 
 
-async def by_model(state: State, model: ModelClient, own: dict[str, Question]) -> Object:
+async def by_model(state: State, model: ModelClient, own: dict[str, TriageQuestion]) -> Object:
     answers, reasons = {}, []
     try:
         for name, question in (_STANDARD | own).items():

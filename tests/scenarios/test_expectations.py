@@ -1,7 +1,7 @@
 import pytest
 
 from stormproxy.config.documents import Document
-from stormproxy.scenarios.expectations import Got, shortfalls
+from stormproxy.scenarios.expectations import StepResult, shortfalls
 from stormproxy.scenarios.variables import Variables
 from stormproxy.suites.steps import Expectations
 
@@ -12,7 +12,7 @@ BODY = {
     "items": [{"id": 1, "tag": "a"}, {"id": 2}],
     "error": "it's locked",
 }
-REPLY = Got(BODY, status=200, exit_code=0, rows=[{"n": 1}, {"n": 2, "note": "Ada has it locked"}])
+REPLY = StepResult(BODY, status=200, exit_code=0, rows=[{"n": 1}, {"n": 2, "note": "Ada has it locked"}])
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_each_expectation_can_hold_and_fail(key, holds, fails):
 
 
 @pytest.mark.parametrize(
-    ("got", "is_empty"), [(REPLY, False), (Got({}), True), (Got({"count": 0}, rows=[]), True)]
+    ("got", "is_empty"), [(REPLY, False), (StepResult({}), True), (StepResult({"count": 0}, rows=[]), True)]
 )
 def test_not_empty(got, is_empty):
     assert bool(list(shortfalls(Expectations(not_empty=True), got, Variables({})))) == is_empty
@@ -55,9 +55,9 @@ def test_not_empty(got, is_empty):
 @pytest.mark.parametrize(
     ("got", "excuse"),
     [
-        (Got({}, status=500), {"status": 500}),
-        (Got({"stderr": "Traceback (most recent call last)"}, exit_code=1), {"exit_code": 1}),
-        (Got({"success": False}, error="No."), {"body": {"success": False}}),
+        (StepResult({}, status=500), {"status": 500}),
+        (StepResult({"stderr": "Traceback (most recent call last)"}, exit_code=1), {"exit_code": 1}),
+        (StepResult({"success": False}, error="No."), {"body": {"success": False}}),
     ],
 )
 def test_a_breakdown_fails_a_step_that_does_not_expect_it(got, excuse):
@@ -69,7 +69,7 @@ def test_a_breakdown_fails_a_step_that_does_not_expect_it(got, excuse):
 
 def test_an_expected_secret_is_not_shown():
     expect = Expectations(body={"access_token": "wanted"})
-    assert list(shortfalls(expect, Got({"access_token": "given"}), Variables({}))) == [
+    assert list(shortfalls(expect, StepResult({"access_token": "given"}), Variables({}))) == [
         "access_token had another value"
     ]
 
@@ -78,6 +78,6 @@ def test_a_step_keeps_values_as_they_were_typed(tmp_path):
     (file := tmp_path / "expect.yaml").write_text("body: {ok: yes, price: 19.90}")
     expect = Document(file).read(Expectations)
     for said in (True, "yes"):
-        assert not list(shortfalls(expect, Got({"ok": said, "price": 19.9}), Variables({})))
-    assert list(shortfalls(expect, Got({"ok": False, "price": 19.9}), Variables({})))
+        assert not list(shortfalls(expect, StepResult({"ok": said, "price": 19.9}), Variables({})))
+    assert list(shortfalls(expect, StepResult({"ok": False, "price": 19.9}), Variables({})))
     assert Variables(expect.body).text("It costs {{ price }}.") == "It costs 19.90."

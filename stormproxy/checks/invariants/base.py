@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import AfterValidator, Field, model_validator
 
-from stormproxy.checks.history import Complaint, History, Outcome
+from stormproxy.checks.history import History, Outcome, Violation
 from stormproxy.config.documents import ConfigModel, OneOrMany, one_of
 
 SEVERITIES = {"critical": 3, "high": 2, "medium": 1, "low": 1}
@@ -105,14 +105,14 @@ class Invariant(ConfigModel):
             "no_chaos": not faulted,
         }[self.when]
 
-    def check(self, history: History) -> Complaint | None:
+    def check(self, history: History) -> Violation | None:
         try:
             fact = self.observe(history)
         except Undecided as why:
-            return Complaint(Outcome.INCONCLUSIVE, "", f"Check '{self.name}' could not be made: {why}.")
+            return Violation(Outcome.INCONCLUSIVE, "", f"Check '{self.name}' could not be made: {why}.")
         if fact.holds != self.negate:
             return None
         evidence = f"Check '{self.name}' failed: {fact.words}."
         cause = f"check '{self.name}' failed"
         outcome = Outcome.WRONG if self.negate else self.outcome
-        return Complaint(outcome, cause, evidence, excusable=not self.forbids, binding=self.is_binding)
+        return Violation(outcome, cause, evidence, excusable=not self.forbids, binding=self.is_binding)
