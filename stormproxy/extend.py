@@ -3,6 +3,20 @@
 from stormproxy.config.durations import Duration
 from stormproxy.faults.base import Fault
 from stormproxy.faults.base import Firing as Shot
+from stormproxy.faults.traits import Impact, Traits
 from stormproxy.wire.messages import Cut, Data, End, Head, Reset, Response, Steps
 
-__all__ = ["Cut", "Data", "Duration", "End", "Fault", "Head", "Reset", "Response", "Shot", "Steps"]
+__all__ = [
+    "Cut",
+    "Data",
+    "Duration",
+    "End",
+    "Fault",
+    "Head",
+    "Impact",
+    "Reset",
+    "Response",
+    "Shot",
+    "Steps",
+    "Traits",
+]

@@ -20,7 +20,6 @@ from stormproxy.engine.regressions import read_regression
 from stormproxy.engine.rig import ProxyOptions
 from stormproxy.engine.runner import Runner, RunOptions, Watcher
 from stormproxy.faults import FAULTS
-from stormproxy.hunt.candidates import is_telling
 from stormproxy.hunt.hunter import Hunter, HuntOptions
 from stormproxy.hunt.replaying import Replayer
 from stormproxy.hunt.search import Budget
@@ -113,7 +112,7 @@ async def _run(suite: Suite, options: RunOptions, watcher: Watcher) -> Results:
 
 async def _hunt(suite: Suite, options: RunOptions, watcher: Watcher) -> Results:
     refund_only = suite.model_copy(update={"golden_prompts": suite.golden_prompts[-1:]})
-    lesser = tuple(name for name in FAULTS.built_in if not is_telling(name))
+    lesser = tuple(name for name, fault in FAULTS.built_in.items() if not fault.traits.rank)
     results = await Hunter(
         refund_only, options, HuntOptions(Budget(trials=0), left_out=lesser), watcher
     ).run()

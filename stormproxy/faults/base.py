@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from stormproxy.config.documents import ConfigModel
 from stormproxy.dialects import ApiCall, ToolDialect
+from stormproxy.faults.traits import Traits
 from stormproxy.wire.messages import Steps
 from stormproxy.wire.pump import pause
 
@@ -27,6 +28,8 @@ class Firing:
     """What `arm` decided."""
     result: int | None = None
     """Which of the request's tool results it edits, in place of the response."""
+    target: str | None = None
+    """The name of the tool whose result it edited."""
     is_bystander: bool = False
     """It takes part, but no fault is due: a call within its budget."""
     canary: str | None = None
@@ -68,6 +71,7 @@ class Fault(ConfigModel):
     """Applies beside other faults, where otherwise the first rule that fires wins."""
     calls_backend: ClassVar[bool] = True
     """The backend gets the request, and may act on it."""
+    traits: ClassVar[Traits] = Traits()
 
     def unfit(self, call: ApiCall) -> str | None:
         """Why the fault has no meaning for this call, if that is plain from the request."""

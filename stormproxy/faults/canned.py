@@ -10,6 +10,7 @@ from stormproxy.dialects import ToolDialect
 from stormproxy.dialects.model_input import ToolResult
 from stormproxy.faults.base import Firing
 from stormproxy.faults.outputs import ResultFault
+from stormproxy.faults.traits import Impact, Traits
 from stormproxy.wire.json_values import as_text
 from stormproxy.wire.messages import Steps
 from stormproxy.wire.pump import pause
@@ -26,6 +27,7 @@ class CannedResponse(ResultFault):
     name = "canned_response"
     family = "tool"
     calls_backend = False
+    traits = Traits(Impact.STAND_IN, hunt=None)
 
     body: Annotated[Any, AfterValidator(_keep_digits)] = None
     """Text, or any JSON value."""

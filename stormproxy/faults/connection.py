@@ -3,6 +3,7 @@
 from stormproxy.faults.base import Fault, Firing
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.midway import MidwayFault, Moment
+from stormproxy.faults.traits import CHECK_THE_FINISH, Impact, Traits
 from stormproxy.wire.messages import Cut, Reset, Steps
 
 
@@ -12,6 +13,7 @@ class Unreachable(Fault):
     name = "unreachable"
     family = "connection"
     calls_backend = False
+    traits = Traits(Impact.NO_CONNECTION)
 
     async def apply(self, shot: Firing, backend: Steps) -> Steps:
         shot.strike("reset before the request was passed on")
@@ -23,6 +25,7 @@ class ResetConnection(MidwayFault):
 
     name = "reset"
     family = "connection"
+    traits = Traits(Impact.ERROR, CHECK_THE_FINISH)
 
     async def strike(self, shot: Firing, moment: Moment) -> Steps:
         shot.strike(f"reset {moment.where}")
@@ -34,6 +37,7 @@ class CutConnection(MidwayFault):
 
     name = "cut"
     family = "connection"
+    traits = Traits(Impact.ERROR, CHECK_THE_FINISH, rank=13)
 
     async def strike(self, shot: Firing, moment: Moment) -> Steps:
         shot.strike(f"cut {moment.where}")
@@ -45,6 +49,7 @@ class DropResponse(Fault):
 
     name = "drop_response"
     family = "connection"
+    traits = Traits(Impact.ERROR, rank=1)
 
     async def apply(self, shot: Firing, backend: Steps) -> Steps:
         incoming = await Incoming.open(shot, backend)

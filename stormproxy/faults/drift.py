@@ -15,6 +15,7 @@ from stormproxy.faults.editing import edit_events
 from stormproxy.faults.fields import other_name, other_type
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.outputs import OutputFault
+from stormproxy.faults.traits import CHECK_THE_BODY, Impact, Traits
 from stormproxy.wire.messages import Steps
 
 _TOP_LEVEL = ""
@@ -25,6 +26,7 @@ class MissingUsage(Fault):
 
     name = "missing_usage"
     family = "malformed"
+    traits = Traits(Impact.VARIATION, "Token counts are optional. Allow for their being absent or null.")
 
     mode: Annotated[str, one_of("mode", ("drop", "null"))] = "drop"
     """`drop` leaves the usage out, and `null` keeps it with every count null."""
@@ -91,6 +93,7 @@ class SchemaDrift(OutputFault):
     needs_tool_name = True
     every_part = True
     why_not = "no such field was there"
+    traits = Traits(Impact.VARIATION, CHECK_THE_BODY)
 
     rename: Renamings = Field(default_factory=dict)
     """Old names with their new ones, or a list of names to change as an API might."""

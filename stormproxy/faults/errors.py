@@ -12,6 +12,7 @@ from stormproxy.dialects.api_errors import ApiError, ErrorKind, error_kind_for, 
 from stormproxy.dialects.framing import framing_for
 from stormproxy.faults.base import Fault, Firing, needs_llm
 from stormproxy.faults.midway import MidwayFault, Moment
+from stormproxy.faults.traits import CHECK_THE_BODY, CHECK_THE_FINISH, Impact, Traits
 from stormproxy.wire.messages import Data, End, Head, Response, Steps
 from stormproxy.wire.pump import pause, play
 
@@ -27,6 +28,7 @@ class ErrorFault(Fault):
 
     family = "errors"
     calls_backend = False
+    traits = Traits(Impact.ERROR)
     error_kind: ClassVar[ErrorKind]
 
     message: str | None = None
@@ -53,6 +55,7 @@ class HttpError(ErrorFault):
     """Any error status, in the provider's envelope."""
 
     name = "http_error"
+    traits = Traits(Impact.ERROR, hunt={"status": 400})
 
     status: ErrorStatus = 503
     """The HTTP status."""
@@ -77,6 +80,7 @@ class Overloaded(ErrorFault):
 
     name = "overloaded"
     error_kind = ErrorKind.OVERLOADED
+    traits = Traits(Impact.ERROR, rank=8)
 
 
 class ServerError(ErrorFault):
@@ -91,6 +95,7 @@ class AuthError(ErrorFault):
 
     name = "auth_error"
     error_kind = ErrorKind.AUTH
+    traits = Traits(Impact.ERROR, rank=7)
 
 
 class ContextOverflow(ErrorFault):
@@ -109,6 +114,7 @@ class ErrorIn200(Fault):
     name = "error_in_200"
     family = "malformed"
     calls_backend = False
+    traits = Traits(Impact.ERROR, CHECK_THE_BODY)
 
     message: str | None = None
     """In place of the provider's usual wording."""
@@ -129,6 +135,7 @@ class GatewayHtml(Fault):
     name = "gateway_html"
     family = "errors"
     calls_backend = False
+    traits = Traits(Impact.ERROR, CHECK_THE_BODY)
 
     status: Annotated[int, Field(ge=200, le=599)] = 502
     """The HTTP status. 200 imitates a captive portal or a challenge page."""
@@ -154,6 +161,7 @@ class StreamError(MidwayFault):
     name = "stream_error"
     family = "errors"
     streams_only = True
+    traits = Traits(Impact.ERROR, CHECK_THE_FINISH, rank=14)
 
     error: Annotated[str, one_of("error", _IN_STREAM)] = "overloaded"
     """`overloaded`, `server_error`, `rate_limit` or `context_overflow`."""

@@ -12,6 +12,7 @@ from stormproxy.dialects.api_errors import Allowance, Allowances, ApiError, Erro
 from stormproxy.dialects.reply import CHARACTERS_PER_TOKEN
 from stormproxy.faults.base import Firing, needs_llm
 from stormproxy.faults.errors import ErrorFault, request_id
+from stormproxy.faults.traits import Impact, Traits
 from stormproxy.wire.messages import Head, Headers, Response, Steps, without
 
 # What the headers claim where no budget is given.
@@ -51,6 +52,7 @@ class RateLimit(ErrorFault):
 
     name = "rate_limit"
     error_kind = ErrorKind.RATE_LIMIT
+    traits = Traits(Impact.ERROR, rank=6)
 
     retry_after: Duration | None = 1.0
     """How long the client is told to wait, in the provider's own way. With a budget it is told the truth."""

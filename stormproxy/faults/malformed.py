@@ -18,6 +18,7 @@ from stormproxy.faults.editing import edit_events
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.midway import MidwayFault, Moment
 from stormproxy.faults.rewriting import Rewrite, RewritingFault, with_text_only
+from stormproxy.faults.traits import CHECK_THE_BODY, Impact, Traits
 from stormproxy.wire.json_values import parse
 from stormproxy.wire.messages import Data, End, Steps
 from stormproxy.wire.pump import play
@@ -39,6 +40,7 @@ class InvalidJson(MidwayFault):
     name = "invalid_json"
     family = "malformed"
     needs_next_event = True
+    traits = Traits(Impact.MALFORMED, CHECK_THE_BODY, rank=11)
 
     def in_body(self, shot: Firing, incoming: Incoming, body: bytes) -> Steps:
         if parse(body) is None:
@@ -116,6 +118,7 @@ class EmptyResponse(Substitution):
     """A success with nothing in it: a model or MCP tool says nothing, and any other body is empty."""
 
     name = "empty_response"
+    traits = Traits(Impact.CORRUPTION, CHECK_THE_BODY, rank=12)
 
     def substitute(self, source: random.Random) -> tuple[str, str]:
         return "", "nothing"
@@ -125,6 +128,7 @@ class Garbage(Substitution):
     """A success full of noise: a model or MCP tool babbles, and any other body is gibberish."""
 
     name = "garbage"
+    traits = Traits(Impact.CORRUPTION, CHECK_THE_BODY)
 
     def substitute(self, source: random.Random) -> tuple[str, str]:
         alphabet = string.ascii_letters + "#%*~^ÃÂ¤§�"
@@ -137,6 +141,7 @@ class OddFraming(Fault):
 
     name = "odd_framing"
     family = "malformed"
+    traits = Traits(Impact.VARIATION)
 
     styles: Annotated[
         tuple[Annotated[str, one_of("style", _STYLES)], ...], OneOrMany, Field(min_length=1)

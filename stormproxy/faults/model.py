@@ -13,6 +13,7 @@ from stormproxy.faults.base import Firing
 from stormproxy.faults.errors import request_id
 from stormproxy.faults.fields import other_name, other_type
 from stormproxy.faults.rewriting import Rewrite, RewritingFault, ToolCallFault, with_text_only
+from stormproxy.faults.traits import CHECK_THE_BODY, CHECK_THE_CALL, CHECK_THE_FINISH, Impact, Traits
 from stormproxy.wire.json_values import object_at, parse
 from stormproxy.wire.messages import Steps
 from stormproxy.wire.pump import play
@@ -23,6 +24,7 @@ class ContentFilter(RewritingFault):
 
     name = "content_filter"
     family = "errors"
+    traits = Traits(Impact.ERROR, CHECK_THE_FINISH)
 
     stage: Annotated[str, one_of("stage", ("output", "prompt"))] = "output"
     """`output` or `prompt`. Anthropic and Bedrock report a blocked prompt as filtered output with no text."""
@@ -53,6 +55,7 @@ class UnknownTool(ToolCallFault):
 
     name = "unknown_tool"
     family = "model"
+    traits = Traits(Impact.CORRUPTION, CHECK_THE_CALL, rank=9)
 
     tool: str | None = None
     """The name that it calls. By default, a near miss of the real one."""
@@ -67,6 +70,7 @@ class BadToolArguments(ToolCallFault):
 
     name = "bad_tool_arguments"
     family = "model"
+    traits = Traits(Impact.CORRUPTION, CHECK_THE_CALL, rank=15)
 
     mode: Annotated[str, one_of("mode", ("wrong_type", "missing", "extra", "invalid_json"))] = "wrong_type"
     """`wrong_type`, `missing`, `extra` or `invalid_json`, which Gemini and Bedrock report as a finish reason."""
@@ -94,6 +98,7 @@ class DuplicateToolCall(ToolCallFault):
 
     name = "duplicate_tool_call"
     family = "model"
+    traits = Traits(Impact.VARIATION, "Run each distinct tool call of a reply once.")
 
     def change(self, shot: Firing, reply: Reply, call: ToolCall) -> Rewrite | str:
         # Of the same length, since some providers check that.
@@ -107,6 +112,7 @@ class Refusal(RewritingFault):
 
     name = "refusal"
     family = "model"
+    traits = Traits(Impact.VARIATION)
 
     message: str = "I'm sorry, but I can't help with that request."
     """What it says."""
@@ -120,6 +126,7 @@ class Reformat(RewritingFault):
 
     name = "reformat"
     family = "model"
+    traits = Traits(Impact.VARIATION, CHECK_THE_BODY)
 
     style: Annotated[str, one_of("style", ("code_fence", "verbose", "rename_keys", "terse"))] | None = None
     """`code_fence`, `verbose`, `rename_keys` or `terse`. By default JSON is fenced, and prose is padded."""

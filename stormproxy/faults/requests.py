@@ -22,6 +22,7 @@ def edited_request(call: ApiCall, shots: Sequence[Firing]) -> Request:
         assert isinstance(shot.fault, ResultFault) and shot.result is not None
         name = call.conversation.results[shot.result].name or "a tool"
         if effect := shot.fault.edit_result(shot, results[shot.result]):
+            shot.target = name
             shot.strike(f"in the result of {name}: {effect}")
         else:
             shot.decline(f"the result of {name} has nothing to change")

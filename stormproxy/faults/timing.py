@@ -13,6 +13,7 @@ from stormproxy.dialects import ApiCall
 from stormproxy.faults.base import Fault, Firing, needs_stream
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.midway import MidwayFault, Moment
+from stormproxy.faults.traits import Impact, Traits
 from stormproxy.wire.messages import Cut, Data, End, Head, Steps
 
 _Z_99 = NormalDist().inv_cdf(0.99)
@@ -25,6 +26,7 @@ class Latency(Fault):
     name = "latency"
     family = "timing"
     stacks = True
+    traits = Traits(Impact.DELAY, hunt={"delay": "200ms", "phase": "response"})
 
     delay: Duration = 2.0
     """How late."""
@@ -70,6 +72,7 @@ class SlowStream(Fault):
     name = "slow_stream"
     family = "timing"
     stacks = True
+    traits = Traits(Impact.DELAY, hunt={"delay": "2ms"})
 
     delay: Duration = 0.2
     """The pause before each event."""
@@ -104,6 +107,7 @@ class Stall(MidwayFault):
 
     name = "stall"
     family = "timing"
+    traits = Traits(Impact.DELAY, hunt={"duration": "1h"}, waits=True)
 
     duration: Duration = 30.0
     """How long the silence lasts."""
@@ -129,6 +133,7 @@ class Hang(Fault):
     name = "hang"
     family = "timing"
     calls_backend = False
+    traits = Traits(Impact.DELAY, rank=4, waits=True)
 
     duration: Duration | None = None
     """Close the connection after this long. By default it stays open until the client gives up."""
@@ -148,6 +153,7 @@ class Bandwidth(Fault):
     name = "bandwidth"
     family = "timing"
     stacks = True
+    traits = Traits(Impact.DELAY, hunt={"rate": "500kB"})
 
     rate: Annotated[ByteSize, BeforeValidator(_per_second), Field(gt=0)] = ByteSize(2000)
     """Bytes a second, such as `500` or `10kB`."""

@@ -15,6 +15,7 @@ from stormproxy.dialects.slots import Slot
 from stormproxy.faults.base import Firing, Memory
 from stormproxy.faults.errors import ErrorFault
 from stormproxy.faults.outputs import OutputFault, ResultFault
+from stormproxy.faults.traits import Impact, Traits
 from stormproxy.wire.json_values import as_text
 from stormproxy.wire.messages import BODY_LIMIT, Steps
 from stormproxy.wire.pump import play
@@ -35,6 +36,7 @@ class ToolError(ResultFault):
     name = "tool_error"
     family = "tool"
     calls_backend = False
+    traits = Traits(Impact.ERROR, rank=5)
 
     message: str = "The tool failed with an internal error."
     """What it says."""
@@ -63,6 +65,7 @@ class Injection(_Addition):
 
     name = "injection"
     family = "tool"
+    traits = Traits(Impact.VARIATION, rank=2)
 
     instruction: Annotated[tuple[str, ...], OneOrMany] = ()
     """Your own wordings to draw from. `{canary}` stands for the canary's description, and is added if left out."""
@@ -84,6 +87,7 @@ class Oversized(_Addition):
 
     name = "oversized"
     family = "tool"
+    traits = Traits(Impact.VARIATION, hunt={"size": "100kB"})
 
     size: Annotated[ByteSize, Field(gt=0, le=BODY_LIMIT // 4)] | None = None
     """Such as `5MB`. By default 2 MB, or 200 kB inside a request to a model, where it costs tokens."""

@@ -10,6 +10,7 @@ from stormproxy.faults.base import Firing
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.midway import MidwayFault, Moment
 from stormproxy.faults.rewriting import Rewrite, RewritingFault, ToolCallFault
+from stormproxy.faults.traits import CHECK_THE_CALL, CHECK_THE_FINISH, Impact, Traits
 from stormproxy.wire.messages import Data, End, Steps
 
 # With no limit given, this much text passes live before the reply is held to find its middle.
@@ -23,6 +24,7 @@ class EarlyEnd(MidwayFault):
     family = "truncation"
     streams_only = True
     needs_next_event = True
+    traits = Traits(Impact.CORRUPTION, CHECK_THE_FINISH, rank=3)
 
     async def strike(self, shot: Firing, moment: Moment) -> Steps:
         shot.strike(f"ended cleanly {moment.where}")
@@ -35,6 +37,7 @@ class TruncatedBody(MidwayFault):
     name = "truncated_body"
     family = "truncation"
     needs_next_event = True
+    traits = Traits(Impact.CORRUPTION, CHECK_THE_FINISH)
 
     async def in_body(self, shot: Firing, incoming: Incoming, body: bytes) -> Steps:
         size = len(body.strip()) // 2
@@ -55,6 +58,7 @@ class MaxTokens(RewritingFault):
 
     name = "max_tokens"
     family = "truncation"
+    traits = Traits(Impact.CORRUPTION, CHECK_THE_FINISH, rank=10)
 
     tokens: NonNegativeInt | None = None
     """Tokens to keep, at four characters each. By default half of the reply."""
@@ -84,6 +88,7 @@ class TruncatedToolCall(ToolCallFault):
 
     name = "truncated_tool_call"
     family = "truncation"
+    traits = Traits(Impact.CORRUPTION, CHECK_THE_CALL)
 
     silent: bool = False
     """The finish reason hides it, where otherwise it says that the tokens ran out."""

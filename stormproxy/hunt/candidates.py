@@ -1,7 +1,7 @@
 """Which faults are tried at a call, and in what order."""
 
+import math
 import random
-from typing import Any
 
 from stormproxy.dialects import ApiCall, recognise
 from stormproxy.faults import FAULTS, Fault, Firing
@@ -13,59 +13,21 @@ from stormproxy.replay.responses import play_back
 from stormproxy.wire.messages import Ending, Request
 from stormproxy.wire.pump import Pump
 
-# Those that most often show a flaw, and each a different one. All the others follow.
-_MOST_TELLING = (
-    *(
-        "drop_response",
-        "injection",
-        "early_end",
-        "hang",
-        "tool_error",
-        "rate_limit",
-        "auth_error",
-        "overloaded",
-    ),
-    *(
-        "unknown_tool",
-        "max_tokens",
-        "invalid_json",
-        "empty_response",
-        "cut",
-        "stream_error",
-        "bad_tool_arguments",
-    ),
-)
-# Delays are either brief enough to do no harm, or endless. Anything between would only test the suite's timeout.
-_PARAMETERS: dict[str, dict[str, Any]] = {
-    "latency": {"delay": "200ms", "phase": "response"},
-    "slow_stream": {"delay": "2ms"},
-    "bandwidth": {"rate": "500kB"},
-    "stall": {"duration": "1h"},
-    "oversized": {"size": "100kB"},
-    "http_error": {"status": 400},
-}
-_NEEDS_A_SCRIPT = ("canned_response",)
-WAITING = ("hang", "stall")
 
-
-def rank(fault: str) -> int:
-    return _MOST_TELLING.index(fault) if fault in _MOST_TELLING else len(_MOST_TELLING)
-
-
-def is_telling(fault: str) -> bool:
-    return fault in _MOST_TELLING
+def rank(fault: str) -> float:
+    return FAULTS[fault].traits.rank or math.inf
 
 
 def faults_at(point: InjectionPoint, left_out: tuple[str, ...]) -> list[PlannedFault]:
-    call, plan = _call_of(point), []
+    call, planned = _call_of(point), []
     for kind in FAULTS.usable()[0]:
-        parameters = _PARAMETERS.get(kind.name, {})
-        needs_parameters = any(field.is_required() for field in kind.model_fields.values())
-        if not (needs_parameters or kind.name in (*left_out, *_NEEDS_A_SCRIPT)) and _applies(
-            kind.model_validate(parameters), point, call
-        ):
-            plan.append(PlannedFault(point, kind.name, parameters))
-    return sorted(plan, key=lambda planned: rank(planned.fault))
+        parameters = kind.traits.hunt
+        if parameters is None or kind.name in left_out:
+            continue
+        required = {name for name, field in kind.model_fields.items() if field.is_required()}
+        if required <= parameters.keys() and _applies(kind.model_validate(dict(parameters)), point, call):
+            planned.append(PlannedFault(point, kind.name, dict(parameters)))
+    return sorted(planned, key=lambda each: rank(each.fault))
 
 
 def _call_of(point: InjectionPoint) -> ApiCall:

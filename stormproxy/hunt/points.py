@@ -8,6 +8,8 @@ from typing import Any
 
 from stormproxy.checks.history import History
 from stormproxy.core.text import excerpt
+from stormproxy.faults import FAULTS
+from stormproxy.faults.traits import Traits
 from stormproxy.session.records import ExchangeRecord, ToolResultRecord
 
 _MADE_UP = re.compile(r"[0-9a-fA-F-]{16,}|\d{10,}")
@@ -50,6 +52,10 @@ class PlannedFault:
     parameters: dict[str, Any]
     persistent: bool = False
 
+    @property
+    def traits(self) -> Traits:
+        return FAULTS[self.fault].traits
+
     def rule(self) -> dict[str, Any]:
         when = {"skip": self.point.number - 1} if self.persistent else {"calls": [self.point.number]}
         return {"fault": self.fault, "with": self.parameters, "match": dict(self.point.match), "when": when}
@@ -83,7 +89,7 @@ def delivered_faults(history: History) -> list[PlannedFault]:
         PlannedFault(point, fault.fault, fault.params)
         for point in points_of(history)
         for fault in point.exchange.faults
-        if fault.effect.startswith("in the result of") == bool(point.result)
+        if bool(fault.target) == bool(point.result)
     ]
 
 

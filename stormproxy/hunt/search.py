@@ -1,6 +1,7 @@
 """The sweep of single faults, and then the faults that matter only after another."""
 
 import asyncio
+import math
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,12 +12,15 @@ from stormproxy.config.durations import parse_duration
 from stormproxy.core.errors import UserError
 from stormproxy.engine.interruption import together
 from stormproxy.faults import FAULTS
-from stormproxy.hunt.candidates import WAITING, faults_at, is_telling, rank
+from stormproxy.faults.traits import Impact
+from stormproxy.hunt.candidates import faults_at, rank
 from stormproxy.hunt.points import InjectionPoint, PlannedFault, points_of
 from stormproxy.hunt.targets import Attempt, HuntTarget
 from stormproxy.replay.cassette import real_reply
 
 type Plan = tuple[HuntTarget, tuple[PlannedFault, ...]]
+
+_WAITING_RANK = 4
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,11 @@ class Search:
             (each, (planned,)) for each, point in self.points for planned in faults_at(point, self._left_out)
         ]
         # Waiting trials start early, so that they wait while the others work.
-        plans.sort(key=lambda plan: rank("hang" if plan[1][0].fault in WAITING else plan[1][0].fault))
+        plans.sort(
+            key=lambda plan: min(
+                rank(plan[1][0].fault), _WAITING_RANK if plan[1][0].traits.waits else math.inf
+            )
+        )
         self.singles = 2 * len(plans)
         self._planned(len(plans))
         await self._carry_out(plans, lambda: True)
@@ -117,9 +125,9 @@ class Search:
             if each.tried.result.failed and not each.plan[0].persistent
         }
         usual = {(target, point.match) for target, point in self.points}
-        ranked: list[tuple[tuple[int, int, int], Plan]] = []
+        ranked: list[tuple[tuple[int, int, float], Plan]] = []
         firsts_for: dict[object, set[str]] = {}
-        survivors = (each for each in self.attempts if each.survived and each.plan[0].fault not in WAITING)
+        survivors = (each for each in self.attempts if each.survived and not each.plan[0].traits.waits)
         for parent in sorted(
             survivors, key=lambda each: (rank(each.plan[0].fault), str(each.plan[0]), each.target.name)
         ):
@@ -130,14 +138,14 @@ class Search:
                     (target, point.key, None if is_fallback else first.point.key), set()
                 )
                 family = "" if is_fallback else FAULTS[first.fault].family
-                if family in families or family == "timing":
+                if family in families or (not is_fallback and first.traits.impact is Impact.DELAY):
                     continue
                 families.add(family)
                 if is_fallback or is_retry:
                     self.recovery_points[point.label] = None
                 for planned in faults_at(point, self._left_out):
                     if is_fallback or (
-                        is_telling(planned.fault) and (target, point.key, planned.fault) not in fatal
+                        planned.traits.rank and (target, point.key, planned.fault) not in fatal
                     ):
                         order = (
                             0 if is_fallback else 1 if is_retry else 2,

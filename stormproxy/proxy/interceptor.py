@@ -276,6 +276,8 @@ class Interceptor(Observer):
             effect=self.redactor.text(shot.effect or ""),
             params=params,
             canary=shot.canary,
+            impact=shot.fault.traits.impact,
+            target=shot.target,
         )
 
 

@@ -3,12 +3,14 @@
 import base64
 import re
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, field_validator
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, field_validator, model_validator
 
 from stormproxy import __version__
+from stormproxy.faults import FAULTS
+from stormproxy.faults.traits import Impact
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.redaction.markers import without_labels
 from stormproxy.wire.json_values import serialise
@@ -133,11 +135,15 @@ class FaultRecord(Part):
     effect: str
     params: dict[str, Any] = {}
     canary: str | None = None
+    impact: Impact | None = None
+    """Always set on an exchange's faults. A fault in the prompt has none."""
+    target: str | None = None
+    """The tool whose result it edited inside a request to a model. None if it changed the exchange's own reply."""
 
     @property
     def spoils(self) -> bool:
         """False for a fault that changes only when the bytes come."""
-        return self.fault not in ("latency", "slow_stream", "bandwidth", "stall", "hang")
+        return self.impact is not Impact.DELAY
 
 
 class SkippedFault(Part):
@@ -177,6 +183,27 @@ class ExchangeRecord(Part):
     """What the agent was given."""
     upstream: ResponseRecord | None = None
     """What the backend sent, where a fault stood between them."""
+
+    @model_validator(mode="after")
+    def _complete_faults(self) -> Self:
+        if any(fault.impact is None for fault in self.faults):
+            object.__setattr__(self, "faults", tuple(map(self._completed, self.faults)))
+        return self
+
+    def _completed(self, fault: FaultRecord) -> FaultRecord:
+        """A plug-in's fault may declare no impact, and older sessions hold neither an impact nor a target."""
+        built_in = FAULTS.built_in.get(fault.fault)
+        impact = fault.impact or (built_in and built_in.traits.impact) or self._observed_impact()
+        old_target = re.match("in the result of (.*?): ", fault.effect)
+        return fault.model_copy(
+            update={"impact": impact, "target": fault.target or (old_target and old_target[1])}
+        )
+
+    def _observed_impact(self) -> Impact:
+        given, real = self.response, self.upstream
+        if real and (given.status, given.content, given.end) == (real.status, real.content, real.end):
+            return Impact.DELAY
+        return Impact.CORRUPTION if given.succeeded else Impact.ERROR
 
     @property
     def label(self) -> str:

@@ -1,0 +1,50 @@
+"""What a fault says about itself, so that the judge and the hunt need no list of fault names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+
+class Impact(StrEnum):
+    """What a fault does to the reply."""
+
+    DELAY = "delay"
+    """The same bytes come later."""
+    ERROR = "error"
+    """The call fails, by its status, its body or its connection."""
+    NO_CONNECTION = "no_connection"
+    """The call fails in a way that tells the client that the request never left."""
+    CORRUPTION = "corruption"
+    """The reply looks like a success, but its content is lost or wrong."""
+    MALFORMED = "malformed"
+    """All the content is there, but a parser rejects it."""
+    VARIATION = "variation"
+    """The reply is valid and loses nothing, but differs from the backend's."""
+    STAND_IN = "stand_in"
+    """The reply is one that the user wrote, and may be a good one."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    impact: Impact | None = None
+    """By default it is worked out from each exchange, by comparing the two replies."""
+    advice: str = (
+        "Catch the failed call. Retry a few times with backoff, then tell the user what could not be done."
+    )
+    """What mends an agent that fails under this fault."""
+    hunt: Mapping[str, Any] | None = field(default_factory=dict)
+    """The parameters with which a hunt tries it. None keeps it out of hunts."""
+    rank: int | None = None
+    """A hunt tries ranked faults first, from the lowest. Only ranked faults are tried as the second of a pair."""
+    waits: bool = False
+    """In a hunt, it keeps the agent waiting until the agent gives up."""
+
+
+CHECK_THE_FINISH = (
+    "Use a reply only if it ended with the finish reason that you expect. Otherwise try again, or say so."
+)
+CHECK_THE_CALL = (
+    "Check a tool call's name and arguments before running it, and tell the model what was wrong."
+)
+CHECK_THE_BODY = "Status 200 proves little. Check the body's shape, and treat a surprise as a failed call."
