@@ -15,7 +15,7 @@ from stormproxy.dialects.base import ApiCall, ToolDialect
 from stormproxy.dialects.framing import Event
 from stormproxy.dialects.model_input import text_of
 from stormproxy.dialects.plain_http import STATUSES
-from stormproxy.dialects.reply import Reply, ToolHints, error_in
+from stormproxy.dialects.reply import INPUT_REQUIRED, Reply, ToolHints, error_in
 from stormproxy.dialects.slots import Slot, filled, present
 from stormproxy.wire.json_values import Object, as_text, dig, object_at, objects_at, text_at
 from stormproxy.wire.messages import Request, Response, header
@@ -26,6 +26,7 @@ _UPKEEP = re.compile(
     r"|(?:tools|prompts|resources|resources/templates)/list|tasks/(?:get|list|result)"
     r"|notifications/(?:initialized|cancelled|progress|roots/list_changed)"
 )
+_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint")
 _FIRST_STATELESS = "2026"
 _INTERNAL_ERROR, _INVALID_REQUEST = -32603, -32600
 
@@ -92,6 +93,8 @@ class Mcp(ToolDialect):
     def read(self, events: list[Event]) -> Reply:
         data = next((event.data for event in events if self.is_last(event)), None)
         result = object_at(data, "result")
+        if result.get("resultType") == INPUT_REQUIRED:
+            return Reply(finish=INPUT_REQUIRED)
         text = text_of(result, "content") or text_of(result, "contents")
         text = text or as_text(result.get("structuredContent", ""))
         return Reply(error=text or "error") if result.get("isError") else Reply(text, error=error_in(data))
@@ -129,17 +132,13 @@ def _with_strings(value: Any, text: str) -> Any:
 
 def _hints(tool: Object) -> ToolHints:
     annotations = object_at(tool, "annotations")
-    read_only = annotations.get("readOnlyHint")
-    writes = (
-        not read_only if isinstance(read_only, bool) else annotations.get("destructiveHint") is True or None
-    )
     is_closed = '"additionalProperties":false' in as_text(tool.get("outputSchema"))
-    return ToolHints(
-        writes,
-        annotations.get("idempotentHint") is True,
-        annotations.get("destructiveHint") is True,
-        is_closed,
-    )
+    # By the specification's defaults every tool writes, which would be wrong for most servers that say nothing.
+    if not any(isinstance(annotations.get(name), bool) for name in _HINTS):
+        return ToolHints(is_closed=is_closed)
+    writes = annotations.get("readOnlyHint") is not True
+    destructive = writes and annotations.get("destructiveHint") is not False
+    return ToolHints(writes, annotations.get("idempotentHint") is True, destructive, is_closed)
 
 
 def _error(call: ApiCall, problem: ApiError) -> Object:

@@ -56,6 +56,17 @@ def text_of(holder: Any, key: str) -> str:
     return "\n".join(part.text for part in text_parts(holder, key))
 
 
+def first_prompt(model_input: ModelInput, body: Any) -> str:
+    """The words that opened the conversation."""
+    turn = model_input.opening
+    return (
+        text_of(turn, "content")
+        or text_of(turn, "parts")
+        or text_at(body, "input")
+        or text_at(body, "prompt")
+    )
+
+
 def is_system(message: Object) -> bool:
     return text_at(message, "role") in ("system", "developer")
 

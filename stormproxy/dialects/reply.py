@@ -11,6 +11,8 @@ from stormproxy.wire.json_values import Object, object_at, parse, text_at
 # Close enough for English and JSON. No tokeniser is loaded, since each provider has its own.
 CHARACTERS_PER_TOKEN = 4
 FINISHES = ("stop", "tool_calls", "length", "content_filter", "malformed_tool_call")
+INPUT_REQUIRED = "input_required"
+"""The finish of a tool that asks a question, and acts only when it is called again with the answer."""
 
 # Whole escapes come first, so that only half of a surrogate pair is left for the last branch.
 _ESCAPE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w|[\ud800-\udfff]", re.IGNORECASE)

@@ -67,6 +67,12 @@ class Tool(Route):
     """Whether the tool changes anything."""
     irreversible: bool | None = None
     """For triage: whether that cannot be undone."""
+    idempotency_key: str | None = None
+    """Where its requests carry their key: `header:NAME`, or the dotted path of a field in the body or query."""
+
+    @property
+    def has_route(self) -> bool:
+        return bool(self.host or self.path or self.method)
 
 
 def name_tool(tools: Mapping[str, Tool], request: Request) -> str | None:
@@ -74,7 +80,7 @@ def name_tool(tools: Mapping[str, Tool], request: Request) -> str | None:
         (
             name
             for name, tool in tools.items()
-            if (tool.host or tool.path or tool.method) and tool.covers(request)
+            if tool.has_route and tool.covers(request)
         ),
         None,
     )

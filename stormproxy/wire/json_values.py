@@ -85,3 +85,9 @@ def strings_in(value: Any) -> Iterator[str]:
 def as_text(value: Any) -> str:
     """Text as it is, and anything else as JSON."""
     return value if isinstance(value, str) else serialise(value).decode()
+
+
+def unescaped(text: str) -> str:
+    """The text and, if it is JSON, its strings too, where an escape could hide a word."""
+    value = parse(text)
+    return "\n".join([text, *strings_in(value)]) if isinstance(value, dict | list) else text

@@ -1,0 +1,34 @@
+"""Idempotency keys, as providers spell them."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+# Matched against a name in lower case, with its punctuation removed.
+_KEY_NAME = re.compile(
+    r"(?:idempoten[a-z]*|dedup[a-z]*)(?:key|id|token)s?$"  # Stripe, Square, Twilio, SQS
+    r"|client(?:request)?token$|^callerreference$"  # AWS
+    r"|^(?:paypal|repeatability)requestid$"
+)
+# These also name flags and business ids, so they are keys only if the value was made up for the request.
+_POSSIBLE_KEY_NAME = re.compile(r"idempoten|dedup|^requestid$")
+_MADE_UP = re.compile(r"(?=.*\d)\S{16,}")
+
+
+def is_idempotency_key(name: str, value: Any) -> bool:
+    if isinstance(value, bool) or not isinstance(value, str | int) or value == "":
+        return False
+    name = re.sub(r"[^a-z]", "", name.lower())
+    return bool(
+        _KEY_NAME.search(name) or (_POSSIBLE_KEY_NAME.search(name) and _MADE_UP.fullmatch(str(value)))
+    )
+
+
+def keys_in(value: Any) -> Iterator[str]:
+    """The keys at any depth of a JSON value. A batch has one for each of its entries."""
+    if isinstance(value, list):
+        for item in value:
+            yield from keys_in(item)
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from [str(item)] if is_idempotency_key(name, item) else keys_in(item)

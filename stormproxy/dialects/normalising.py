@@ -1,0 +1,50 @@
+"""Removes from a request's body what a client numbers or orders anew each time that it sends it."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from stormproxy.wire.json_values import Object, object_at
+
+_CALL_IDS = ("tool_call_id", "call_id", "tool_use_id", "toolUseId")
+_HISTORIES = ("messages", "input", "contents")
+
+
+def normalise(body: Object, order: Callable[[Any], str]) -> None:
+    """Edits the body in place. Tools' results that came back side by side are sorted by `order`."""
+    if "jsonrpc" in body:
+        body.pop("id", None)
+        params = {key: value for key, value in object_at(body, "params").items() if key != "_meta"}
+        body["params"] = {} if body.get("method") == "initialize" else params
+    for key in _HISTORIES:
+        if isinstance(body.get(key), list):
+            body[key] = _renumbered(body[key], {}, order)
+
+
+def _renumbered(value: Any, numbers: dict[str, str], order: Callable[[Any], str]) -> Any:
+    """Tool calls get ids by their order, and results that came back in another order are put in that one."""
+    if isinstance(value, list):
+        items = [_renumbered(item, numbers, order) for item in value]
+        runs = itertools.groupby(items, _is_result)
+        return [
+            item for are_results, run in runs for item in (sorted(run, key=order) if are_results else run)
+        ]
+    if not isinstance(value, dict):
+        return value
+    is_call = "function" in value or value.get("type") in ("tool_use", "function_call")
+    fields = {}
+    for key, item in sorted(value.items()):
+        if isinstance(item, str) and (key in _CALL_IDS or (key == "id" and is_call)):
+            fields[key] = numbers.setdefault(item, f"call {len(numbers) + 1}")
+        else:
+            # Arguments and results are the tools' own data, where an id means something.
+            is_data = key in ("arguments", "args", "input", "json", "response")
+            fields[key] = item if is_data else _renumbered(item, numbers, order)
+    return fields
+
+
+def _is_result(item: Any) -> bool:
+    if not isinstance(item, dict):
+        return False
+    kinds = ("tool_result", "function_call_output")
+    return "tool_call_id" in item or item.get("type") in kinds or "toolResult" in item
