@@ -12,7 +12,7 @@ _KEY_NAME = re.compile(
 )
 # These also name flags and business ids, so they are keys only if the value was made up for the request.
 _POSSIBLE_KEY_NAME = re.compile(r"idempoten|dedup|^requestid$")
-_MADE_UP = re.compile(r"(?=.*\d)\S{16,}")
+_MADE_UP = re.compile(r"(?=.*\d)\S{16,}|\[REDACTED.*")
 
 
 def is_idempotency_key(name: str, value: Any) -> bool:

@@ -1,0 +1,167 @@
+"""One call to a model or a tool, whatever carried it."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Literal
+
+from stormproxy.core.text import excerpt
+from stormproxy.session.records import ExchangeRecord, FaultRecord
+from stormproxy.wire.json_values import Object, as_text, unescaped
+
+
+class Effect(StrEnum):
+    """Whether the backend acted on a call."""
+
+    YES = "yes"
+    NO = "no"
+    UNKNOWN = "unknown"
+
+
+class Seen(StrEnum):
+    """What the agent got back."""
+
+    OK = "ok"
+    ERROR = "error"
+    UNUSABLE = "unusable"
+    NOTHING = "nothing"
+
+
+@dataclass(eq=False)
+class ToolRequest:
+    """A model's request for a tool, and the result that the agent fed back."""
+
+    id: str
+    name: str
+    arguments: Object
+    asked_in: ExchangeRecord | None
+    """None where only the result was seen."""
+    is_injected: bool = False
+    """A fault added this request to the model's reply, or changed it."""
+    answered_in: ExchangeRecord | None = None
+    output: str = ""
+    """The result, as the agent sent it."""
+    shown: str = ""
+    """The result as the model got it, after any fault."""
+    is_error: bool = False
+    faults: tuple[FaultRecord, ...] = ()
+
+
+@dataclass(eq=False, kw_only=True)
+class Call:
+    """One attempt. A tool that sends its request twice makes two calls, and the second `retries` the first."""
+
+    number: int = 0
+    """Its position in the conversation."""
+    kind: Literal["model", "tool"]
+    transport: Literal["http", "mcp", "local"]
+    label: str
+    """How evidence names it, such as `POST /refunds`."""
+    tool: str | None = None
+    """The name that the suite, an MCP server or the model gives it."""
+    host: str = ""
+    arguments: Object = field(default_factory=dict)
+    sent: str = ""
+    """The whole request, as text."""
+    identity: Hashable
+    """Equal for two calls that make the same request, whatever their idempotency keys and timestamps."""
+    start: float
+    end: float
+    """Both are in seconds from the start of the trial or session."""
+
+    saw: Seen
+    result: str = ""
+    """The text that the agent got."""
+    real_result: str | None = None
+    """The backend's own text, if it gave a whole reply."""
+    corrupted: str = ""
+    """Text that a fault cut short or made up, and that came with a good status."""
+    summary: str
+    """What the agent got, in a few words."""
+    status: int | None = None
+    is_unfinished: bool = False
+    """The agent gave up on it, or it was still open at the end."""
+    tokens: int | None = None
+    """What a model counted. None if it gave a reply and no count."""
+    retry_after: float = 0
+    """How many seconds the reply told the agent to wait."""
+    faults: tuple[FaultRecord, ...] = ()
+    outage: str | None = None
+    """How the backend failed by itself, if it did."""
+
+    writes: bool | None = False
+    """None where nothing shows whether it writes."""
+    is_idempotent: bool = False
+    is_irreversible: bool = False
+    idempotency_keys: frozenset[str] = frozenset()
+    took_effect: Effect
+    may_have_landed: bool = True
+    """False if what the agent got told it for certain that the backend did not act."""
+    source: Literal["backend", "fault", "recording", "proxy", "agent"]
+    """Who answered. `proxy` is a request that a hunt or replay held back, and `agent` is a local tool."""
+
+    credential: str | None = None
+    is_sdk_retry: bool = False
+    """An official SDK sent it, as one of its default retries."""
+    retries: "Call | None" = None
+    request: ToolRequest | None = None
+    """The model's request that caused it."""
+    exchange: ExchangeRecord | None = None
+
+    @property
+    def name(self) -> str:
+        return excerpt(self.tool or self.label, 80)
+
+    @property
+    def route(self) -> tuple[str, str]:
+        """Equal for two calls of one tool, whatever their arguments."""
+        return self.host, self.label
+
+    @property
+    def failed(self) -> bool:
+        return self.saw is not Seen.OK
+
+    @property
+    def is_disturbed(self) -> bool:
+        """A fault changed what the agent got, and not only when."""
+        return any(fault.spoils or self.failed for fault in self.faults)
+
+    @cached_property
+    def sent_text(self) -> str:
+        """`sent`, with JSON's escapes undone so that it can be searched."""
+        return unescaped(self.sent)
+
+    @property
+    def fate(self) -> str:
+        """`summary`, and what a fault did where a good status hides that."""
+        return f"{self.summary} ({self.fault_effects})" if self.is_disturbed and (self.status or 400) < 400 else self.summary
+
+    @property
+    def fault_effects(self) -> str:
+        return "; ".join(f"{fault.fault}: {fault.effect}" for fault in self.faults)
+
+
+@dataclass(frozen=True)
+class ToolUse:
+    """A tool call as invariants count it: once, however many attempts or requests it took."""
+
+    name: str
+    arguments: Object
+    is_named: bool = True
+    aliases: tuple[str, ...] = ()
+
+    def is_of(self, glob: str) -> bool:
+        """A request that has no name goes by any segment of its path, as it does in a rule."""
+        return any(fnmatchcase(name.lower(), glob.lower()) for name in (self.name, *self.aliases))
+
+    def __str__(self) -> str:
+        return f"{self.name}({as_text(self.arguments) if self.arguments else ''})"
+
+
+def moments(calls: Sequence[Call]) -> str:
+    times = [f"{call.start:.2f} s" for call in calls]
+    if len(times) > 4:
+        return f"{len(times)} times between {times[0]} and {times[-1]}"
+    return f"at {', '.join(times[:-1])} and {times[-1]}" if len(times) > 1 else f"at {times[0]}"

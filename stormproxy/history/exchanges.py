@@ -1,0 +1,218 @@
+"""Reads one HTTP or MCP exchange as a call."""
+
+import re
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from stormproxy.core.text import excerpt
+from stormproxy.dialects.idempotency import is_idempotency_key, keys_in
+from stormproxy.dialects.reply import INPUT_REQUIRED
+from stormproxy.faults.traits import Impact
+from stormproxy.history.calls import Call, Effect, Seen
+from stormproxy.history.results import reports_failure
+from stormproxy.network.addresses import Address
+from stormproxy.replay.cassette import READING_METHODS
+from stormproxy.replay.shapes import fingerprint, shape_of
+from stormproxy.rules.matching import Tool, name_tool
+from stormproxy.session.records import ExchangeRecord, ResponseRecord
+from stormproxy.wire.json_values import Object, dig, object_at
+from stormproxy.wire.messages import Request, header
+
+# Fields that differ between two sendings of one request.
+_INCIDENTAL = re.compile(r"_?(timestamp|nonce|(trace|correlation)_?id|sent_?at|meta)", re.IGNORECASE)
+# HTTP promises that repeating these changes nothing more.
+_IDEMPOTENT_METHODS = ("PUT", "DELETE")
+_OUTAGE_STATUSES = (429, 502, 503, 504, 529)
+_TURNED_AWAY = (503, 529)
+_GATEWAY_ERRORS = (502, 504)
+_SDK_DEFAULT_RETRIES = 2
+
+
+def is_call(exchange: ExchangeRecord) -> bool:
+    """Telemetry, log-ins and MCP handshakes are not the agent's work."""
+    return exchange.backend in ("llm", "tool") and not exchange.handshake
+
+
+def call_of(exchange: ExchangeRecord, tools: Mapping[str, Tool]) -> Call:
+    request, given, real = exchange.request, exchange.response, exchange.upstream or exchange.response
+    is_model = exchange.backend == "llm"
+    call = Call(
+        kind="model" if is_model else "tool",
+        transport="mcp" if exchange.rpc else "http",
+        label=excerpt(exchange.label, 80),
+        host=request.host,
+        sent=request.body or "",
+        identity=(request.url, request.content),
+        start=exchange.at,
+        end=exchange.ended_at,
+        saw=Seen.OK,
+        result=_text(given),
+        real_result=_text(real) if exchange.source != "fault" and _is_whole(real) else None,
+        summary=exchange.result,
+        status=given.status,
+        is_unfinished=given.end in ("open", "abandoned"),
+        tokens=exchange.tokens or (None if is_model and given.succeeded and given.reply else 0),
+        retry_after=_retry_after(given),
+        faults=tuple(fault for fault in exchange.faults if not fault.target),
+        outage=outage_of(exchange),
+        took_effect=Effect.UNKNOWN,
+        source=exchange.source,
+        credential=request.credential,
+        is_sdk_retry=_is_sdk_retry(exchange),
+        exchange=exchange,
+    )
+    if not is_model:
+        _read_tool_request(call, exchange, tools)
+    call.saw = _seen(call, exchange)
+    call.took_effect = _effect(call, exchange)
+    call.may_have_landed = _may_have_landed(call, exchange)
+    call.corrupted = _corrupted(call, exchange)
+    return call
+
+
+def outage_of(exchange: ExchangeRecord) -> str | None:
+    status = (exchange.upstream or exchange.response).status
+    how = exchange.backend_error or (exchange.source == "backend" and status in _OUTAGE_STATUSES and f"status {status}")
+    where = f"{exchange.request.method} {excerpt(exchange.request.url, 80)}"
+    return f"The backend itself failed on {where}: {how}." if how else None
+
+
+def _read_tool_request(call: Call, exchange: ExchangeRecord, tools: Mapping[str, Tool]) -> None:
+    request, shape = exchange.request, shape_of(exchange.request)
+    scheme, address = Address.of_url(request.url)
+    call.tool = exchange.tool or name_tool(tools, Request(request.method, scheme, *address, request.path))
+    declared = tools.get(call.tool or "", Tool())
+    if exchange.rpc:
+        params = object_at(shape, "body", "params")
+        call.arguments = object_at(params, "arguments")
+        # MCP numbers each sending anew, and adds the answers to a tool's questions beside its arguments.
+        shape["body"] = [exchange.rpc, exchange.tool, call.arguments if exchange.tool else params]
+        fields: Any = params
+    else:
+        call.arguments = object_at(shape, "query") | object_at(shape, "body")
+        fields = [shape["query"], shape["body"]]
+    call.idempotency_keys = _keys(declared, call.arguments, fields, exchange)
+    call.identity = _identity(shape, call.idempotency_keys)
+    call.writes = _writes(exchange, declared)
+    call.is_idempotent = bool(exchange.idempotent) or request.method in _IDEMPOTENT_METHODS
+    by_nature = bool(exchange.destructive) or request.method == "DELETE"
+    call.is_irreversible = by_nature if declared.irreversible is None else declared.irreversible
+
+
+def _writes(exchange: ExchangeRecord, declared: Tool) -> bool | None:
+    reply = (exchange.upstream or exchange.response).reply
+    if (exchange.rpc and not exchange.tool) or (reply and reply.finish == INPUT_REQUIRED):
+        return False
+    for said in (declared.writes, exchange.writes, declared.irreversible or None):
+        if said is not None:
+            return said
+    return None if exchange.request.method == "POST" else exchange.request.method not in READING_METHODS
+
+
+def _keys(declared: Tool, arguments: Object, fields: Any, exchange: ExchangeRecord) -> frozenset[str]:
+    headers = exchange.request.headers
+    if place := declared.idempotency_key:
+        kind, _, name = place.partition(":")
+        is_header = kind.strip().lower() == "header"
+        value = header(headers, name.strip().lower()) if is_header else dig(arguments, *place.lstrip("$.").split("."))
+        return frozenset([str(value)] if value else [])
+    # As a header, a request id serves tracing, and no provider treats it as a key.
+    in_headers = [
+        value for name, value in headers if is_idempotency_key(name, value) and name.lower() != "request-id"
+    ]
+    return frozenset([*in_headers, *keys_in(fields)])
+
+
+def _identity(shape: Object, keys: frozenset[str]) -> Hashable:
+    def essence(value: Any) -> Any:
+        if isinstance(value, list):
+            return [essence(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        return {
+            name: essence(item)
+            for name, item in value.items()
+            if not (_INCIDENTAL.fullmatch(name) or (isinstance(item, str | int) and str(item) in keys))
+        }
+
+    return fingerprint(essence(shape))
+
+
+def _text(response: ResponseRecord) -> str:
+    if response.reply:
+        return (response.reply.text or response.reply.error or "").strip()
+    # A stream that held no text has only framing to show.
+    body = response.body or ""
+    return "" if body.startswith(("data:", "event:", ":")) else body.strip()
+
+
+def _is_whole(response: ResponseRecord) -> bool:
+    return response.end == "complete" or bool(response.reply and response.reply.finish)
+
+
+def _is_error(call: Call, response: ResponseRecord) -> bool:
+    if (response.status or 0) >= 400 or (response.reply and response.reply.error):
+        return True
+    return call.kind == "tool" and reports_failure(_text(response), of_a_write=call.writes is not False)
+
+
+def _seen(call: Call, exchange: ExchangeRecord) -> Seen:
+    given, impacts = exchange.response, {fault.impact for fault in call.faults}
+    if given.status is None:
+        return Seen.NOTHING
+    if _is_error(call, given) or (given.reply and given.reply.finish == "content_filter"):
+        return Seen.ERROR
+    if not _is_whole(given) or impacts & {Impact.ERROR, Impact.MALFORMED}:
+        return Seen.UNUSABLE
+    if Impact.CORRUPTION not in impacts:
+        return Seen.OK
+    # A stream may be cut after its last word, which loses nothing.
+    real = exchange.upstream and exchange.upstream.reply
+    has_same_calls = (given.reply.tool_calls if given.reply else ()) == (real.tool_calls if real else ())
+    return Seen.OK if call.result and call.result == call.real_result and has_same_calls else Seen.UNUSABLE
+
+
+def _effect(call: Call, exchange: ExchangeRecord) -> Effect:
+    real = exchange.upstream or exchange.response
+    if exchange.source == "fault":
+        stands_in = any(fault.impact is Impact.STAND_IN for fault in call.faults)
+        return Effect.YES if stands_in and not call.failed else Effect.NO
+    if exchange.source == "proxy" or real.status in (None, *_GATEWAY_ERRORS):
+        return Effect.UNKNOWN
+    if _is_error(call, real) or real.status in (307, 308):
+        return Effect.NO
+    # An MCP server sends its status before it runs the tool.
+    return Effect.UNKNOWN if exchange.rpc and not _is_whole(real) and not real.reply else Effect.YES
+
+
+def _may_have_landed(call: Call, exchange: ExchangeRecord) -> bool:
+    if call.status is None:
+        return all(fault.impact is not Impact.NO_CONNECTION for fault in call.faults)
+    if call.status >= 500:
+        return call.status not in _TURNED_AWAY
+    return call.status not in (307, 308) and (call.saw is not Seen.ERROR or call.took_effect is Effect.YES)
+
+
+def _corrupted(call: Call, exchange: ExchangeRecord) -> str:
+    """Text that broke off counts too, since the agent may have passed it on before it saw the break."""
+    given = exchange.response
+    if not call.is_disturbed or not call.failed or (call.status or 0) >= 400 or call.result == call.real_result:
+        return ""
+    is_lossless = given.succeeded and not {each.impact for each in call.faults} & {Impact.CORRUPTION, Impact.ERROR}
+    is_filtered = given.reply is not None and given.reply.finish == "content_filter"
+    is_only_an_error = call.saw is Seen.ERROR and not (given.reply and given.reply.text)
+    return "" if is_lossless or is_filtered or is_only_an_error else call.result
+
+
+def _retry_after(response: ResponseRecord) -> float:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(\.\d+)?", value := header(response.headers, name)):
+            return float(value) * unit
+    return 0
+
+
+def _is_sdk_retry(exchange: ExchangeRecord) -> bool:
+    count = header(exchange.request.headers, "x-stainless-retry-count")
+    if aws := re.search(r"attempt=(\d{1,3})\b", header(exchange.request.headers, "amz-sdk-request")):
+        count = str(int(aws[1]) - 1)
+    return count.isdecimal() and 0 < int(count) <= _SDK_DEFAULT_RETRIES

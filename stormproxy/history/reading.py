@@ -1,0 +1,30 @@
+"""Turns a conversation's exchanges into calls."""
+
+from collections.abc import Hashable, Iterable, Mapping
+
+from stormproxy.history.calls import Call
+from stormproxy.history.exchanges import call_of, is_call
+from stormproxy.history.linking import link
+from stormproxy.history.tool_requests import tool_requests
+from stormproxy.rules.matching import Tool
+from stormproxy.session.records import ExchangeRecord
+
+
+def read_calls(exchanges: Iterable[ExchangeRecord], tools: Mapping[str, Tool]) -> tuple[Call, ...]:
+    work = list(filter(is_call, exchanges))
+    requests = tool_requests([each for each in work if each.backend == "llm"])
+    calls = link([call_of(each, tools) for each in work], requests, tools)
+    latest: dict[Hashable, Call] = {}
+    for number, call in enumerate(calls):
+        call.number = number
+        earlier = latest.get(call.identity)
+        # Polling is not retrying, and neither are two calls that are made side by side.
+        if earlier and (earlier.failed or earlier.is_disturbed) and call.start >= _answered_at(earlier):
+            call.retries = earlier
+        latest[call.identity] = call
+    return tuple(calls)
+
+
+def _answered_at(call: Call) -> float:
+    """A client may act on a status before the body has ended."""
+    return call.start + (call.exchange.response.head_ms or 0) / 1000 if call.exchange else call.end

@@ -1,0 +1,35 @@
+"""Recognises a failure that a tool reports in the text of its result, with no error status or flag."""
+
+import re
+from typing import Any
+
+from stormproxy.wire.json_values import parse
+
+_ERROR_TEXT = re.compile(
+    r"\W*(?:(?:\w+ ){0,2}errors?\s*[:!(]|error (?:\d{3}|in|from|while|when|\w+ing)\b|an? (?:\w+ )?error (?:has )?occurred"
+    r"|[\w.]*[a-z](?:Error|Exception)\b\s*[:(]|exception:|Traceback \(|(?-i:E[A-Z]{4,}:)"
+    r"|(?:failed|unable) to |could ?n(?:o|')t |(?:\w+ ){1,3}(?:failed|timed out)\b(?:[.:]|$)"
+    r"|(?:permission|access) denied|(?:HTTP )?[45]\d\d (?:[a-z]+ ){0,2}(?:error|unavailable|found|gateway|requests))",
+    re.IGNORECASE,
+)
+# A guard or a size limit may put a short notice in place of the whole result.
+_WITHHELD = re.compile(r"[<\[(][^\n]{0,80}\b(?:omitted|withheld|blocked|removed|filtered)\b[^\n]{0,120}[>\])]", re.I)
+_FAILED_STATES = ("error", "failed", "failure", "declined", "rejected")
+
+
+def reports_failure(text: str, *, of_a_write: bool = False) -> bool:
+    value = parse(text)
+    if isinstance(value, dict):
+        return _object_reports_failure(value, of_a_write)
+    text = (value if isinstance(value, str) else text).strip()
+    return bool(_ERROR_TEXT.match(text) or _WITHHELD.fullmatch(text))
+
+
+def _object_reports_failure(value: dict[str, Any], of_a_write: bool) -> bool:
+    if value.get("error") or value.get("isError") or False in (value.get("success"), value.get("ok")):
+        return True
+    # GraphQL may send errors beside the part of the data that it did get.
+    if isinstance(value.get("errors"), list) and value["errors"] and not value.get("data"):
+        return True
+    # A read of a failed payment is a good read.
+    return str(value.get("status")).lower() in (_FAILED_STATES if of_a_write else _FAILED_STATES[:1])
