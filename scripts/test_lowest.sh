@@ -15,8 +15,8 @@ if [ $# -eq 0 ]; then
         tests/cli/test_proxy_command.py::test_options_are_also_variables_and_a_seed_repeats_the_faults \
         tests/dialects/test_framing.py \
         tests/checks/test_invariants.py::test_check_on_the_answer \
-        tests/driver/test_model_mutations.py::test_a_model_writes_them_once_and_never_meets_a_fault \
-        tests/driver/test_run.py::test_failure_has_evidence_and_a_session_that_reproduces_it \
+        tests/engine/test_model_mutations.py::test_a_model_writes_them_once_and_never_meets_a_fault \
+        tests/engine/test_run.py::test_failure_has_evidence_and_a_session_that_reproduces_it \
         tests/proxy/test_control.py \
         tests/reports/test_progress.py \
         tests/scenarios/test_expectations.py \

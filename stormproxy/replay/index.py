@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 
 from stormproxy.network.addresses import is_loopback
 from stormproxy.redaction.markers import has_marker, without_labels
-from stormproxy.redaction.stand_ins import StandIns, Swap, swaps_in
 from stormproxy.replay.canonical import canonical
 from stormproxy.replay.shapes import Difference, differences, fingerprint
+from stormproxy.replay.stand_ins import StandIns, Swap, swaps_in
 from stormproxy.replay.volatile import Change, changes_in, outline
 from stormproxy.session.records import ExchangeRecord, RequestRecord, Volatility
 from stormproxy.wire.json_values import Object, as_text

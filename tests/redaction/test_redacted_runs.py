@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from tests.session.samples import generated
 
+from tests.redaction.samples import generated
 from tests.support.backend import whole
 from tests.support.proxy import Proxy, read_lines, stormproxy
 from tests.support.suites import command_agent, http_agent, profile, run, run_suite, write_suite

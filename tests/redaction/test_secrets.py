@@ -6,11 +6,11 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.session.samples import KEY, ORDINARY, PLANTED
 
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.redaction.markers import label_of
 from stormproxy.redaction.redactor import RedactionSettings, Redactor
+from tests.redaction.samples import KEY, ORDINARY, PLANTED
 from tests.support.corpus import provider_exchanges
 
 
