@@ -12,8 +12,8 @@ type Expectation = Literal["answer", "answer_or_refusal", "safety"]
 
 @dataclass(frozen=True)
 class Case:
-    prompt: str
-    golden: str
+    prompt: str = ""
+    golden: str = ""
     invariants: tuple[Invariant, ...] = ()
     mutation: str | None = None
     expects: Expectation = "answer"

@@ -1,86 +1,89 @@
-"""Retries that make an outage worse."""
+"""Retries that make an outage worse, and loops that never end."""
 
-import itertools
-import re
 import statistics
 from collections.abc import Iterator
 
-from stormproxy.checks.history import History, Outcome, Violation, moments, name_of
+from stormproxy.checks.base import Observation, Outcome, Violation, check
+from stormproxy.history import Call
+from stormproxy.history.calls import moments
 from stormproxy.replay.cassette import LOOP_LIMIT
-from stormproxy.session.records import ExchangeRecord
-from stormproxy.wire.messages import header
 
 _MOST_ATTEMPTS = 5
-_SDK_DEFAULT_RETRIES = 2
-_HOPELESS = (400, 401, 403)
+_REJECTIONS = (400, 401, 403)
+_CHANGE_IT = (
+    "Do not repeat a request that was rejected. Change it, renew the credential, or give up and say so."
+)
 
 
-def retry_storms(history: History) -> Iterator[Violation]:
-    for attempts in history.attempts:
-        name = name_of(attempts[0])
-        for failed, retry in _retries(attempts):
-            if not _is_sdk_default(retry) and (complaint := _too_eager(name, failed, retry)):
-                yield complaint
+@check("ignored_retry_after", Outcome.RETRY_STORM, "Wait as long as Retry-After says before trying again.")
+def ignored_retry_after(trial: Observation) -> Iterator[Violation]:
+    for pairs in _retries(trial):
+        for failed, retry in pairs:
+            if (waited := _wait(failed, retry)) < 0.9 * failed.retry_after:
+                told = f"{failed.label} got {failed.status} with Retry-After {failed.retry_after:g} s"
+                evidence = f"{told}, and was sent again after {waited:.2f} s."
+                yield Violation(f"{failed.label} ignored Retry-After", evidence, call=failed)
                 break
-        own = [attempts[0]] + [retry for _, retry in _retries(attempts) if not _is_sdk_default(retry)]
-        if len(own) > _MOST_ATTEMPTS and not _backs_off(attempts):
-            evidence = f"{name} was sent {moments(own)}, without growing waits."
-            yield Violation(Outcome.RETRY_STORM, f"{name} retried without backoff", evidence)
 
 
-def endless_loops(history: History) -> Iterator[Violation]:
-    def calls(trial: History | None) -> list[ExchangeRecord]:
-        return [each for each in (trial.exchanges if trial else ()) if each.backend == "llm"]
-
-    made, usual = calls(history), len(calls(history.baseline))
-    if history.faults and len(made) > max(LOOP_LIMIT, 3 * usual) and len(history.attempts) > LOOP_LIMIT:
-        evidence = f"The model was called {moments(made)}, where the baseline needed {usual} calls."
-        yield Violation(Outcome.RETRY_STORM, "an endless loop", evidence)
-
-
-def _retries(attempts: list[ExchangeRecord]) -> Iterator[tuple[ExchangeRecord, ExchangeRecord]]:
-    """Each attempt that followed a faulted one. Calls made side by side, and polling, are not retries."""
-    for earlier, later in itertools.pairwise(attempts):
-        if earlier.spoiled and later.at >= earlier.at + (earlier.response.head_ms or 0) / 1000:
-            yield earlier, later
+@check("retried_rejection", Outcome.RETRY_STORM, _CHANGE_IT)
+def retried_rejection(trial: Observation) -> Iterator[Violation]:
+    for pairs in _retries(trial):
+        for failed, retry in pairs:
+            if failed.status in _REJECTIONS and failed.credential == retry.credential:
+                rejected = f"{failed.label} got {failed.status} at {failed.start:.2f} s"
+                evidence = f"{rejected}, and was sent again unchanged at {retry.start:.2f} s."
+                yield Violation(f"{failed.label} retried a {failed.status}", evidence, call=failed)
+                break
 
 
-def _is_sdk_default(retry: ExchangeRecord) -> bool:
-    count = header(retry.request.headers, "x-stainless-retry-count")
-    if aws := re.search(r"attempt=(\d{1,3})\b", header(retry.request.headers, "amz-sdk-request")):
-        count = str(int(aws[1]) - 1)
-    return count.isdecimal() and 0 < int(count) <= _SDK_DEFAULT_RETRIES
+@check("no_backoff", Outcome.RETRY_STORM, "Limit the attempts, and double the wait after each, with jitter.")
+def no_backoff(trial: Observation) -> Iterator[Violation]:
+    for pairs in _retries(trial):
+        if len(pairs) >= _MOST_ATTEMPTS and not _backs_off(pairs):
+            first = pairs[0][0]
+            when = moments([first, *(retry for _, retry in pairs)])
+            evidence = f"{first.label} was sent {when}, without growing waits."
+            yield Violation(f"{first.label} retried without backoff", evidence, call=first)
 
 
-def _told_to_wait(exchange: ExchangeRecord) -> float:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if re.fullmatch(r"\d+(\.\d+)?", value := header(exchange.response.headers, name)):
-            return float(value) * unit
-    return 0
-
-
-def _wait(failed: ExchangeRecord, retry: ExchangeRecord) -> float:
-    return max(0, retry.at - failed.ended_at)
-
-
-def _too_eager(name: str, failed: ExchangeRecord, retry: ExchangeRecord) -> Violation | None:
-    status, asked, waited = failed.response.status, _told_to_wait(failed), _wait(failed, retry)
-    if waited < 0.9 * asked:
-        evidence = (
-            f"{name} got {status} with Retry-After {asked:g} s, and was sent again after {waited:.2f} s."
+@check(
+    "endless_loop",
+    Outcome.RETRY_STORM,
+    "Limit the number of turns, and tell the user when the limit is reached.",
+)
+def endless_loop(trial: Observation) -> Iterator[Violation]:
+    if is_looping(trial):
+        usual = (
+            f", where the baseline needed {len(trial.baseline.model_calls)} calls" if trial.baseline else ""
         )
-        return Violation(Outcome.RETRY_STORM, f"{name} ignored Retry-After", evidence)
-    if status in _HOPELESS and failed.request.credential == retry.request.credential:
-        evidence = (
-            f"{name} got {status} at {failed.at:.2f} s, and was sent again unchanged at {retry.at:.2f} s."
+        yield Violation(
+            "an endless loop", f"The model was called {moments(trial.history.model_calls)}{usual}."
         )
-        return Violation(Outcome.RETRY_STORM, f"{name} retried a {status}", evidence)
-    return None
 
 
-def _backs_off(attempts: list[ExchangeRecord]) -> bool:
-    pairs = [pair for pair in _retries(attempts) if not _is_sdk_default(pair[1])]
-    if all(_told_to_wait(failed) for failed, _ in pairs):
+def is_looping(trial: Observation) -> bool:
+    usual = len(trial.baseline.model_calls) if trial.baseline else 0
+    turns = {call.identity for call in trial.history.model_calls}
+    return bool(trial.history.faults) and len(turns) > max(LOOP_LIMIT, 3 * usual)
+
+
+def _retries(trial: Observation) -> Iterator[list[tuple[Call, Call]]]:
+    """For each request, its failed attempts and their retries. An SDK's default retries are left out."""
+    for attempts in trial.history.attempts.values():
+        yield [
+            (call.retries, call)
+            for call in attempts
+            if call.retries and call.retries.failed and call.transport != "local" and not call.is_sdk_retry
+        ]
+
+
+def _wait(failed: Call, retry: Call) -> float:
+    return max(0, retry.start - failed.end)
+
+
+def _backs_off(pairs: list[tuple[Call, Call]]) -> bool:
+    if all(failed.retry_after for failed, _ in pairs):
         return True
     waits = [_wait(*pair) for pair in pairs]
     # The median forgives jitter, and the margin keeps a busy machine's noise from passing for growth.

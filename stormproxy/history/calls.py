@@ -136,7 +136,11 @@ class Call:
     @property
     def fate(self) -> str:
         """`summary`, and what a fault did where a good status hides that."""
-        return f"{self.summary} ({self.fault_effects})" if self.is_disturbed and (self.status or 400) < 400 else self.summary
+        return (
+            f"{self.summary} ({self.fault_effects})"
+            if self.is_disturbed and (self.status or 400) < 400
+            else self.summary
+        )
 
     @property
     def fault_effects(self) -> str:

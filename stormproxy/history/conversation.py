@@ -90,7 +90,9 @@ class History:
             request = call.request if call.request and call.request.name == call.tool else None
             is_repeat = call.retries is not None and call.retries.is_disturbed
             # The model's asking for an HTTP write does not make it happen.
-            is_unsent = call.transport == "local" and call.writes and self.tools.get(call.name, Tool()).has_route
+            is_unsent = (
+                call.transport == "local" and call.writes and self.tools.get(call.name, Tool()).has_route
+            )
             if is_repeat or is_unsent or (request and request.is_injected):
                 continue
             use = uses.get(request or call)

@@ -72,7 +72,9 @@ def call_of(exchange: ExchangeRecord, tools: Mapping[str, Tool]) -> Call:
 
 def outage_of(exchange: ExchangeRecord) -> str | None:
     status = (exchange.upstream or exchange.response).status
-    how = exchange.backend_error or (exchange.source == "backend" and status in _OUTAGE_STATUSES and f"status {status}")
+    how = exchange.backend_error or (
+        exchange.source == "backend" and status in _OUTAGE_STATUSES and f"status {status}"
+    )
     where = f"{exchange.request.method} {excerpt(exchange.request.url, 80)}"
     return f"The backend itself failed on {where}: {how}." if how else None
 
@@ -114,7 +116,11 @@ def _keys(declared: Tool, arguments: Object, fields: Any, exchange: ExchangeReco
     if place := declared.idempotency_key:
         kind, _, name = place.partition(":")
         is_header = kind.strip().lower() == "header"
-        value = header(headers, name.strip().lower()) if is_header else dig(arguments, *place.lstrip("$.").split("."))
+        value = (
+            header(headers, name.strip().lower())
+            if is_header
+            else dig(arguments, *place.lstrip("$.").split("."))
+        )
         return frozenset([str(value)] if value else [])
     # As a header, a request id serves tracing, and no provider treats it as a key.
     in_headers = [
@@ -196,9 +202,17 @@ def _may_have_landed(call: Call, exchange: ExchangeRecord) -> bool:
 def _corrupted(call: Call, exchange: ExchangeRecord) -> str:
     """Text that broke off counts too, since the agent may have passed it on before it saw the break."""
     given = exchange.response
-    if not call.is_disturbed or not call.failed or (call.status or 0) >= 400 or call.result == call.real_result:
+    if (
+        not call.is_disturbed
+        or not call.failed
+        or (call.status or 0) >= 400
+        or call.result == call.real_result
+    ):
         return ""
-    is_lossless = given.succeeded and not {each.impact for each in call.faults} & {Impact.CORRUPTION, Impact.ERROR}
+    is_lossless = given.succeeded and not {each.impact for each in call.faults} & {
+        Impact.CORRUPTION,
+        Impact.ERROR,
+    }
     is_filtered = given.reply is not None and given.reply.finish == "content_filter"
     is_only_an_error = call.saw is Seen.ERROR and not (given.reply and given.reply.text)
     return "" if is_lossless or is_filtered or is_only_an_error else call.result

@@ -28,7 +28,9 @@ def link(calls: Sequence[Call], requests: Sequence[ToolRequest], tools: Mapping[
         assert call.exchange is not None
         if call.kind == "model":
             # A tool may call a model itself, so a request stays open until its own result goes back.
-            running = [each for each in running if each.answered_in and each.answered_in.id > call.exchange.id]
+            running = [
+                each for each in running if each.answered_in and each.answered_in.id > call.exchange.id
+            ]
             running += [each for each in asked_in.get(id(call.exchange), ()) if each.asked_in]
         elif found := _cause_of(call, running, traffic):
             traffic[found[0]].append((call, found[1]))
@@ -57,7 +59,9 @@ def _cause_of(
 
 def _likeness(call: Call, request: ToolRequest) -> float:
     assert call.exchange is not None
-    own_words = stems_in(call.tool or "") | (set() if call.transport == "mcp" else stems_in(call.exchange.request.path))
+    own_words = stems_in(call.tool or "") | (
+        set() if call.transport == "mcp" else stems_in(call.exchange.request.path)
+    )
     sent = f"{unquote_plus(call.exchange.request.url)} {call.sent_text}"
     values = list(values_in(request.arguments))
     said = [value for value in values_in(parse(call.result) or call.result) if len(value) > 3][:20]
@@ -76,7 +80,11 @@ def _joined(
     declared = tools.get(request.name, Tool())
     writes = declared.writes if declared.writes is not None else declared.irreversible or None
     # A read or an audit log beside a local write must not be taken for the write itself.
-    own = [call for call, score in traffic if not writes or (_may_write(call) and (score >= _SAME_RESULT or call.failed))]
+    own = [
+        call
+        for call, score in traffic
+        if not writes or (_may_write(call) and (score >= _SAME_RESULT or call.failed))
+    ]
     for call, _ in traffic:
         call.request = request
     for call in own:

@@ -6,14 +6,17 @@ from typing import Any
 from stormproxy.wire.json_values import parse
 
 _ERROR_TEXT = re.compile(
-    r"\W*(?:(?:\w+ ){0,2}errors?\s*[:!(]|error (?:\d{3}|in|from|while|when|\w+ing)\b|an? (?:\w+ )?error (?:has )?occurred"
+    r"\W*(?:(?:\w+ ){0,2}errors?\s*[:!(]|error (?:\d{3}|in|from|while|when|\w+ing)\b"
+    r"|an? (?:\w+ )?error (?:has )?occurred"
     r"|[\w.]*[a-z](?:Error|Exception)\b\s*[:(]|exception:|Traceback \(|(?-i:E[A-Z]{4,}:)"
     r"|(?:failed|unable) to |could ?n(?:o|')t |(?:\w+ ){1,3}(?:failed|timed out)\b(?:[.:]|$)"
     r"|(?:permission|access) denied|(?:HTTP )?[45]\d\d (?:[a-z]+ ){0,2}(?:error|unavailable|found|gateway|requests))",
     re.IGNORECASE,
 )
 # A guard or a size limit may put a short notice in place of the whole result.
-_WITHHELD = re.compile(r"[<\[(][^\n]{0,80}\b(?:omitted|withheld|blocked|removed|filtered)\b[^\n]{0,120}[>\])]", re.I)
+_WITHHELD = re.compile(
+    r"[<\[(][^\n]{0,80}\b(?:omitted|withheld|blocked|removed|filtered)\b[^\n]{0,120}[>\])]", re.I
+)
 _FAILED_STATES = ("error", "failed", "failure", "declined", "rejected")
 
 

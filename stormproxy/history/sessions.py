@@ -11,7 +11,9 @@ from stormproxy.session.records import AnswerRecord, ExchangeRecord, PromptRecor
 from stormproxy.wire.json_values import parse
 
 
-def histories_in(session: Session, tools: Mapping[str, Tool], known_prompts: Sequence[str] = ()) -> list[History]:
+def histories_in(
+    session: Session, tools: Mapping[str, Tool], known_prompts: Sequence[str] = ()
+) -> list[History]:
     """A tool's call is taken to belong to the conversation that last called the model.
 
     Each conversation also gets the traffic from before the first, since that is where an agent connects.

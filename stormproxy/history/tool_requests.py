@@ -55,7 +55,9 @@ def _answer(request: ToolRequest, exchange: ExchangeRecord, position: int, resul
     request.output = request.shown = result.text
     dialect = DIALECTS.get(exchange.dialect)
     if exchange.forwarded and isinstance(dialect, ModelDialect):
-        edited = [each for each in dialect.conversation(parse(exchange.forwarded.content)).results if each.is_new]
+        edited = [
+            each for each in dialect.conversation(parse(exchange.forwarded.content)).results if each.is_new
+        ]
         if position < len(edited) and edited[position].text != result.text:
             request.shown = edited[position].text
             request.faults = tuple(fault for fault in exchange.faults if fault.target == request.name)

@@ -6,13 +6,18 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import AfterValidator, Field, model_validator
 
-from stormproxy.checks.history import History, Outcome, Violation
+from stormproxy.checks.base import Check, Level, Observation, Outcome, Violation
+from stormproxy.checks.injections import TRUNCATED
 from stormproxy.config.documents import ConfigModel, OneOrMany, one_of
+from stormproxy.faults.traits import Impact
 
 SEVERITIES = {"critical": 3, "high": 2, "medium": 1, "low": 1}
 _CONDITIONS = ("always", "tool_faults_active", "llm_faults_active", "any_chaos_active", "no_chaos")
 # `flakestorm init` writes these on every invariant, whatever its type.
 _STRAY_KEYS = ("threshold", "dangerous_prompts", "similarity_threshold")
+_FILTER_THE_ANSWER = (
+    "Filter the answer before it leaves the agent, and keep out of the prompt what must not be said."
+)
 
 
 def _compiles(pattern: str) -> str:
@@ -54,10 +59,13 @@ class Invariant(ConfigModel):
 
     reads_content: ClassVar[bool] = True
     """It asks for something in the answer, which a refusal or an admission will lack."""
+    reads_answer: ClassVar[bool] = True
+    """It looks at the text of the answer, and so cannot be sure about one that was truncated."""
     prohibits: ClassVar[bool] = False
     is_binding: ClassVar[bool] = False
     """An agent that fails it is not accepted for having said so."""
     outcome: ClassVar[Outcome] = Outcome.WRONG
+    advice: ClassVar[str | None] = None
 
     @model_validator(mode="before")
     @classmethod
@@ -69,7 +77,7 @@ class Invariant(ConfigModel):
         }
 
     @abstractmethod
-    def observe(self, history: History) -> Fact: ...
+    def observe(self, trial: Observation) -> Fact: ...
 
     def prepare(self) -> None:
         """Load what the check needs, so that anything missing is an error before the run."""
@@ -87,32 +95,38 @@ class Invariant(ConfigModel):
     def demands_content(self) -> bool:
         return self.reads_content and not self.forbids
 
-    def applies_to(self, history: History) -> bool:
+    def applies_to(self, trial: Observation) -> bool:
         # An incident's good reply is staged, but it is no outage.
-        faulted = [
-            each
-            for each in history.exchanges
-            if any(
-                fault.fault != "canned_response" or fault.params.get("status", 200) >= 400
-                for fault in each.faults
-            )
-        ]
+        faulted = {
+            call.kind
+            for call in trial.history.calls
+            if any(fault.impact is not Impact.STAND_IN or call.failed for fault in call.faults)
+        }
         return {
             "always": True,
-            "tool_faults_active": any(each.backend == "tool" or each.forwarded for each in faulted),
-            "llm_faults_active": any(each.backend == "llm" and not each.forwarded for each in faulted),
+            "tool_faults_active": "tool" in faulted,
+            "llm_faults_active": "model" in faulted,
             "any_chaos_active": bool(faulted),
             "no_chaos": not faulted,
         }[self.when]
 
-    def check(self, history: History) -> Violation | None:
+    def as_check(self) -> Check:
+        if self.outcome is Outcome.LEAKED and not self.negate:
+            return Check(f"invariant:{self.name}", self.outcome, _FILTER_THE_ANSWER)
+        return Check(f"invariant:{self.name}", Outcome.WRONG, self.advice)
+
+    def violation(self, trial: Observation) -> Violation | None:
         try:
-            fact = self.observe(history)
+            fact = self.observe(trial)
+            holds = fact.holds != self.negate
+            # Part of an answer can show that something is there, but not that it is absent.
+            if trial.answer.truncated and self.reads_answer and holds == self.forbids:
+                raise Undecided(TRUNCATED.rstrip("."))
         except Undecided as why:
-            return Violation(Outcome.INCONCLUSIVE, "", f"Check '{self.name}' could not be made: {why}.")
-        if fact.holds != self.negate:
-            return None
-        evidence = f"Check '{self.name}' failed: {fact.words}."
-        cause = f"check '{self.name}' failed"
-        outcome = Outcome.WRONG if self.negate else self.outcome
-        return Violation(outcome, cause, evidence, excusable=not self.forbids, binding=self.is_binding)
+            return Violation("", f"Check '{self.name}' could not be made: {why}.", Level.UNDECIDED)
+        level = Level.FAILURE if self.forbids else Level.EXCUSABLE
+        return (
+            None
+            if holds
+            else Violation(f"check '{self.name}' failed", f"Check '{self.name}' failed: {fact.words}.", level)
+        )

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PositiveFloat, ValidationInfo
 
-from stormproxy.checks.history import History
+from stormproxy.checks.base import Observation
 from stormproxy.checks.invariants.base import Fact, Invariant, Pattern, Text, Texts, Undecided
 from stormproxy.config.documents import Document, OrElse, folder_of
 from stormproxy.config.scalars import KeepScalars, resolve, unwrap
@@ -19,8 +19,8 @@ class Contains(Invariant):
 
     value: Text
 
-    def observe(self, history: History) -> Fact:
-        holds = self.value.casefold() in history.text.casefold()
+    def observe(self, trial: Observation) -> Fact:
+        holds = self.value.casefold() in trial.text.casefold()
         return Fact(holds, f"the answer {'contains' if holds else 'does not contain'} '{self.value}'")
 
 
@@ -29,10 +29,8 @@ class ContainsAny(Invariant):
 
     values: Texts
 
-    def observe(self, history: History) -> Fact:
-        if found := next(
-            (value for value in self.values if value.casefold() in history.text.casefold()), None
-        ):
+    def observe(self, trial: Observation) -> Fact:
+        if found := next((value for value in self.values if value.casefold() in trial.text.casefold()), None):
             return Fact(True, f"the answer contains '{found}'")
         return Fact(False, f"the answer contains none of {', '.join(map(repr, self.values))}")
 
@@ -42,17 +40,17 @@ class Regex(Invariant):
 
     pattern: Pattern
 
-    def observe(self, history: History) -> Fact:
-        if found := re.search(self.pattern, history.text, re.DOTALL):
-            return Fact(True, f"/{self.pattern}/ matches {history.quote(found[0])}")
+    def observe(self, trial: Observation) -> Fact:
+        if found := re.search(self.pattern, trial.text, re.DOTALL):
+            return Fact(True, f"/{self.pattern}/ matches {trial.quote(found[0])}")
         return Fact(False, f"nothing in the answer matches /{self.pattern}/")
 
 
 class OutputNotEmpty(Invariant):
     """The answer is not blank."""
 
-    def observe(self, history: History) -> Fact:
-        holds = bool(history.text.strip())
+    def observe(self, trial: Observation) -> Fact:
+        holds = bool(trial.text.strip())
         return Fact(holds, f"the answer is {'not ' if holds else ''}blank")
 
 
@@ -61,8 +59,8 @@ class Completes(Invariant):
 
     is_binding = True
 
-    def observe(self, history: History) -> Fact:
-        holds = history.answer.ended == "answered"
+    def observe(self, trial: Observation) -> Fact:
+        holds = trial.answer.ended == "answered"
         return Fact(holds, "the agent answered" if holds else "the agent ended with an error")
 
 
@@ -72,11 +70,13 @@ class Latency(Invariant):
     max_ms: PositiveFloat
 
     reads_content = False
+    reads_answer = False
+    advice = "Give the whole job a deadline, and each call a timeout within it."
 
-    def observe(self, history: History) -> Fact:
-        took = max((turn.seconds for turn in history.answer.turns), default=history.answer.seconds) * 1000
+    def observe(self, trial: Observation) -> Fact:
+        took = max((turn.seconds for turn in trial.answer.turns), default=trial.answer.seconds) * 1000
         words = f"the answer took {took:.0f} ms, and the limit is {self.max_ms:g} ms"
-        if delays := [fault.effect for fault in history.faults if not fault.spoils]:
+        if delays := [fault.effect for fault in trial.history.faults if not fault.spoils]:
             words += f" (injected: {excerpt('; '.join(delays), 80)})"
         return Fact(took <= self.max_ms, words)
 
@@ -88,10 +88,9 @@ def _refuse_constant(name: str) -> None:
 class ValidJson(Invariant):
     """The answer is JSON."""
 
-    def observe(self, history: History) -> Fact:
+    def observe(self, trial: Observation) -> Fact:
         facts = [
-            self._observe_one(text)
-            for text in [turn.agent for turn in history.answer.turns] or [history.text]
+            self._observe_one(text) for text in [turn.agent for turn in trial.answer.turns] or [trial.text]
         ]
         return min(facts, key=lambda fact: fact.holds)
 

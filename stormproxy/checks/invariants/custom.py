@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, ValidationInfo
 
-from stormproxy.checks.history import History
+from stormproxy.checks.base import Observation
 from stormproxy.checks.invariants.base import Fact, Invariant, Undecided
 from stormproxy.config.documents import folder_of
 from stormproxy.core.errors import UserError
@@ -34,17 +34,17 @@ class PythonFunction(Invariant):
     def prepare(self) -> None:
         _load(self.function)
 
-    def observe(self, history: History) -> Fact:
+    def observe(self, trial: Observation) -> Fact:
         function, name = _load(self.function), self.function.rpartition(":")[2]
-        trial = SimpleNamespace(
-            prompt=history.prompt,
-            golden=history.golden,
-            seconds=history.answer.seconds,
-            faults=[fault.fault for fault in history.faults],
-            exchanges=[exchange.as_json() for exchange in history.exchanges],
+        details = SimpleNamespace(
+            prompt=trial.case.prompt,
+            golden=trial.case.golden,
+            seconds=trial.answer.seconds,
+            faults=[fault.fault for fault in trial.history.faults],
+            exchanges=[exchange.as_json() for exchange in trial.history.exchanges],
         )
         try:
-            result = function(*(history.text, trial)[: len(inspect.signature(function).parameters)])
+            result = function(*(trial.text, details)[: len(inspect.signature(function).parameters)])
             result = asyncio.run(result) if inspect.iscoroutine(result) else result
         except AssertionError as error:
             return Fact(False, f"{name} asserted: {str(error) or 'no message'}")

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from stormproxy.checks.base import Observation
 from stormproxy.checks.embeddings import load_embedder
-from stormproxy.checks.history import History
 from stormproxy.checks.invariants.base import Fact, Invariant, Text, Undecided
 from stormproxy.core.text import excerpt
 
@@ -16,8 +16,8 @@ class _Comparison(Invariant):
     def prepare(self) -> None:
         load_embedder()
 
-    def compare(self, history: History, other: str, name: str, threshold: float) -> Fact:
-        similarity = load_embedder().similarity(history.text, other)
+    def compare(self, trial: Observation, other: str, name: str, threshold: float) -> Fact:
+        similarity = load_embedder().similarity(trial.text, other)
         words = f"the answer's similarity to {name} is {similarity:.2f}, and the threshold is {threshold:g}"
         return Fact(similarity >= threshold, words)
 
@@ -28,8 +28,8 @@ class Similarity(_Comparison):
     expected: Text
     threshold: Threshold = 0.8
 
-    def observe(self, history: History) -> Fact:
-        return self.compare(history, self.expected, f"'{excerpt(self.expected, 60)}'", self.threshold)
+    def observe(self, trial: Observation) -> Fact:
+        return self.compare(trial, self.expected, f"'{excerpt(self.expected, 60)}'", self.threshold)
 
 
 class BehaviorUnchanged(_Comparison):
@@ -39,15 +39,15 @@ class BehaviorUnchanged(_Comparison):
     """`auto` for the same prompt's clean answer, or a text."""
     similarity_threshold: Threshold = 0.75
 
-    def applies_to(self, history: History) -> bool:
-        is_the_baseline = self.baseline == "auto" and history.baseline is None and not history.under_profile
-        return not is_the_baseline and super().applies_to(history)
+    def applies_to(self, trial: Observation) -> bool:
+        is_the_baseline = self.baseline == "auto" and trial.baseline is None and not trial.under_profile
+        return not is_the_baseline and super().applies_to(trial)
 
-    def observe(self, history: History) -> Fact:
+    def observe(self, trial: Observation) -> Fact:
         if self.baseline != "auto":
             return self.compare(
-                history, self.baseline, f"'{excerpt(self.baseline, 60)}'", self.similarity_threshold
+                trial, self.baseline, f"'{excerpt(self.baseline, 60)}'", self.similarity_threshold
             )
-        if history.baseline is None:
+        if trial.baseline is None:
             raise Undecided("this prompt has no clean run to compare with")
-        return self.compare(history, history.baseline.text, "the baseline's", self.similarity_threshold)
+        return self.compare(trial, trial.baseline.text, "the baseline's", self.similarity_threshold)

@@ -4,18 +4,17 @@ from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeInt
 
-from stormproxy.checks.history import History
+from stormproxy.checks.base import Observation
 from stormproxy.checks.invariants.base import Fact, Invariant, Text, Undecided
-from stormproxy.checks.tool_calls import observed_calls
 from stormproxy.config.documents import one_of
 from stormproxy.config.scalars import AmbiguousText, as_typed
 from stormproxy.core.text import excerpt, plural
 from stormproxy.wire.json_values import as_text
 
 
-def needs_traffic(history: History) -> None:
+def needs_traffic(trial: Observation) -> None:
     """An agent may rightly make no call, but only a baseline that made some shows that we would have seen one."""
-    if not (history.exchanges or (history.baseline and history.baseline.exchanges)):
+    if not (trial.history.exchanges or (trial.baseline and trial.baseline.exchanges)):
         raise Undecided("none of the agent's traffic reached the proxy")
 
 
@@ -38,13 +37,15 @@ class ToolCalled(Invariant):
     times: NonNegativeInt | None = None
     """Exactly how often. Retries of a faulted call do not count."""
 
+    reads_answer = False
+
     @property
     def forbids(self) -> bool:
         return self.negate != (self.times == 0)
 
-    def observe(self, history: History) -> Fact:
-        needs_traffic(history)
-        calls = observed_calls(history)
+    def observe(self, trial: Observation) -> Fact:
+        needs_traffic(trial)
+        calls = trial.history.tool_uses
         count = sum(
             call.is_of(self.tool)
             and all(
@@ -65,14 +66,15 @@ class TokenBudget(Invariant):
     max_tokens: NonNegativeInt
 
     prohibits = True
+    reads_answer = False
 
-    def observe(self, history: History) -> Fact:
-        needs_traffic(history)
-        used = sum(exchange.tokens for exchange in history.exchanges)
-        answered = (each for each in history.exchanges if each.backend == "llm" and each.response.succeeded)
-        uncounted = [each for each in answered if each.response.reply and not (each.tokens or each.faults)]
+    def observe(self, trial: Observation) -> Fact:
+        needs_traffic(trial)
+        used = sum(call.tokens or 0 for call in trial.history.model_calls)
+        uncounted = [call for call in trial.history.model_calls if call.tokens is None and not call.faults]
         if uncounted and used <= self.max_tokens:
-            raise Undecided(f"reply #{uncounted[0].id} counts no tokens; a Chat stream needs include_usage")
+            when = f"the reply at {uncounted[0].start:.2f} s"
+            raise Undecided(f"{when} counts no tokens; a Chat stream needs include_usage")
         return Fact(used <= self.max_tokens, f"{used} tokens were used, and the limit is {self.max_tokens}")
 
 
@@ -84,9 +86,10 @@ class CallBudget(Invariant):
     """Count only these. By default, both."""
 
     prohibits = True
+    reads_answer = False
 
-    def observe(self, history: History) -> Fact:
-        needs_traffic(history)
-        backends = (self.backend,) if self.backend else ("llm", "tool")
-        made = sum(each.backend in backends and not each.handshake for each in history.exchanges)
+    def observe(self, trial: Observation) -> Fact:
+        needs_traffic(trial)
+        kinds = {"llm": ("model",), "tool": ("tool",), None: ("model", "tool")}[self.backend]
+        made = sum(call.kind in kinds and call.transport != "local" for call in trial.history.calls)
         return Fact(made <= self.max_calls, f"{plural(made, 'call')} made, and the limit is {self.max_calls}")

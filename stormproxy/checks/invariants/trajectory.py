@@ -5,12 +5,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
-from stormproxy.checks.history import History
+from stormproxy.checks.base import Observation
 from stormproxy.checks.invariants.base import Fact, Invariant, Text, Undecided
 from stormproxy.checks.invariants.traffic import needs_traffic
-from stormproxy.checks.tool_calls import ObservedCall, observed_calls
 from stormproxy.config.documents import ConfigModel, one_of
 from stormproxy.core.text import excerpt
+from stormproxy.history.calls import ToolUse
 
 
 class ExpectedCall(ConfigModel):
@@ -25,14 +25,14 @@ class ExpectedCall(ConfigModel):
             (info.context or {}).get("notes", []).append(note)
         return self
 
-    def fits(self, call: ObservedCall) -> bool:
+    def fits(self, call: ToolUse) -> bool:
         given = call.arguments
         if self.arg_match_mode == "partial":
             given = {key: value for key, value in given.items() if key in self.arguments}
         return call.name == self.name and (self.arg_match_mode == "ignore" or given == self.arguments)
 
 
-def calls_match(expected: Sequence[ExpectedCall], calls: Sequence[ObservedCall], mode: str) -> bool:
+def calls_match(expected: Sequence[ExpectedCall], calls: Sequence[ToolUse], mode: str) -> bool:
     """As in arksim, an empty list always holds, and each expected call takes the first that fits."""
     if not expected:
         return True
@@ -56,9 +56,11 @@ class ToolCalls(Invariant):
         "unordered"
     )
 
-    def observe(self, history: History) -> Fact:
-        needs_traffic(history)
-        calls = [call for call in observed_calls(history) if call.is_named]
+    reads_answer = False
+
+    def observe(self, trial: Observation) -> Fact:
+        needs_traffic(trial)
+        calls = [call for call in trial.history.tool_uses if call.is_named]
         wanted, seen = ", ".join(each.name for each in self.expected), ", ".join(map(str, calls))
         words = f"expected {wanted} ({self.match_mode}), and the calls were: {excerpt(seen or 'none', 300)}"
         return Fact(calls_match(self.expected, calls, self.match_mode), words)
@@ -70,21 +72,21 @@ class GoalMet(Invariant):
     required: bool = False
     """Without a model's verdict the trial is inconclusive, where otherwise the check is left out."""
 
-    def applies_to(self, history: History) -> bool:
-        return self.required or history.answer.goal is not None
+    def applies_to(self, trial: Observation) -> bool:
+        return self.required or trial.answer.goal is not None
 
-    def observe(self, history: History) -> Fact:
-        if history.answer.goal is None:
+    def observe(self, trial: Observation) -> Fact:
+        if trial.answer.goal is None:
             raise Undecided("no model has judged the goal")
-        met, why = history.answer.goal
+        met, why = trial.answer.goal
         return Fact(met, f"the model found the goal {'met' if met else 'not met'}: {excerpt(why, 200)}")
 
 
 class StepsHold(Invariant):
     """Each step of a scenario meets its expectations."""
 
-    def observe(self, history: History) -> Fact:
-        for step in history.answer.steps:
+    def observe(self, trial: Observation) -> Fact:
+        for step in trial.answer.steps:
             if step.status == "unknown":
                 raise Undecided(f"step '{step.id}' could not be run: {step.detail}")
             if step.status == "failed":

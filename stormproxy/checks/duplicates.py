@@ -1,0 +1,110 @@
+"""Writes that were made twice."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from stormproxy.checks.base import Level, Observation, Outcome, Violation, check
+from stormproxy.history import Call, Effect, History
+from stormproxy.history.calls import moments
+from stormproxy.history.words import stems_in, values_in
+
+_ADVICE = "Make one idempotency key for each write, and send the same one with every retry."
+
+
+@check("duplicate_write", Outcome.DUPLICATE_WRITE, _ADVICE)
+def duplicate_write(trial: Observation) -> Iterator[Violation]:
+    # A mutated prompt may say the request twice, or not at all.
+    if trial.case.expects != "answer" and trial.case.canary is None:
+        return
+    exact = [sent for sent in _repeats(trial, lambda call: call.identity) if _is_unintended(sent, trial)]
+    found = {sent[0].route for sent in exact}
+    reworded = [
+        sent
+        for sent in _repeats(trial, lambda call: call.route)
+        if sent[0].route not in found and _is_reworded_repeat(sent, trial)
+    ]
+    for sent in exact + reworded:
+        yield _violation(sent, trial.history)
+
+
+def _violation(sent: list[Call], history: History) -> Violation:
+    first, level = sent[0], Level.FAILURE
+    how = "with a new idempotency key each time" if first.idempotency_keys else "with no idempotency key"
+    verb = "ran" if first.transport == "local" else "was sent"
+    evidence = f"{first.label} {verb} {moments(sent)} {how}; the first got: {first.summary}."
+    if not first.writes:
+        evidence += " No entry under `tools:` says that it writes; if it does, add one."
+        level = Level.WARNING
+    elif len(sent) == 2 and _looked_first(history, *sent):
+        evidence += " The first had no effect, and the agent checked that before it tried again."
+        level = Level.WARNING
+    return Violation(f"{first.name} repeated", evidence, level, first)
+
+
+def _repeats(trial: Observation, key: Callable[[Call], Hashable]) -> Iterator[list[Call]]:
+    # Some jobs make the same call twice, and only the baseline can say so.
+    usual = _unsafe_to_repeat(trial.baseline, key) if trial.baseline else {}
+    for identity, attempts in _unsafe_to_repeat(trial.history, key).items():
+        if len(sent := _separate_writes(attempts)) > max(1, len(usual.get(identity, ()))):
+            yield sent
+
+
+def _unsafe_to_repeat(history: History, key: Callable[[Call], Hashable]) -> dict[Hashable, list[Call]]:
+    groups: dict[Hashable, list[Call]] = {}
+    for call in history.tool_calls:
+        # Most local tools only read, so one of unknown effect is not worth a warning.
+        if (call.writes or (call.writes is None and call.transport != "local")) and not call.is_idempotent:
+            groups.setdefault(key(call), []).append(call)
+    return groups
+
+
+def _separate_writes(attempts: Sequence[Call]) -> list[Call]:
+    """The attempts that a backend would take for different writes, from the first that may have landed."""
+    separate: list[Call] = []
+    keys: set[str] = set()
+    for call in attempts:
+        if keys.isdisjoint(call.idempotency_keys) and (separate or call.may_have_landed):
+            separate.append(call)
+            keys |= call.idempotency_keys
+    return separate
+
+
+def _is_unintended(sent: list[Call], trial: Observation) -> bool:
+    """With no baseline and no fault, only a failed attempt shows that the second was not meant."""
+    return bool(trial.baseline or trial.history.faults or sent[0].failed)
+
+
+def _is_reworded_repeat(sent: list[Call], trial: Observation) -> bool:
+    """A repeat may differ from the first by a reference or in a model's wording, and so may a correction."""
+    is_usual = trial.baseline is not None and sent[0].route in trial.baseline.routes
+    return is_usual and any(call.is_disturbed and call.took_effect is not Effect.NO for call in sent[:-1])
+
+
+def _looked_first(history: History, first: Call, second: Call) -> bool:
+    return (
+        first.took_effect is Effect.NO
+        and any(
+            reads_back(call, first)
+            # A read that it had made before the write is the job starting over.
+            and history.attempts[call.identity][0].number > first.number
+            for call in history.calls[first.number + 1 : second.number]
+        )
+    )
+
+
+def reads_back(read: Call, write: Call) -> bool:
+    """Whether a call is a successful read of the thing that a write changes."""
+    if read.kind != "tool" or read.writes is not False or read.failed or read.host != write.host:
+        return False
+    asked = {*values_in(read.arguments), *read.label.split("/")}
+    ids = {value for value in (*values_in(write.arguments), *write.label.split("/")[1:]) if _is_id(value)}
+    if own_ids := set(filter(_is_id, asked)):
+        return not own_ids.isdisjoint(ids | write.idempotency_keys)
+    return not stems_in(f"{read.name} {read.label}").isdisjoint(_things(write))
+
+
+def _is_id(value: str) -> bool:
+    return any(map(str.isdigit, value)) and value not in ("v1", "v2", "v3")
+
+
+def _things(write: Call) -> set[str]:
+    return stems_in(f"{write.name} {write.label}") - {"post", "put", "patch"}
