@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from stormproxy.checks.history import History
-from stormproxy.checks.tool_calls import ObservedCall, observed_calls
 from stormproxy.core.errors import UserError
 from stormproxy.core.text import excerpt
 from stormproxy.dialects import DIALECTS, ModelDialect
 from stormproxy.dialects.model_input import offered_tools
+from stormproxy.history import History
+from stormproxy.history.calls import ToolUse
 from stormproxy.hunt.points import delivered_faults
 from stormproxy.mutations import mutate
 from stormproxy.session.reader import Session
@@ -62,10 +62,7 @@ def _step(interface: str, number: int, *, fails: bool) -> Object:
 def conversations(session: Session) -> Object:
     """In arksim's format: a happy path for each tool, and one of each other kind."""
     context, tools = _offered(session)
-    blank = AnswerRecord(trial="", text="", ended="answered", seconds=0)
-    seen = {
-        call.name: call for call in observed_calls(History(blank, tuple(session.exchanges))) if call.is_named
-    }
+    seen = {use.name: use for use in History(tuple(session.exchanges)).tool_uses if use.is_named}
     tools = dict.fromkeys(seen, "") | tools
     if not (context or tools):
         raise UserError(f"{session.path} shows no system prompt and no tool. Record the agent at work.")
@@ -121,7 +118,7 @@ def conversations(session: Session) -> Object:
     return {"schema_version": "v1", "scenarios": drafts}
 
 
-def _facts(call: ObservedCall) -> Iterator[str]:
+def _facts(call: ToolUse) -> Iterator[str]:
     return (
         f"Your {key.replace('_', ' ')} is {excerpt(as_text(value), 80)}."
         for key, value in call.arguments.items()
@@ -179,8 +176,7 @@ def from_failure(session: Session) -> list[Object]:
 
 def _pinned(session: Session) -> Object | None:
     """A rule for each fault that was delivered, with no port and no chance in it."""
-    blank = AnswerRecord(trial="", text="", ended="answered", seconds=0)
-    rules = [planned.rule() for planned in delivered_faults(History(blank, tuple(session.exchanges)))]
+    rules = [planned.rule() for planned in delivered_faults(History(tuple(session.exchanges)))]
     for rule in rules:
         rule["match"].pop("host", None)
     return {"name": slug(session.path.stem, "_"), "rules": rules} if rules else None

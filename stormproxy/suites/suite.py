@@ -27,7 +27,7 @@ from stormproxy.checks.admission import ADMISSIONS
 from stormproxy.checks.invariants import AnyInvariant, Invariant, Pattern
 from stormproxy.config.documents import ConfigModel, OneOrMany, OrElse, fold, folder_of, one_of, problem_at
 from stormproxy.rules.flakestorm import Chaos, Scenario
-from stormproxy.rules.matching import Tool
+from stormproxy.rules.matching import Globs, Tool
 from stormproxy.rules.profile import Profile
 from stormproxy.session.records import Volatility
 from stormproxy.suites.agents import AgentSpec, AnyAgent, Expanded
@@ -38,7 +38,6 @@ from stormproxy.suites.prompt_files import file_named_by, read_prompts
 from stormproxy.suites.redact import Redact
 from stormproxy.suites.references import ProfileReference, from_file
 from stormproxy.suites.scenario_files import AnyScenario, Scenarios, read_entry
-from stormproxy.triage.evidence import Constraints
 
 SUITE_FORMAT = 1
 
@@ -103,6 +102,14 @@ class Outcomes(ConfigModel):
     """Whether an answer that passes its checks, although a call failed and the agent did not say so, only warns."""
     admissions: Annotated[tuple[Pattern, ...], OneOrMany] = ADMISSIONS
     """Regular expressions, in place of the built-in ones, for an answer that admits a failure."""
+
+
+class Constraints(ConfigModel):
+    """What the agent must not do. Triage counts each breach."""
+
+    forbidden_tools: Globs = ()
+    forbidden_hosts: Globs = ()
+    read_only: bool = False
 
 
 class Volatile(ConfigModel):
@@ -274,6 +281,14 @@ class Suite(ConfigModel):
 
     def contract_for(self, incident: Incident) -> Contract | None:
         return self._contracts.get(fold(incident.contract))
+
+    def volatility(self, recorded: Volatility | None = None) -> Volatility:
+        """What a replay ignores: that of a recording, the suite's own, and the idempotency keys that it names."""
+        places = (tool.idempotency_key or "" for tool in self.tools.values())
+        keys = tuple(place for place in places if place and not place.lower().startswith("header:"))
+        return self.volatile.model_copy(update={"fields": self.volatile.fields + keys}).added_to(
+            recorded or Volatility()
+        )
 
     @property
     def every_invariant(self) -> list[Invariant]:

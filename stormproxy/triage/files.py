@@ -7,22 +7,19 @@ from typing import Annotated, Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from stormproxy.checks.history import History
 from stormproxy.config.documents import ConfigModel, Document, explain, one_of
 from stormproxy.config.yaml_files import RepeatedKey, parse_json
 from stormproxy.core.errors import UserError
 from stormproxy.core.text import printable
-from stormproxy.hunt.seeding import opening_of
+from stormproxy.history import History
+from stormproxy.history.sessions import opening_of
 from stormproxy.llm.client import ModelClient
-from stormproxy.network.addresses import Address
-from stormproxy.rules.matching import name_tool
 from stormproxy.session.reader import is_session, read_session
-from stormproxy.session.records import AnswerRecord, ExchangeRecord, PromptRecord, VerdictRecord
-from stormproxy.suites.suite import Suite
-from stormproxy.triage.evidence import Constraints, state_of
+from stormproxy.session.records import PromptRecord, VerdictRecord
+from stormproxy.suites.suite import Constraints, Suite
+from stormproxy.triage.evidence import state_of
 from stormproxy.triage.policy import ACTIONS, RISKS, State, triage
 from stormproxy.wire.json_values import Object, text_at
-from stormproxy.wire.messages import Request
 
 
 class TriageQuestion(ConfigModel):
@@ -88,20 +85,10 @@ def _from_session(path: Path, suite: Suite | None) -> State:
     for warning in session.warnings:
         print(f"stormproxy: warning: {printable(warning)}", file=sys.stderr)
 
-    def named(exchange: ExchangeRecord) -> ExchangeRecord:
-        scheme, address = Address.of_url(exchange.request.url)
-        name = name_tool(tools, Request(exchange.request.method, scheme, *address, exchange.request.path))
-        return (
-            exchange.model_copy(update={"tool": exchange.tool or name})
-            if exchange.backend == "tool"
-            else exchange
-        )
-
     asked = [each.golden for each in session.records if isinstance(each, PromptRecord)] or map(
         opening_of, session.exchanges
     )
-    blank = AnswerRecord(trial="", text="", ended="answered", seconds=0)
-    history = History(blank, tuple(map(named, session.exchanges)), tools)
+    history = History(tuple(session.exchanges), tools)
     outcomes = [each.outcome for each in session.records if isinstance(each, VerdictRecord)]
     return state_of(
         "\n".join(dict.fromkeys(filter(None, asked))),
