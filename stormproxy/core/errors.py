@@ -8,6 +8,10 @@ class UserError(Exception):
     """Bad usage or a bad file: shown without a traceback, with exit status 2."""
 
 
+class ProxyError(Exception):
+    """The proxy did not do as it was asked, so the trial proves nothing."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that a name is unknown, and what would have been accepted."""
     choices = sorted(known)

@@ -7,8 +7,9 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from stormproxy.agents import Answer, Question
+from stormproxy.core.errors import ProxyError
 from stormproxy.engine.pool import AgentInstance
-from stormproxy.engine.proxy_client import ProxyClient, ProxyError, Traffic
+from stormproxy.engine.proxy_client import ProxyClient, Traffic
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.trials import TrialSpec
 from stormproxy.session.records import Turn

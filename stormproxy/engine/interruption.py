@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Coroutine, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -32,3 +32,10 @@ async def together() -> AsyncIterator[asyncio.TaskGroup]:
             yield tasks
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
+
+
+async def gather[T](work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Unlike asyncio's, it cancels the others when one fails."""
+    async with together() as tasks:
+        started = [tasks.create_task(each) for each in work]
+    return [task.result() for task in started]

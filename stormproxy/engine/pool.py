@@ -8,15 +8,16 @@ from pathlib import Path
 
 from stormproxy.agents import agent_for
 from stormproxy.agents.resets import Resetter
+from stormproxy.core.errors import ProxyError
 from stormproxy.engine.interruption import together
-from stormproxy.engine.proxy_client import LaneAddress, ProxyClient, ProxyError
+from stormproxy.engine.proxy_client import LaneAddress, ProxyClient
 from stormproxy.network.environment import agent_variables
 from stormproxy.rules.trials import ReplySource, TrialSpec
 from stormproxy.session.records import ExchangeRecord
 from stormproxy.suites.agents import AgentSpec
 from stormproxy.suites.suite import Suite
 
-_GUARD_MARGIN = 120
+_LEASE_MARGIN = 120
 
 
 class AgentInstance:
@@ -41,7 +42,6 @@ class AgentPool:
     def __init__(
         self, suite: Suite, proxy: ProxyClient, roots: Path, most: int, defaults: Mapping[str, str]
     ) -> None:
-        self.most = most
         self._suite = suite
         self._proxy = proxy
         self._roots = roots
@@ -49,8 +49,9 @@ class AgentPool:
         self._all: list[AgentInstance] = []
         self._idle: list[AgentInstance] = []
         self._room = asyncio.Semaphore(most)
+        self._cores = asyncio.Semaphore(os.cpu_count() or 1)
         self._has_main_lane = True
-        self._guard: TrialSpec | None = None
+        self._write_block: TrialSpec | None = None
 
     async def start(self, count: int, *, watched: bool) -> tuple[ExchangeRecord, ...]:
         """All at once and before any trial, so that no start-up slows a trial that is being timed."""
@@ -61,7 +62,7 @@ class AgentPool:
                 id="startup",
                 seed=0,
                 tools=self._suite.tools,
-                lease_seconds=self._suite.agent.start_timeout + _GUARD_MARGIN,
+                lease_seconds=self._suite.agent.start_timeout + _LEASE_MARGIN,
             )
             await self._proxy.begin_trial(lane, trial_spec)
         async with together() as tasks:
@@ -69,37 +70,54 @@ class AgentPool:
                 tasks.create_task(instance.agent.prepare())
         return (await self._proxy.end_trial(lane)).exchanges if watched else ()
 
-    async def guard(self, source: ReplySource) -> None:
-        lease = self._suite.agent.timeout * 3 + _GUARD_MARGIN
-        self._guard = TrialSpec(
-            id="guard", seed=0, tools=self._suite.tools, source=source, lease_seconds=lease
+    async def block_writes(self, source: ReplySource) -> None:
+        lease = self._suite.agent.timeout * 3 + _LEASE_MARGIN
+        self._write_block = TrialSpec(
+            id="write-block", seed=0, tools=self._suite.tools, source=source, lease_seconds=lease
         )
         for instance in self._all:
-            await self._proxy.set_guard(instance.lane, self._guard)
+            await self._proxy.set_write_block(instance.lane, self._write_block)
 
     @asynccontextmanager
-    async def borrow(self) -> AsyncIterator[AgentInstance]:
-        async with self._room:
-            # The one used last is the likeliest to be running.
-            instance = self._idle.pop() if self._idle else await self._add()
-            try:
-                yield instance
-            finally:
-                self._idle.append(instance) if instance.agent.is_warm else self._idle.insert(0, instance)
+    async def borrow(
+        self, busy_seconds: float | None, *, fresh: bool
+    ) -> AsyncIterator[tuple[AgentInstance, str | None]]:
+        """A prepared instance, and why it is not ready if it is not.
+
+        Of the trials with `busy_seconds`, no more work at once than there are cores. One that outlasts that time
+        is only waiting, and gives its core up.
+        """
+        loop = asyncio.get_running_loop()
+        work = loop.create_future()
+        if busy_seconds is not None:
+            await self._cores.acquire()
+            work.add_done_callback(lambda _: self._cores.release())
+        try:
+            async with self._room:
+                # The one that was used last is the likeliest to be running.
+                instance = self._idle.pop() if self._idle else await self._add()
+                try:
+                    problem = await instance.prepare(fresh=fresh)
+                    loop.call_later(busy_seconds or 0, work.cancel)
+                    yield instance, problem
+                finally:
+                    self._idle.insert(len(self._idle) if instance.agent.is_warm else 0, instance)
+        finally:
+            work.cancel()
 
     async def close(self) -> None:
         async with together() as tasks:
             for instance in self._all:
                 tasks.create_task(instance.close())
-        for instance in self._all if self._guard else ():
+        for instance in self._all if self._write_block else ():
             with suppress(ProxyError):
-                await self._proxy.set_guard(instance.lane, None)
+                await self._proxy.set_write_block(instance.lane, None)
 
     async def _add(self) -> AgentInstance:
         is_first, self._has_main_lane = self._has_main_lane, False
         lane = self._proxy.main_lane if is_first else await self._proxy.open_lane()
-        if self._guard:
-            await self._proxy.set_guard(lane, self._guard)
+        if self._write_block:
+            await self._proxy.set_write_block(lane, self._write_block)
         environment = {
             **self._defaults,
             **os.environ,

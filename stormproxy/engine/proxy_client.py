@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 
 import httpx
 
-from stormproxy.core.errors import UserError
+from stormproxy.core.errors import ProxyError, UserError
 from stormproxy.network.addresses import Address
 from stormproxy.network.corporate import SERVER_NAME
 from stormproxy.redaction.field_rules import FieldRules
@@ -24,10 +24,6 @@ from stormproxy.session.records import ExchangeRecord, Volatility
 from stormproxy.wire.json_values import parse, serialise, text_at
 
 _SECONDS_TO_ANSWER = 30
-
-
-class ProxyError(Exception):
-    """The proxy did not do as it was asked, so the trial proves nothing."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +51,7 @@ class ProxyClient:
             verify=no_roots,
             timeout=_SECONDS_TO_ANSWER,
         )
+        self._cassettes: list[str] = []
         self.main_lane: LaneAddress
         self.roots: Path
         self.secrets: tuple[str, ...] = ()
@@ -93,19 +90,22 @@ class ProxyClient:
             tuple(seen["problems"]),
         )
 
-    async def set_guard(self, lane: LaneAddress, trial_spec: TrialSpec | None) -> None:
+    async def set_write_block(self, lane: LaneAddress, trial_spec: TrialSpec | None) -> None:
         given = trial_spec and self._written(trial_spec)
-        await self._call("PUT" if trial_spec else "DELETE", f"/v1/lanes/{lane.id}/guard", given)
+        await self._call("PUT" if trial_spec else "DELETE", f"/v1/lanes/{lane.id}/write-block", given)
 
-    async def add_library(self, exchanges: Sequence[ExchangeRecord], volatility: Volatility) -> str:
+    async def add_cassette(self, exchanges: Sequence[ExchangeRecord], volatility: Volatility) -> str:
         given = {"exchanges": [each.as_json() for each in exchanges], "volatility": volatility.as_json()}
-        return text_at(await self._call("POST", "/v1/libraries", given), "id")
+        self._cassettes.append(text_at(await self._call("POST", "/v1/cassettes", given), "id"))
+        return self._cassettes[-1]
 
-    async def learned(self, library: str) -> tuple[str, ...]:
-        return tuple((await self._call("GET", f"/v1/libraries/{library}"))["learned"])
+    async def learned(self, cassette: str) -> tuple[str, ...]:
+        return tuple((await self._call("GET", f"/v1/cassettes/{cassette}"))["learned"])
 
-    async def remove_library(self, library: str) -> None:
-        await self._call("DELETE", f"/v1/libraries/{library}")
+    async def remove_cassettes(self) -> None:
+        with suppress(ProxyError):
+            while self._cassettes:
+                await self._call("DELETE", f"/v1/cassettes/{self._cassettes.pop()}")
 
     async def quiet_seconds(self, lane: LaneAddress) -> float:
         return float((await self._call("GET", f"/v1/lanes/{lane.id}"))["quiet_seconds"])

@@ -1,6 +1,6 @@
 """A failed trial's session also holds its case and its clean run, so that it can be run again with no backend."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,13 +8,13 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from stormproxy.checks.cases import Case
-from stormproxy.checks.history import History
 from stormproxy.checks.invariants import AnyInvariant, Invariant
 from stormproxy.checks.invariants.custom import PythonFunction
 from stormproxy.checks.invariants.trajectory import GoalMet
 from stormproxy.config.documents import explain
 from stormproxy.core.errors import UserError
 from stormproxy.engine.trials import Trial
+from stormproxy.history import History
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
 from stormproxy.scenarios.conversation import ConversationScript
@@ -38,10 +38,6 @@ CLEAN, STARTUP = "clean", "startup"
 class Regression:
     path: Path
     trial: Trial
-    seed: int
-    tools: Mapping[str, Tool]
-    volatility: Volatility
-    baseline: History | None
     replies: tuple[ExchangeRecord, ...]
     """The failed trial's own come first, since a model may have said something else in the clean run."""
 
@@ -49,15 +45,19 @@ class Regression:
 def case_records(
     trial: Trial,
     history: History,
-    baseline: History | None,
     volatility: Volatility,
     startup: Sequence[ExchangeRecord],
 ) -> list[Record]:
-    case, tools, goal = trial.case, history.tools, history.answer.goal
+    case, baseline, tools, goal = (
+        trial.case,
+        trial.baseline,
+        history.tools,
+        history.answer and history.answer.goal,
+    )
     # Only a model can judge a goal, so a file asks for one only if that is what failed.
     checks = [each for each in case.invariants if not isinstance(each, GoalMet) or (goal and not goal[0])]
     record = CaseRecord(
-        draws=trial.draws or trial.id,
+        draws=trial.seed_key or trial.id,
         scenario=trial.scenario,
         invariants=tuple(map(_written, checks)),
         expects=case.expects,
@@ -132,22 +132,28 @@ def read_regression(path: Path, suite: Suite) -> Regression:
     goal = next(
         (getattr(each, "goal", "") for each in suite.every_scenario if each.id == record.scenario), ""
     )
-    talk = (
+    script = (
         ConversationScript(ConversationScenario.model_construct(scenario_id=path.stem, goal=goal)).as_it_went(
             answer.turns
         )
         if answer.turns
         else None
     )
-    return Regression(
-        path,
-        Trial(path.stem, "replay", case, profile, draws=record.draws, script=talk),
-        session.header.seed,
-        tools,
-        suite.volatile.added_to(record.volatility).model_copy(update={"redact": session.volatility.redact}),
-        History(record.clean_answer, clean, tools) if record.clean_answer else None,
-        (*session.exchanges, *kept),
+    trial = Trial(
+        path.stem,
+        "replay",
+        case,
+        profile,
+        baseline=History(clean, tools, asked.golden, record.clean_answer) if record.clean_answer else None,
+        seed=session.header.seed,
+        seed_key=record.draws,
+        volatility=suite.volatility(record.volatility).model_copy(
+            update={"redact": session.volatility.redact}
+        ),
+        tools=tools,
+        script=script,
     )
+    return Regression(path, trial, (*session.exchanges, *kept))
 
 
 def _read_check(path: Path, written: dict[str, Any], suite: Suite) -> Invariant:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from stormproxy.checks.invariants import Invariant
 from stormproxy.checks.invariants.trajectory import GoalMet, StepsHold
+from stormproxy.engine.options import ProxyOptions
 from stormproxy.engine.planning import case_of
-from stormproxy.engine.rig import ProxyOptions
 from stormproxy.engine.trials import Group, Trial
 from stormproxy.llm.client import ModelClient
 from stormproxy.network.state import StateDir

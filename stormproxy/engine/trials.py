@@ -7,11 +7,14 @@ from typing import Literal
 from stormproxy.checks.cases import Case
 from stormproxy.core.canaries import Canary
 from stormproxy.core.seeds import generator
+from stormproxy.history import History
+from stormproxy.results.format import TrialResult
+from stormproxy.rules.counting import RuleStats
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.trials import ReplySource
 from stormproxy.scenarios.base import Script
-from stormproxy.session.records import FaultRecord
+from stormproxy.session.records import FaultRecord, Volatility
 
 type Kind = Literal["baseline", "mutation", "fault", "contract", "replay", "scenario"]
 
@@ -26,22 +29,28 @@ class Trial:
     scenario: str | None = None
     """Which of a contract's scenarios, or which incident."""
     round: int = 1
-    draws: str | None = None
-    """In place of the id, for the random draws."""
+    baseline: History | None = None
+    seed: int | None = None
+    """In place of the run's."""
+    seed_key: str | None = None
+    """What its random choices are drawn from, beside the seed. By default, its id."""
+    target: str | None = None
     call: str | None = None
-    """The call that a hunt aimed at."""
+    """The prompt and the call that a hunt aimed at."""
     source: ReplySource | None = None
+    """Recorded replies, in place of the backends."""
+    volatility: Volatility | None = None
     tools: Mapping[str, Tool] | None = None
     """In place of the suite's."""
     fresh: bool = False
     """The agent is started anew for it."""
     busy_seconds: float | None = None
+    """How long it is likely to keep a core busy. After that it is only waiting."""
     script: Script | None = None
     """In place of asking the case's prompt once."""
 
     @property
     def id(self) -> str:
-        """With the seed, this decides the trial's random draws."""
         return self.name if self.round == 1 else f"{self.name}-r{self.round}"
 
     def poisoned(self, seed: int) -> "Trial":
@@ -63,6 +72,14 @@ class Trial:
                     faults=(*case.faults, fault),
                 )
         return replace(self, case=case)
+
+
+@dataclass(frozen=True)
+class TrialRun:
+    trial: Trial
+    history: History
+    result: TrialResult
+    rule_stats: tuple[RuleStats, ...]
 
 
 @dataclass(frozen=True)

@@ -186,7 +186,7 @@ class Interceptor(Observer):
             and reply.end == "complete"
             and (reply.status or 0) not in _PASSING
         ):
-            scope.playback.library.add(record, ticket.writes_before)
+            scope.playback.cassette.add(record, ticket.writes_before)
         if scope.trial:
             scope.records.append(record)
         self.keep(scope, record)
@@ -224,7 +224,7 @@ class Interceptor(Observer):
 
     def _recorded_rules(self, scope: RuleScope) -> FieldRules | None:
         """The rules for fields under which the recordings that are being served were redacted."""
-        source = scope.playback.library if scope.playback else self.recording
+        source = scope.playback.cassette if scope.playback else self.recording
         return source.index.volatility.redact if source else None
 
     def _redactor_for(self, scope: RuleScope) -> Redactor:

@@ -40,7 +40,7 @@ class RuleScope:
 class Lane:
     standing: RuleScope
     trial: RuleScope | None = None
-    guard: RuleScope | None = None
+    write_block: RuleScope | None = None
     """In force between a hunt's trials."""
     last_request: float = 0.0
 
@@ -49,6 +49,6 @@ class Lane:
         if self.trial and time.monotonic() > self.trial.expires:
             self.trial.halt()
             self.trial = None
-        if self.guard and time.monotonic() > self.guard.expires:
-            self.guard = None
-        return self.trial or self.guard or self.standing
+        if self.write_block and time.monotonic() > self.write_block.expires:
+            self.write_block = None
+        return self.trial or self.write_block or self.standing

@@ -23,12 +23,12 @@ from stormproxy.session.writer import redact_strings
 from stormproxy.wire.json_values import parse
 
 
-class _Shelving(BaseModel):
+class _NewCassette(BaseModel):
     exchanges: list[ExchangeRecord]
     volatility: Volatility
 
 
-class _Order(TrialSpec):
+class _TrialRequest(TrialSpec):
     redact: FieldRules | None = None
 
 
@@ -43,7 +43,7 @@ class TrialRoutes:
         self._new_lane = profile_manager.new_lane
         self._lanes = profile_manager.lanes
         self._listen_for = listen_for
-        self._libraries: dict[str, Cassette] = {}
+        self._cassettes: dict[str, Cassette] = {}
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -52,11 +52,11 @@ class TrialRoutes:
             web.get("/v1/lanes/{lane}/trial", self._get_trial),
             web.put("/v1/lanes/{lane}/trial", self._begin_trial),
             web.delete("/v1/lanes/{lane}/trial", self._end_trial),
-            web.put("/v1/lanes/{lane}/guard", self._set_guard),
-            web.delete("/v1/lanes/{lane}/guard", self._set_guard),
-            web.post("/v1/libraries", self._add_library),
-            web.get("/v1/libraries/{library}", self._get_library),
-            web.delete("/v1/libraries/{library}", self._remove_library),
+            web.put("/v1/lanes/{lane}/write-block", self._set_write_block),
+            web.delete("/v1/lanes/{lane}/write-block", self._set_write_block),
+            web.post("/v1/cassettes", self._add_cassette),
+            web.get("/v1/cassettes/{cassette}", self._get_cassette),
+            web.delete("/v1/cassettes/{cassette}", self._remove_cassette),
             web.post("/v1/redact", self._redact),
         ]
 
@@ -76,53 +76,59 @@ class TrialRoutes:
         )
 
     async def _begin_trial(self, request: web.Request) -> web.Response:
-        lane, order = self._lane(request), await read_body(request, _Order)
+        lane, spec = self._lane(request), await read_body(request, _TrialRequest)
         if lane.scope.trial:
             raise web.HTTPConflict(text=f"the lane is carrying trial {lane.scope.trial} of another run")
-        lane.trial = self._scope(order, order.id)
+        lane.trial = self._scope(spec, spec.id)
         for each in self._lanes.values():
-            if each.guard:
-                each.guard.expires = max(each.guard.expires, time.monotonic() + 3 * order.lease_seconds)
+            if each.write_block:
+                each.write_block.expires = max(
+                    each.write_block.expires, time.monotonic() + 3 * spec.lease_seconds
+                )
         return json_response({})
 
-    async def _set_guard(self, request: web.Request) -> web.Response:
+    async def _set_write_block(self, request: web.Request) -> web.Response:
         lane = self._lane(request)
-        lane.guard = self._scope(await read_body(request, _Order), None) if request.method == "PUT" else None
+        lane.write_block = (
+            self._scope(await read_body(request, _TrialRequest), None) if request.method == "PUT" else None
+        )
         return json_response({})
 
-    def _scope(self, order: _Order, trial: str | None) -> RuleScope:
-        for secret in order.secrets:
+    def _scope(self, spec: _TrialRequest, trial: str | None) -> RuleScope:
+        for secret in spec.secrets:
             self._interceptor.redactor.learn(secret)
-        now, source = time.monotonic(), order.source
-        schedule = Schedule(order.profiles, order.seed, now, order.draws or order.id)
+        now, source = time.monotonic(), spec.source
+        schedule = Schedule(spec.profiles, spec.seed, now, spec.seed_key or spec.id)
         playback = (
-            Playback(self._library(source.library), source.live, learns=source.learns) if source else None
+            Playback(self._cassette(source.cassette), source.live, learns=source.learns) if source else None
         )
         return RuleScope(
             schedule,
             trial,
-            order.tools,
-            expires=now + order.lease_seconds,
+            spec.tools,
+            expires=now + spec.lease_seconds,
             playback=playback,
-            redact=order.redact,
+            redact=spec.redact,
         )
 
-    async def _add_library(self, request: web.Request) -> web.Response:
-        given, name = await read_body(request, _Shelving), secrets.token_hex(8)
-        self._libraries[name] = Cassette(given.exchanges, given.volatility)
+    async def _add_cassette(self, request: web.Request) -> web.Response:
+        given, name = await read_body(request, _NewCassette), secrets.token_hex(8)
+        self._cassettes[name] = Cassette(given.exchanges, given.volatility)
         return json_response({"id": name})
 
-    async def _get_library(self, request: web.Request) -> web.Response:
-        return json_response({"learned": sorted(self._library(request.match_info["library"]).index.learned)})
+    async def _get_cassette(self, request: web.Request) -> web.Response:
+        return json_response(
+            {"learned": sorted(self._cassette(request.match_info["cassette"]).index.learned)}
+        )
 
-    async def _remove_library(self, request: web.Request) -> web.Response:
-        self._libraries.pop(request.match_info["library"], None)
+    async def _remove_cassette(self, request: web.Request) -> web.Response:
+        self._cassettes.pop(request.match_info["cassette"], None)
         return json_response({})
 
-    def _library(self, name: str) -> Cassette:
-        if name not in self._libraries:
-            raise web.HTTPNotFound(text="no such library")
-        return self._libraries[name]
+    def _cassette(self, name: str) -> Cassette:
+        if name not in self._cassettes:
+            raise web.HTTPNotFound(text="no such cassette")
+        return self._cassettes[name]
 
     async def _end_trial(self, request: web.Request) -> web.Response:
         lane = self._lane(request)

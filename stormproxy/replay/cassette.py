@@ -62,12 +62,12 @@ class Cassette:
 
 
 class Playback:
-    """One trial's way through a library."""
+    """One trial's way through a cassette."""
 
-    def __init__(self, library: Cassette, live: Live, *, learns: bool = False) -> None:
-        self.library = library
+    def __init__(self, cassette: Cassette, live: Live, *, learns: bool = False) -> None:
+        self.cassette = cassette
         self.live = live
-        self.ports = Ports(library.index)
+        self.ports = Ports(cassette.index)
         self._learns = learns
         self._used: set[Entry] = set()
         self._renamed: dict[str, str] = {}
@@ -91,7 +91,7 @@ class Playback:
         self._model_calls += call.backend == "llm"
         if call.backend == "telemetry":
             return Served(_IGNORED)
-        if call.backend == "llm" and self._model_calls > max(LOOP_LIMIT, 3 * self.library.model_calls):
+        if call.backend == "llm" and self._model_calls > max(LOOP_LIMIT, 3 * self.cassette.model_calls):
             return Served(_SILENCE)
         # A recorded token or MCP session would be no good for the calls that do go live.
         if self.live != "none" and (call.handshake or call.backend == "credentials"):
@@ -112,10 +112,10 @@ class Playback:
         if call.handshake and request.method != "POST":
             return Served(_NOT_OFFERED)
         why = "it is new" if reads else "it may write, and is not one that the clean run made"
-        return Miss(f"{why}; {explain_miss(self.library.index, request)}")
+        return Miss(f"{why}; {explain_miss(self.cassette.index, request)}")
 
     def _find(self, call: ApiCall, request: RequestRecord, *, faulted: bool) -> RecordedMatch | None:
-        index = self.library.index
+        index = self.cassette.index
         shape = index.shape_of(request)
         matches = list(index.matches(shape, self._renamed.items()))
         if self._learns and all(match.entry in self._used for match in matches):
@@ -127,7 +127,7 @@ class Playback:
             matches = [
                 each
                 for each in matches
-                if self.library.writes_before[each.entry] == self.writes_before(request)
+                if self.cassette.writes_before[each.entry] == self.writes_before(request)
             ]
         # A reply that a fault cut short can serve only for that fault to cut short again.
         whole = [each for each in matches if call.handshake or _is_whole(each.entry.exchange)]

@@ -1,7 +1,7 @@
 """What a run shows while it is under way."""
 
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Self
 
 from rich.console import Console
@@ -9,9 +9,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.text import Text
 
 from stormproxy.core.text import plural, printable
-from stormproxy.engine.rig import Rig
+from stormproxy.engine import events
 from stormproxy.reports.terminal import outcome_of
-from stormproxy.results.format import TrialResult
+from stormproxy.results.format import Results, TrialResult
 
 _SECONDS_BETWEEN_LINES = 20
 
@@ -32,34 +32,48 @@ class ProgressDisplay:
         self._console = console
         self._quiet = quiet
         self._total = self._done = self._failed = 0
-        self._stage, self._clock, self._last_line = "Trials", clock, clock()
+        self._clock, self._last_line = clock, clock()
         columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
         self._bar = Progress(*columns, console=console, transient=True)
-        self._task = self._bar.add_task(self._stage)
+        self._task = self._bar.add_task("Trials")
 
-    def noted(self, message: str) -> None:
-        self._console.print(f"Warning: {printable(message)}", style="bold yellow")
+    async def follow(self, stream: AsyncIterator[events.Event]) -> Results:
+        """Show each event, and return the results that the last one holds."""
+        async for event in stream:
+            if isinstance(event, events.Finished):
+                results = event.results
+            self.show(event)
+        return results
 
-    def added(self, trials: int) -> None:
-        self._total += trials
-        self._bar.update(self._task, total=self._total)
+    def show(self, event: events.Event) -> None:
+        match event:
+            case events.Noted(message):
+                self._console.print(f"Warning: {printable(message)}", style="bold yellow")
+            case events.TrialsPlanned(count):
+                self._total += count
+                self._bar.update(self._task, total=self._total)
+            case events.TrialsSkipped(count):
+                self._advance(count)
+            case events.Started(lanes, shared_proxy):
+                self._start(lanes, shared_proxy)
+            case events.StageEntered(name):
+                # A budget may have left trials of the last stage untried.
+                self._total = self._done or self._total
+                self._bar.update(self._task, description=name, total=self._total)
+                self._say(f"{name}…")
+            case events.TrialFinished(result):
+                self._finished(result)
+            case events.FindingConfirmed(finding):
+                self._say(f"  {finding.outcome}: {printable(finding.cause)}")
 
-    def began(self, trials: int, rig: Rig) -> None:
-        self._total = trials
+    def _start(self, lanes: int, shared_proxy: str | None) -> None:
         if not (self._quiet or self._terse):
-            proxy = f", through the running proxy at {rig.proxy_url}" if rig.borrowed else ""
-            self._console.print(f"{plural(trials, 'trial')} on {plural(rig.lanes, 'lane')}{proxy}.")
-        self._bar.update(self._task, total=trials)
+            proxy = f", through the running proxy at {shared_proxy}" if shared_proxy else ""
+            self._console.print(f"{plural(self._total, 'trial')} on {plural(lanes, 'lane')}{proxy}.")
         if self._console.is_terminal:
             self._bar.start()
 
-    def entered(self, stage: str) -> None:
-        # A budget may have left trials of the last stage untried.
-        self._stage, self._total = stage, self._done or self._total
-        self._bar.update(self._task, description=stage, total=self._total)
-        self._say(f"{stage}…")
-
-    def finished(self, trial: TrialResult) -> None:
+    def _finished(self, trial: TrialResult) -> None:
         self._advance(1)
         unremarkable = trial.is_conclusive and not trial.failed
         if self._terse:
@@ -69,9 +83,6 @@ class ProgressDisplay:
         elif not self._quiet and not (self._console.is_terminal and unremarkable):
             count = f"[{self._done:>{len(str(self._total))}}/{self._total}] "
             self._console.print(Text.assemble((count, "dim"), outcome_of(trial, 16), printable(trial.id)))
-
-    def skipped(self, trials: int) -> None:
-        self._advance(trials)
 
     def __enter__(self) -> Self:
         return self

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from stormproxy.checks.history import Outcome
+from stormproxy.checks.base import Outcome
 from stormproxy.core.text import excerpt, percent, plural
 from stormproxy.results.format import Cost, Coverage, Finding, Rate, Results
 from stormproxy.results.scoring import grouped, never_checked

@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from stormproxy.checks.history import Outcome
+from stormproxy.checks.base import Outcome
 from stormproxy.core.text import excerpt, percent, printable
 from stormproxy.reports.summary import extent, remarks, score_rows, warned, warnings_of
 from stormproxy.results.format import Finding, Results, TrialResult

@@ -4,8 +4,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from stormproxy.checks.advice import advice_for
-from stormproxy.checks.history import Outcome
+from stormproxy.checks.base import Outcome
 from stormproxy.core.errors import UserError
 from stormproxy.network.environment import BYPASS_ADVICE
 from stormproxy.results.format import Comparison, Finding, Results, TrialResult
@@ -108,11 +107,11 @@ def _really_passed(trial: TrialResult) -> bool:
 
 
 def _findings(results: Results) -> tuple[Finding, ...]:
-    def cause_of(trial: TrialResult) -> list[tuple[Outcome, str]]:
-        return [
-            (trial.outcome, f"{trial.cause}, in the baseline" if trial.kind == "baseline" else trial.cause)
-        ]
+    def cause_of(trial: TrialResult) -> list[tuple[Outcome, str | None, str]]:
+        return [(trial.outcome, trial.check, trial.cause + ", in the baseline" * (trial.kind == "baseline"))]
 
+    # Older results hold the advice only in their findings.
+    advice = {name: finding.advice for finding in results.findings for name in finding.trials}
     # Only a hunt's or a shrinking's findings cannot be made again from the trials.
     confirmed = [finding for finding in results.findings if finding.confirmed]
     given = {name for finding in confirmed for name in finding.trials}
@@ -120,13 +119,14 @@ def _findings(results: Results) -> tuple[Finding, ...]:
     findings = confirmed + [
         Finding(
             outcome=outcome,
+            check=check,
             cause=cause,
-            advice=advice_for(outcome, cause, members[0].fault_names, members[0].mutation),
+            advice=members[0].advice or advice.get(members[0].id, ""),
             command=shlex.join([*results.command, "--only", members[0].id]) if results.command else "",
             file=members[0].session,
             trials=tuple(each.id for each in members),
         )
-        for (outcome, cause), members in grouped(rest, cause_of).items()
+        for (outcome, check, cause), members in grouped(rest, cause_of).items()
     ]
     risks = {trial.id: trial.risk for trial in results.trials}
     findings = [

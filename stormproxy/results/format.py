@@ -7,10 +7,11 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from stormproxy import __version__
-from stormproxy.checks.history import Outcome
+from stormproxy.checks.base import Outcome
 from stormproxy.core.errors import UserError, reason
+from stormproxy.history import Call
 from stormproxy.rules.counting import RuleStats
-from stormproxy.session.records import ExchangeRecord, FaultRecord
+from stormproxy.session.records import FaultRecord
 from stormproxy.wire.json_values import dig, parse
 
 _VERSION = 1
@@ -38,11 +39,16 @@ class TrialResult(_Model):
     mutation: str | None = None
     profile: str | None = None
     scenario: str | None = None
+    target: str | None = None
     call: str | None = None
+    """The prompt and the call that a hunt aimed at."""
     weight: float = 1.0
     outcome: Outcome
     failed: bool
+    check: str | None = None
+    """The id of the check that failed it or, if it is inconclusive, of the reason."""
     cause: str = ""
+    advice: str = ""
     evidence: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     checks: tuple[CheckResult, ...] = ()
@@ -78,6 +84,7 @@ class Finding(_Model):
     """Failed trials that share a cause."""
 
     outcome: Outcome
+    check: str | None = None
     cause: str
     advice: str = ""
     command: str = ""
@@ -87,7 +94,7 @@ class Finding(_Model):
     story: str = ""
     """The faults that bring it about."""
     confirmed: tuple[int, int] | None = None
-    """It failed so many times, of so many."""
+    """How many of the confirming runs failed, and how many there were."""
 
 
 class Coverage(_Model):
@@ -111,17 +118,12 @@ class Cost(_Model):
     saved_tokens: int = 0
     saved_tool_calls: int = 0
 
-    def with_calls(self, exchanges: Iterable[ExchangeRecord]) -> "Cost":
+    def with_calls(self, calls: Iterable[Call]) -> "Cost":
         counts = self.model_dump()
-        for each in exchanges:
-            if (
-                each.source in ("backend", "recording")
-                and each.backend in ("llm", "tool")
-                and not each.handshake
-            ):
-                how = "live" if each.source == "backend" else "saved"
-                counts[f"{how}_{'model' if each.backend == 'llm' else 'tool'}_calls"] += 1
-                counts[f"{how}_tokens"] += each.tokens
+        for call in calls:
+            if how := {"backend": "live", "recording": "saved"}.get(call.source):
+                counts[f"{how}_{call.kind}_calls"] += 1
+                counts[f"{how}_tokens"] += call.tokens or 0
         return Cost(**counts)
 
 

@@ -77,11 +77,7 @@ class Tool(Route):
 
 def name_tool(tools: Mapping[str, Tool], request: Request) -> str | None:
     return next(
-        (
-            name
-            for name, tool in tools.items()
-            if tool.has_route and tool.covers(request)
-        ),
+        (name for name, tool in tools.items() if tool.has_route and tool.covers(request)),
         None,
     )
 

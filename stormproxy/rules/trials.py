@@ -12,16 +12,16 @@ from stormproxy.rules.profile import Profile
 class ReplySource(ConfigModel):
     """Where replies come from, in place of the backends."""
 
-    library: str
+    cassette: str
     live: Literal["none", "reads", "all"]
-    """Which requests go to the real backend when the library lacks them."""
+    """Which requests go to the real backend when the cassette lacks them."""
     learns: bool = False
 
 
 class TrialSpec(ConfigModel):
     id: str
-    draws: str | None = None
-    """In place of the id, for the random draws."""
+    seed_key: str | None = None
+    """What its random choices are drawn from, beside the seed. By default, its id."""
     source: ReplySource | None = None
     seed: int
     profiles: tuple[Profile, ...] = ()

@@ -25,6 +25,15 @@ class ScriptResult:
     """Further fields of the answer's record."""
     warnings: tuple[str, ...] = ()
 
+    def answer_fields(self) -> dict[str, Any]:
+        answer = self.answer
+        return {
+            "text": answer.text,
+            "error": answer.error,
+            "truncated": answer.truncated or None,
+            **self.details,
+        }
+
 
 class Script(Protocol):
     async def play(self, session: AgentSession, profile: Profile | None) -> ScriptResult: ...

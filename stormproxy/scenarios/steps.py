@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from stormproxy.agents import Answer
+from stormproxy.core.errors import ProxyError
 from stormproxy.core.text import excerpt, plural
-from stormproxy.engine.proxy_client import ProxyError
 from stormproxy.llm.client import ModelClient
 from stormproxy.rules.profile import Profile
 from stormproxy.scenarios.base import AgentSession, ScriptResult

@@ -298,6 +298,7 @@ class VerdictRecord(Part):
     type: Literal["verdict"] = "verdict"
     trial: str
     outcome: str
+    check: str | None = None
     evidence: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 

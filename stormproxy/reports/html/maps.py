@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from stormproxy.core.text import excerpt
 from stormproxy.results.format import Rate, Results, TrialResult
 from stormproxy.results.scoring import grouped, rate_of
 
@@ -31,7 +32,7 @@ def heat_maps(results: Results) -> list[HeatMap]:
         return ["baseline"] if trial.kind == "baseline" else trial.fault_names
 
     def call(trial: TrialResult) -> str:
-        return f"{trial.id.rsplit('-', 2)[0]}: {trial.call}"
+        return f"{trial.target or excerpt(trial.golden, 30)}: {trial.call}"
 
     maps = (
         _heat_map(

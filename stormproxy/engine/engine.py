@@ -1,0 +1,223 @@
+"""Runs a job's trials. It owns the proxy, the agents and the suite's model, and reports its progress as events."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing, suppress
+from typing import Any
+
+from stormproxy.agents import Answer
+from stormproxy.checks.base import Observation
+from stormproxy.checks.verdicts import judge
+from stormproxy.core.errors import ProxyError, UserError
+from stormproxy.engine import events
+from stormproxy.engine.context import TrialContext
+from stormproxy.engine.interruption import unless_interrupted
+from stormproxy.engine.options import EngineOptions
+from stormproxy.engine.pool import AgentPool
+from stormproxy.engine.proxy_client import ProxyClient, Traffic, find_proxy, start_proxy
+from stormproxy.engine.recording import result_of, save_session, texts_of
+from stormproxy.engine.resources import ScenarioResources
+from stormproxy.engine.suite_secrets import secrets_of
+from stormproxy.engine.trials import Trial, TrialRun
+from stormproxy.history import History
+from stormproxy.network.addresses import ANY_PORT, is_free
+from stormproxy.network.state import StateDir
+from stormproxy.redaction.redactor import Redactor
+from stormproxy.replay.cassette import Live
+from stormproxy.results.conclusions import conclude
+from stormproxy.results.format import Cost, Finding, Results, TrialResult
+from stormproxy.rules.trials import ReplySource, TrialSpec
+from stormproxy.scenarios.base import OnePrompt, ScriptResult
+from stormproxy.scenarios.startup import started
+from stormproxy.session.records import AnswerRecord, ExchangeRecord, Volatility, timestamp
+from stormproxy.session.writer import redact_strings
+from stormproxy.suites.suite import Suite
+
+type Job = Callable[["Engine"], Coroutine[Any, Any, None]]
+"""What `run`, `hunt` or `replay` does with an engine. Ctrl-C cancels it."""
+
+
+class Engine:
+    def __init__(self, suite: Suite, options: EngineOptions) -> None:
+        self.suite = suite
+        self.options = options
+        self.resources = ScenarioResources(suite, options.proxy)
+        self.redactor = Redactor(os.environ).under(suite.redact.rules)
+        self.trials: dict[str, TrialResult | None] = {}
+        """In the order of the report. None stands for a trial that is planned and has not run."""
+        self.findings: list[Finding] = []
+        self.notes: list[str] = []
+        self.untested: list[str] = []
+        self.extra_results: dict[str, Any] = {}
+        """Fields of the results that only this kind of job has."""
+        self.cost = Cost()
+        self._events: asyncio.Queue[events.Event | None] = asyncio.Queue()
+        self._stack = AsyncExitStack()
+        self._began, self._clock = timestamp(), time.monotonic()
+        self._proxy: ProxyClient
+        self._pool: AgentPool
+        self._startup: Sequence[ExchangeRecord] = ()
+
+    async def execute(self, job: Job) -> AsyncIterator[events.Event]:
+        for note in self.options.notes:
+            self.note(note)
+        work = asyncio.create_task(unless_interrupted(self._carry_out(job)))
+        work.add_done_callback(lambda _: self._events.put_nowait(None))
+        while event := await self._events.get():
+            yield event
+        yield events.Finished(self.results(interrupted=not work.result()))
+
+    async def _carry_out(self, job: Job) -> None:
+        try:
+            async with aclosing(self.resources), self._stack:
+                if self.options.start_services:
+                    await self._stack.enter_async_context(started(self.resources.services))
+                await job(self)
+        except (ProxyError, UserError) as error:
+            # An agent that fails to start may print its own command line.
+            raise UserError(self.redactor.without_known(str(error))) from None
+
+    def results(self, *, interrupted: bool = False) -> Results:
+        done = tuple(filter(None, self.trials.values()))
+        draft = Results(
+            seed=self.options.seed,
+            time=self._began,
+            seconds=round(time.monotonic() - self._clock, 2),
+            notes=tuple(self.notes),
+            untested=tuple(self.untested),
+            not_run=len(self.trials) - len(done),
+            interrupted=interrupted,
+            findings=tuple(self.findings),
+            trials=done,
+            **self.extra_results,
+        )
+        return conclude(draft)
+
+    def emit(self, event: events.Event) -> None:
+        self._events.put_nowait(event)
+
+    def note(self, message: str) -> None:
+        self.notes.append(message)
+        self.emit(events.Noted(message))
+
+    def plan(self, trials: Iterable[Trial]) -> None:
+        planned = dict.fromkeys(trial.id for trial in trials)
+        self.trials |= planned
+        self.emit(events.TrialsPlanned(len(planned)))
+
+    def add_finding(self, finding: Finding) -> None:
+        self.findings.append(finding)
+        self.emit(events.FindingConfirmed(finding))
+
+    async def start(
+        self,
+        lanes: int,
+        *,
+        needs_traffic: bool = True,
+        lazy: bool = False,
+        offline_startup: Sequence[ExchangeRecord] | None = None,
+        default_variables: Mapping[str, str] | None = None,
+    ) -> None:
+        """Start the proxy and the agent. `lazy` starts further copies only as they are needed."""
+        agent, where = self.suite.agent, self.options.proxy
+        if offline_startup is None and (unset := agent.unset_variables()):
+            raise UserError(f"the suite's agent uses ${{{unset[0]}}}, which is not set. Export it.")
+        if shared := None if agent.is_ours_to_start else await find_proxy(where.control):
+            self._stack.push_async_callback(shared.close)
+        # An agent that is running already knows one address for its proxy, if it knows any.
+        is_fixed = not agent.is_ours_to_start and (needs_traffic or is_free(where.listen))
+        upstream_ca = where.upstream_ca or self.suite.advanced.upstream_ca
+        self._proxy = proxy = shared or await self._stack.enter_async_context(
+            start_proxy(where.listen if is_fixed else ANY_PORT, where.state_dir, upstream_ca)
+        )
+        proxy.secrets, proxy.fields = secrets_of(self.suite), self.suite.redact.rules
+        for secret in proxy.secrets:
+            self.redactor.learn(secret, for_good=True)
+        if shared:
+            self._stack.push_async_callback(shared.remove_cassettes)
+        roots = StateDir(where.state_dir).agent_roots(os.environ) if shared else proxy.roots
+        self._pool = AgentPool(self.suite, proxy, roots, lanes, default_variables or {})
+        self._stack.push_async_callback(self._pool.close)
+        if offline_startup is not None:
+            self._startup = offline_startup
+            await self.block_writes("none")
+        watched = offline_startup is None and agent.is_ours_to_start
+        sent = await self._pool.start(1 if lazy else lanes, watched=watched)
+        self._startup = offline_startup or sent
+        self.emit(events.Started(lanes, proxy.main_lane.proxy_url if shared else None))
+
+    async def load_cassette(
+        self, exchanges: Sequence[ExchangeRecord], volatility: Volatility, live: Live, *, learns: bool = False
+    ) -> ReplySource:
+        """Give the proxy recorded replies, for trials to be served from."""
+        name = await self._proxy.add_cassette([*exchanges, *self._startup], volatility)
+        return ReplySource(cassette=name, live=live, learns=learns)
+
+    async def with_learned(self, volatility: Volatility, source: ReplySource) -> Volatility:
+        """Adds the fields that the proxy saw change between a recording and its replay."""
+        return volatility.model_copy(update={"learned": await self._proxy.learned(source.cassette)})
+
+    async def block_writes(self, live: Live) -> None:
+        """From now on nothing is written between trials either, by an agent that is late or is starting again."""
+        await self._pool.block_writes(await self.load_cassette((), Volatility(), live, learns=True))
+
+    async def run(self, trial: Trial, *, keep: bool = True) -> TrialRun:
+        """Play the trial, judge it and save its session. `keep` puts it in the report."""
+        seed = self.options.seed if trial.seed is None else trial.seed
+        trial = trial.poisoned(seed)
+        # The replay of a file is also redacted under the rules that the file was recorded with.
+        redactor = self.redactor.under(self.redactor.fields | (trial.volatility or Volatility()).redact)
+        observation, traffic = await self._play(trial, seed, redactor)
+        # Off the loop: a slow check would otherwise count against the trials that are being timed.
+        verdict = await asyncio.to_thread(judge, observation)
+        texts = redact_strings(texts_of(trial, verdict), redactor)
+        with suppress(ProxyError):
+            texts = await self._proxy.redact(texts, redactor.fields)
+        result = result_of(trial, observation.history, verdict, texts, self.suite)
+        run = TrialRun(trial, observation.history, result, traffic.rule_stats)
+        volatility = trial.volatility or self.suite.volatility()
+        run = save_session(run, self.options.out, seed, volatility, self._startup, redactor)
+        self.cost = self.cost.with_calls(run.history.calls)
+        if keep:
+            self.trials[trial.id] = run.result
+            self.emit(events.TrialFinished(run.result))
+        return run
+
+    async def _play(self, trial: Trial, seed: int, redactor: Redactor) -> tuple[Observation, Traffic]:
+        tools, traffic = dict(trial.tools or self.suite.tools), Traffic()
+        spec = TrialSpec(
+            id=trial.id, seed_key=trial.seed_key, seed=seed, tools=tools, source=trial.source, lease_seconds=1
+        )
+        try:
+            async with self._pool.borrow(trial.busy_seconds, fresh=trial.fresh) as (instance, problem):
+                if problem:
+                    played = ScriptResult(Answer("not_run", error=problem), 0)
+                else:
+                    context = TrialContext(self._proxy, instance, self.suite.agent, spec)
+                    played = await (trial.script or OnePrompt(trial.case.prompt)).play(context, trial.profile)
+                    traffic = context.traffic
+            fields = redact_strings(
+                await self._proxy.redact(played.answer_fields(), redactor.fields), redactor
+            )
+        except ProxyError as error:
+            # What the agent said may hold a key that only the proxy knew, so it is dropped.
+            played = ScriptResult(Answer("not_run", error=str(error)), 0)
+            fields = played.answer_fields()
+        answer = AnswerRecord(
+            trial=trial.id, ended=played.answer.ended, seconds=round(played.seconds, 4), **fields
+        )
+        history = History(traffic.exchanges, tools, trial.case.prompt, answer, played.answer.text)
+        under_profile = bool(trial.profile and trial.profile.rules and not trial.case.faults)
+        needs_a_fault = trial.kind == "replay" and trial.profile is not None
+        observation = Observation(
+            trial.case,
+            history,
+            trial.baseline,
+            under_profile,
+            needs_a_fault,
+            traffic.problems,
+            played.warnings,
+        )
+        return observation, traffic
