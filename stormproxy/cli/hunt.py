@@ -77,12 +77,13 @@ def hunt(
     from stormproxy.cli.values import field_rules
     from stormproxy.config.documents import Document, choose
     from stormproxy.core.seeds import fresh_seed
-    from stormproxy.engine.runner import RunOptions
+    from stormproxy.engine.engine import Engine
+    from stormproxy.engine.options import EngineOptions
     from stormproxy.faults import FAULTS
-    from stormproxy.hunt.hunter import Hunter, HuntOptions
+    from stormproxy.history.sessions import histories_in
+    from stormproxy.hunt import hunt as hunting
     from stormproxy.hunt.search import Budget
-    from stormproxy.hunt.seeding import seeds_in
-    from stormproxy.session.reader import field_rules_of
+    from stormproxy.session.reader import field_rules_of, read_session
     from stormproxy.suites.loading import find_suite, read_suite
 
     document = Document(find_suite(config))
@@ -92,20 +93,25 @@ def hunt(
         left_out = tuple(choose("fault", name, FAULTS) for name in each(skip))
     except ValueError as error:
         raise UserError(f"--skip: {error}") from None
-    seeds = seeds_in(recording, [golden.prompt for golden in suite.golden_prompts]) if recording else ()
-    settings = HuntOptions(
+    prompts = [golden.prompt for golden in suite.golden_prompts]
+    recordings = histories_in(read_session(recording), suite.tools, prompts) if recording else []
+    if recording and not recordings:
+        raise UserError(
+            f"{recording} holds no prompt, and no call to a model to take one from. Record the agent at work."
+        )
+    settings = hunting.HuntOptions(
         Budget.parse(budget),
         "none" if offline else "all" if allow_writes else "reads",
-        seeds,
+        recordings,
         left_out,
         allow_writes,
     )
     copies = {"json": json, "html": html, "junit": junit, "markdown": markdown}
-    options = RunOptions(
+    options = EngineOptions(
         seed=next(value for value in (seed, suite.advanced.seed, fresh_seed()) if value is not None),
         concurrency=concurrency,
-        proxy_options=proxy_options_of(listen, control, state_dir, upstream_ca),
-        command=tuple(flags(config=config)),
+        proxy=proxy_options_of(listen, control, state_dir, upstream_ca),
+        suite_flags=tuple(flags(config=config)),
         notes=tuple(document.notes),
         start_services=start_services,
         out=prepare_outputs(out, *copies.values()),
@@ -120,8 +126,8 @@ def hunt(
     results = drive(
         heading,
         caution,
-        options,
-        lambda watcher: Hunter(suite, options, settings, watcher).run(),
+        Engine(suite, options),
+        lambda engine: hunting.hunt(engine, settings),
         quiet=quiet,
         terse=True,
     )
@@ -163,9 +169,10 @@ def replay(
     from stormproxy.cli.values import field_rules
     from stormproxy.config.documents import Document
     from stormproxy.core.text import plural
+    from stormproxy.engine.engine import Engine
+    from stormproxy.engine.options import EngineOptions
     from stormproxy.engine.regressions import read_regression
-    from stormproxy.engine.runner import RunOptions
-    from stormproxy.hunt.replaying import Replayer
+    from stormproxy.hunt.replay import replay as replay_files
     from stormproxy.network.state import StateDir
     from stormproxy.replay.cassette import Live
     from stormproxy.suites.loading import find_suite, read_suite
@@ -179,11 +186,11 @@ def replay(
     regressions = [read_regression(path, suite) for path in paths]
     # A regression test leaves nothing in the user's project unless it is asked to.
     scratch = StateDir(state_dir).sessions / f"replay-{time.strftime('%Y%m%d-%H%M%S')}"
-    options = RunOptions(
-        seed=regressions[0].seed,
+    options = EngineOptions(
+        seed=regressions[0].trial.seed or 0,
         concurrency=concurrency,
-        proxy_options=proxy_options_of(listen, control, state_dir, upstream_ca if update else None),
-        command=tuple(flags(config=config)),
+        proxy=proxy_options_of(listen, control, state_dir, upstream_ca if update else None),
+        suite_flags=tuple(flags(config=config)),
         out=prepare_outputs(out or scratch, json, junit),
     )
     live: Live = "all" if allow_writes else "reads" if update else "none"
@@ -192,8 +199,8 @@ def replay(
     results = drive(
         heading,
         caution,
-        options,
-        lambda watcher: Replayer(suite, options, regressions, live, watcher).run(),
+        Engine(suite, options),
+        lambda engine: replay_files(engine, regressions, live),
         quiet=quiet,
     )
     write_reports(results, out, {"json": json, "junit": junit})

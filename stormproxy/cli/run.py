@@ -97,9 +97,11 @@ def run(
     from stormproxy.config.documents import Document
     from stormproxy.core.seeds import fresh_seed
     from stormproxy.core.text import plural
+    from stormproxy.engine.engine import Engine
+    from stormproxy.engine.options import EngineOptions
     from stormproxy.engine.resources import Selection
-    from stormproxy.engine.runner import Runner, RunOptions
-    from stormproxy.hunt.distilling import Distiller
+    from stormproxy.engine.run import RunOptions, run_suite
+    from stormproxy.hunt.findings import shrink_failures
     from stormproxy.results.conclusions import compared
     from stormproxy.results.format import read_results
     from stormproxy.rules.loading import distinct, load_profile
@@ -124,19 +126,22 @@ def run(
     copies = {"json": json, "html": html, "junit": junit, "markdown": markdown}
     own_copy = {} if out else copy_asked_for(suite.output)
     options = RunOptions(
-        seed=seed,
         profiles=distinct(
             map(load_profile, each(profile)) if profile else suite.profiles + suite.chaos_profiles
         ),
         repeat=repeat,
         min_score=min_score,
-        concurrency=concurrency,
-        proxy_options=proxy_options_of(listen, control, state_dir, upstream_ca),
         shard=parse_shard(shard) if shard else None,
         only=tuple(only or ()),
         selection=Selection(tuple(each(category)), tuple(each(tag)), tuple(priority or ())),
-        start_services=start_services,
         command=("stormproxy", "run", *again, *["--start-services"] * start_services),
+    )
+    shared = EngineOptions(
+        seed=seed,
+        concurrency=concurrency,
+        proxy=proxy_options_of(listen, control, state_dir, upstream_ca),
+        start_services=start_services,
+        suite_flags=tuple(flags(config=config)),
         notes=tuple(document.notes),
         out=prepare_outputs(out, *copies.values(), *own_copy.values()),
     )
@@ -145,13 +150,16 @@ def run(
     work = ", ".join(plural(count, noun) for noun, count in counts.items() if count)
     heading = f"{document.path}: {work}; profiles: {names}; seed {seed}."
     caution = "The agent's writes reach its real backends, in every trial. Use test accounts."
-    refine = Distiller(suite, options, tuple(flags(config=config))) if shrink else None
-    results = drive(
-        heading, caution, options, lambda watcher: Runner(suite, options, watcher, refine).run(), quiet=quiet
-    )
+
+    async def job(engine: Engine) -> None:
+        failures = await run_suite(engine, options)
+        if shrink:
+            await shrink_failures(engine, failures)
+
+    results = drive(heading, caution, Engine(suite, shared), job, quiet=quiet)
     results = compared(results, old, str(baseline)) if old else results
-    write_reports(results, options.out, copies, own_copy)
-    announce(results, options.out)
+    write_reports(results, shared.out, copies, own_copy)
+    announce(results, shared.out)
     raise typer.Exit(exit_status(results))
 
 

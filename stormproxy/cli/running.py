@@ -3,15 +3,13 @@
 import asyncio
 import re
 import signal
-from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any
 
 from stormproxy.cli.options import EXIT_FAILED, EXIT_INCONCLUSIVE
 from stormproxy.core.errors import UserError
 from stormproxy.core.text import printable
-from stormproxy.engine.rig import ProxyOptions
-from stormproxy.engine.runner import RunOptions, Watcher
+from stormproxy.engine.engine import Engine, Job
+from stormproxy.engine.options import ProxyOptions
 from stormproxy.network.addresses import DEFAULT_CONTROL, DEFAULT_LISTEN, Address
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.reports.progress import ProgressDisplay
@@ -55,22 +53,14 @@ def flags(**values: object) -> list[str]:
 
 
 def drive(
-    heading: str,
-    caution: str,
-    options: RunOptions,
-    work: Callable[[Watcher], Coroutine[Any, Any, Results]],
-    *,
-    quiet: bool,
-    terse: bool = False,
+    heading: str, caution: str, engine: Engine, job: Job, *, quiet: bool, terse: bool = False
 ) -> Results:
     console = plain_console()
     console.print(printable(heading))
     if caution:
         console.print(caution, style="yellow")
     with ProgressDisplay(console, quiet=quiet, terse=terse) as progress:
-        for note in options.notes:
-            progress.noted(note)
-        return asyncio.run(work(progress))
+        return asyncio.run(progress.follow(engine.execute(job)))
 
 
 def announce(results: Results, out: Path | None) -> None:

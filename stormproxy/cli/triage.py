@@ -29,8 +29,8 @@ def triage(
     import asyncio
 
     from stormproxy.cli.outputs import write_output
+    from stormproxy.engine.options import ProxyOptions
     from stormproxy.engine.resources import ScenarioResources
-    from stormproxy.engine.rig import ProxyOptions
     from stormproxy.suites.loading import optional_suite
     from stormproxy.triage.files import by_model, by_policy, read_questions, read_state
     from stormproxy.wire.json_values import serialise

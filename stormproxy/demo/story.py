@@ -3,9 +3,7 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,12 +14,13 @@ from rich.text import Text
 from stormproxy.config.documents import Document
 from stormproxy.core.text import percent
 from stormproxy.demo.backends import Backends, stand_ins
+from stormproxy.engine.engine import Engine, Job
+from stormproxy.engine.options import EngineOptions, ProxyOptions
 from stormproxy.engine.regressions import read_regression
-from stormproxy.engine.rig import ProxyOptions
-from stormproxy.engine.runner import Runner, RunOptions, Watcher
+from stormproxy.engine.run import RunOptions, run_suite
 from stormproxy.faults import FAULTS
-from stormproxy.hunt.hunter import Hunter, HuntOptions
-from stormproxy.hunt.replaying import Replayer
+from stormproxy.hunt.hunt import HuntOptions, hunt
+from stormproxy.hunt.replay import replay
 from stormproxy.hunt.search import Budget
 from stormproxy.network.environment import shell_exports
 from stormproxy.reports.progress import ProgressDisplay
@@ -65,13 +64,10 @@ async def tell(console: Console, out: Path, seed: int) -> dict[str, Results]:
             state_dir=backends.authority.parent / "state", upstream_ca=backends.authority
         )
 
-        async def act(
-            name: str, lanes: int, work: Callable[[RunOptions, Watcher], Awaitable[Results]]
-        ) -> Results:
+        async def act(name: str, lanes: int, suite: Suite, job: Job) -> Results:
+            engine = Engine(suite, EngineOptions(seed, out / name, lanes, proxy_options))
             with ProgressDisplay(console, quiet=True) as progress:
-                runs[name] = await work(
-                    RunOptions(seed, out / name, concurrency=lanes, proxy_options=proxy_options), progress
-                )
+                runs[name] = await progress.follow(engine.execute(job))
             if runs[name].interrupted:
                 raise InterruptedError
             return runs[name]
@@ -79,23 +75,23 @@ async def tell(console: Console, out: Path, seed: int) -> dict[str, Results]:
         with suppress(InterruptedError):
             console.print("\n1. stormproxy run: mutated prompts, and a few chosen faults", style=_HEADING)
             for agent in _AGENTS:
-                await act(agent, 2, partial(_run, suite_for(agent, backends)))
+                await act(agent, 2, suite_for(agent, backends), _run)
             console.print(_comparison(runs))
 
             console.print(
                 "\n2. stormproxy hunt: the most telling faults, at every call of the naive agent's refund",
                 style=_HEADING,
             )
-            hunted = await act(
-                "hunt", _HUNT_LANES, partial(_hunt, suite_for("naive", backends, timeout="3s"))
-            )
+            naive = suite_for("naive", backends, timeout="3s")
+            refund_only = naive.model_copy(update={"golden_prompts": naive.golden_prompts[-1:]})
+            hunted = await act("hunt", _HUNT_LANES, refund_only, _hunt)
             _print_findings(console, hunted)
             console.print("", *remarks(hunted), sep="\n")
 
             console.print(
                 "\n3. stormproxy replay --update: those findings, against the hardened agent", style=_HEADING
             )
-            replayed = await act("replay", 2, partial(_replay, suite_for("hardened", backends), hunted))
+            replayed = await act("replay", 2, suite_for("hardened", backends), partial(_replay, hunted))
             for trial in replayed.trials:
                 console.print(Text.assemble("  ", outcome_of(trial, 16), Path(trial.id).name))
             console.print(
@@ -106,24 +102,21 @@ async def tell(console: Console, out: Path, seed: int) -> dict[str, Results]:
     return runs
 
 
-async def _run(suite: Suite, options: RunOptions, watcher: Watcher) -> Results:
-    return await Runner(suite, replace(options, profiles=suite.profiles), watcher).run()
+async def _run(engine: Engine) -> None:
+    await run_suite(engine, RunOptions(engine.suite.profiles))
 
 
-async def _hunt(suite: Suite, options: RunOptions, watcher: Watcher) -> Results:
-    refund_only = suite.model_copy(update={"golden_prompts": suite.golden_prompts[-1:]})
-    lesser = tuple(name for name, fault in FAULTS.built_in.items() if not fault.traits.rank)
-    results = await Hunter(
-        refund_only, options, HuntOptions(Budget(trials=0), left_out=lesser), watcher
-    ).run()
+async def _hunt(engine: Engine) -> None:
+    unranked = tuple(name for name, fault in FAULTS.built_in.items() if not fault.traits.rank)
+    await hunt(engine, HuntOptions(Budget(trials=0), left_out=unranked))
     # The stand-ins are gone by the time that anyone could type the command.
-    findings = tuple(each.model_copy(update={"command": ""}) for each in results.findings)
-    return results.model_copy(update={"findings": findings})
+    engine.findings = [each.model_copy(update={"command": ""}) for each in engine.findings]
 
 
-async def _replay(suite: Suite, hunted: Results, options: RunOptions, watcher: Watcher) -> Results:
-    files = [read_regression(Path(finding.file), suite) for finding in hunted.findings]
-    return await Replayer(suite, options, files, "reads", watcher).run()
+async def _replay(hunted: Results, engine: Engine) -> None:
+    await replay(
+        engine, [read_regression(Path(each.file), engine.suite) for each in hunted.findings], "reads"
+    )
 
 
 def _print_findings(console: Console, results: Results) -> None:

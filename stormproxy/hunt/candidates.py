@@ -40,7 +40,7 @@ def _call_of(point: InjectionPoint) -> ApiCall:
 
 def _applies(fault: Fault, point: InjectionPoint, call: ApiCall) -> bool:
     """Tried on the recorded reply, which costs far less than a trial that turns out not to apply."""
-    if point.result:
+    if point.is_local:
         return isinstance(fault, ResultFault)
     if fault.unfit(call):
         return False

@@ -6,11 +6,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from stormproxy.checks.history import History
 from stormproxy.core.text import excerpt
 from stormproxy.faults import FAULTS
 from stormproxy.faults.traits import Traits
-from stormproxy.session.records import ExchangeRecord, ToolResultRecord
+from stormproxy.history import Call, History, ToolRequest
+from stormproxy.session.records import ExchangeRecord
 
 _MADE_UP = re.compile(r"[0-9a-fA-F-]{16,}|\d{10,}")
 
@@ -21,31 +21,32 @@ class InjectionPoint:
 
     match: tuple[tuple[str, str], ...]
     number: int
+    call: Call
     exchange: ExchangeRecord
-    result: ToolResultRecord | None = None
-    """For a local tool."""
+    """The call's own or, for a local tool, the one that carries its result to the model."""
 
     @property
     def key(self) -> tuple[object, int]:
         return self.match, self.number
 
     @property
-    def kind(self) -> str:
-        return "model" if self.exchange.backend == "llm" and not self.result else "tool"
+    def is_local(self) -> bool:
+        return self.call.transport == "local"
 
     @property
     def label(self) -> str:
-        exchange = self.exchange
-        if self.result:
-            name = f"{self.result.name} (local)"
-        else:
-            name = f"model {exchange.model}" if exchange.model else exchange.label
-        return excerpt(name, 60) + (f" #{self.number}" if self.number > 1 or self.kind == "model" else "")
+        model = self.exchange.model
+        name = (
+            f"{self.call.label} (local)" if self.is_local else f"model {model}" if model else self.call.label
+        )
+        return excerpt(name, 60) + (
+            f" #{self.number}" if self.number > 1 or self.call.kind == "model" else ""
+        )
 
 
 @dataclass(frozen=True)
 class PlannedFault:
-    """A fault at a site: once, or from then on."""
+    """A fault at one call: once, or from then on."""
 
     point: InjectionPoint
     fault: str
@@ -65,21 +66,20 @@ class PlannedFault:
 
 
 def points_of(history: History) -> list[InjectionPoint]:
-    points, counts, results_seen = [], Counter[object](), set()
-    wire_since_model = False
-    for exchange in history.exchanges:
-        if exchange.backend not in ("llm", "tool") or exchange.handshake:
-            continue
-        for result in exchange.tool_results or ():
-            local = (("backend", "llm"), ("tool", glob.escape(result.name)))
-            if result.name and (identity := (result.id or exchange.request.body, result)) not in results_seen:
-                results_seen.add(identity)
-                counts[local] += 1
-                points += [] if wire_since_model else [InjectionPoint(local, counts[local], exchange, result)]
-        match = _match_for(exchange)
-        counts[match] += 1
-        points.append(InjectionPoint(match, counts[match], exchange))
-        wire_since_model = exchange.backend == "tool"
+    points, counts = [], Counter[object]()
+    counted: set[ToolRequest] = set()
+    for call in history.calls:
+        if call.exchange:
+            counts[match := _match_for(call.exchange)] += 1
+            points.append(InjectionPoint(match, counts[match], call, call.exchange))
+        # A rule for a local tool counts every result of that name, whether or not the tool made traffic.
+        if (request := call.request) and request.answered_in:
+            match = (("backend", "llm"), ("tool", glob.escape(request.name)))
+            counts[match] += request not in counted
+            counted.add(request)
+            points += (
+                [] if call.exchange else [InjectionPoint(match, counts[match], call, request.answered_in)]
+            )
     return points
 
 
@@ -88,8 +88,8 @@ def delivered_faults(history: History) -> list[PlannedFault]:
     return [
         PlannedFault(point, fault.fault, fault.params)
         for point in points_of(history)
-        for fault in point.exchange.faults
-        if bool(fault.target) == bool(point.result)
+        for fault in point.call.faults
+        if bool(fault.target) == point.is_local
     ]
 
 

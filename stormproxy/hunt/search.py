@@ -10,23 +10,27 @@ from typing import Self
 
 from stormproxy.config.durations import parse_duration
 from stormproxy.core.errors import UserError
+from stormproxy.engine.engine import Engine
+from stormproxy.engine.events import TrialsPlanned
 from stormproxy.engine.interruption import together
 from stormproxy.faults import FAULTS
 from stormproxy.faults.traits import Impact
 from stormproxy.hunt.candidates import faults_at, rank
+from stormproxy.hunt.local_writes import LocalWriteWatch
 from stormproxy.hunt.points import InjectionPoint, PlannedFault, points_of
 from stormproxy.hunt.targets import Attempt, HuntTarget
 from stormproxy.replay.cassette import real_reply
+from stormproxy.results.format import Coverage
 
-type Plan = tuple[HuntTarget, tuple[PlannedFault, ...]]
+type _Task = tuple[HuntTarget, tuple[PlannedFault, ...]]
 
 _WAITING_RANK = 4
 
 
 @dataclass(frozen=True)
 class Budget:
-    trials: float = float("inf")
-    seconds: float = float("inf")
+    trials: float = math.inf
+    seconds: float = math.inf
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -43,53 +47,59 @@ class Budget:
 
 
 class Search:
-    def __init__(
-        self,
-        lanes: int,
-        left_out: tuple[str, ...],
-        planned: Callable[[int], None],
-        done: Callable[[Attempt], None],
-    ) -> None:
+    def __init__(self, engine: Engine, lanes: int, left_out: tuple[str, ...], watch: LocalWriteWatch) -> None:
         self.attempts: list[Attempt] = []
-        self.points: list[tuple[HuntTarget, InjectionPoint]] = []
-        self.singles = self.implied = self.deeper_planned = self.deeper_tried = 0
-        self.recovery_points: dict[str, None] = {}
+        self._engine = engine
         self._lanes = lanes
         self._left_out = left_out
-        self._planned = planned
-        self._done = done
+        self._watch = watch
+        self._points: list[tuple[HuntTarget, InjectionPoint]] = []
+        self._recovery_points: dict[str, None] = {}
+        self._singles = self._implied = self._deeper = self._deeper_started = 0
+
+    def coverage(self) -> Coverage:
+        singles_tried = sum(len(each.plan) == 1 for each in self.attempts)
+        return Coverage(
+            calls=tuple(f"{target.name}: {point.label}" for target, point in self._points),
+            recovery_calls=tuple(self._recovery_points),
+            singles=self._singles,
+            singles_tried=singles_tried,
+            singles_implied=self._implied,
+            deeper=self._deeper,
+            deeper_tried=len(self.attempts) - singles_tried,
+            left_out=self._left_out,
+        )
 
     async def sweep(self, targets: Sequence[HuntTarget]) -> None:
-        self.points = [
-            (each, point) for each in targets if each.baseline for point in points_of(each.baseline)
+        self._points = [
+            (each, point)
+            for each in targets
+            if each.template.baseline
+            for point in points_of(each.template.baseline)
         ]
-        plans: list[Plan] = [
-            (each, (planned,)) for each, point in self.points for planned in faults_at(point, self._left_out)
+        tasks: list[_Task] = [
+            (each, (fault,)) for each, point in self._points for fault in faults_at(point, self._left_out)
         ]
-        # Waiting trials start early, so that they wait while the others work.
-        plans.sort(
-            key=lambda plan: min(
-                rank(plan[1][0].fault), _WAITING_RANK if plan[1][0].traits.waits else math.inf
-            )
-        )
-        self.singles = 2 * len(plans)
-        self._planned(len(plans))
-        await self._carry_out(plans, lambda: True)
+        # Trials that wait start early, so that they wait while the others work.
+        tasks.sort(key=lambda task: _WAITING_RANK if task[1][0].traits.waits else rank(task[1][0].fault))
+        self._singles = 2 * len(tasks)
+        self._engine.emit(TrialsPlanned(len(tasks)))
+        await self._carry_out(tasks, lambda: True)
 
     async def go_deeper(self, budget: Budget) -> None:
-        plans = list(self._deeper_plans())
-        self.deeper_planned, deadline = len(plans), time.monotonic() + budget.seconds
-        self._planned(int(min(len(plans), budget.trials)))
+        tasks = self._deeper_tasks()
+        self._deeper, deadline = len(tasks), time.monotonic() + budget.seconds
+        self._engine.emit(TrialsPlanned(int(min(len(tasks), budget.trials))))
 
         def may_start() -> bool:
-            allowed = self.deeper_tried < budget.trials and time.monotonic() < deadline
-            self.deeper_tried += allowed
+            allowed = self._deeper_started < budget.trials and time.monotonic() < deadline
+            self._deeper_started += allowed
             return allowed
 
-        await self._carry_out(plans, may_start)
+        await self._carry_out(tasks, may_start)
 
-    async def _carry_out(self, plans: list[Plan], may_start: Callable[[], bool]) -> None:
-        pending = iter(plans)
+    async def _carry_out(self, tasks: list[_Task], may_start: Callable[[], bool]) -> None:
+        pending = iter(tasks)
 
         async def work() -> None:
             for target, plan in pending:
@@ -99,74 +109,75 @@ class Search:
                 if len(plan) > 1:
                     continue
                 # If no later call was like it, the persistent fault would be the very same trial.
-                if any(stats.matched > plan[0].point.number for stats in once.tried.rule_stats):
-                    self._planned(1)
+                if any(stats.matched > plan[0].point.number for stats in once.run.rule_stats):
+                    self._engine.emit(TrialsPlanned(1))
                     await self._attempt(target, (replace(plan[0], persistent=True),))
                 else:
-                    self.implied += 1
+                    self._implied += 1
 
-        async with together() as tasks:
+        async with together() as workers:
             for _ in range(self._lanes):
-                tasks.create_task(work())
+                workers.create_task(work())
                 await asyncio.sleep(0)
 
     async def _attempt(self, target: HuntTarget, plan: tuple[PlannedFault, ...]) -> Attempt:
-        trial = target.trial_of(plan)
-        attempt = Attempt(target, plan, trial, await target.run(trial))
-        self.attempts.append(attempt)
-        self._done(attempt)
+        self.attempts.append(attempt := Attempt(target, plan, await self._engine.run(target.trial_of(plan))))
+        # A fallback may be the first to make a local write.
+        self._watch.check([attempt.run.history])
         return attempt
 
-    def _deeper_plans(self) -> Iterator[Plan]:
-        """Fallbacks first, then retries, then pairs. One first fault of each family stands for the rest."""
+    def _deeper_tasks(self) -> list[_Task]:
+        """Fallbacks come first, then retries, then later calls.
+
+        To keep the number of pairs down, only one fault from each family is tried as the first of a pair.
+        """
         fatal = {
             (each.target, each.plan[0].point.key, each.plan[0].fault)
             for each in self.attempts
-            if each.tried.result.failed and not each.plan[0].persistent
+            if each.run.result.failed and not each.plan[0].persistent
         }
-        usual = {(target, point.match) for target, point in self.points}
-        ranked: list[tuple[tuple[int, int, float], Plan]] = []
-        firsts_for: dict[object, set[str]] = {}
-        survivors = (each for each in self.attempts if each.survived and not each.plan[0].traits.waits)
+        usual = {(target, point.match) for target, point in self._points}
+        ranked: list[tuple[tuple[int, int, float], _Task]] = []
+        families_before: dict[object, set[str]] = {}
+        survivors = [each for each in self.attempts if each.survived and not each.plan[0].traits.waits]
         for parent in sorted(
             survivors, key=lambda each: (rank(each.plan[0].fault), str(each.plan[0]), each.target.name)
         ):
             target, first = parent.target, parent.plan[0]
             for point, is_retry in _points_after(parent):
                 is_fallback = (target, point.match) not in usual
-                families = firsts_for.setdefault(
+                families = families_before.setdefault(
                     (target, point.key, None if is_fallback else first.point.key), set()
                 )
                 family = "" if is_fallback else FAULTS[first.fault].family
-                if family in families or (not is_fallback and first.traits.impact is Impact.DELAY):
+                if family in families or (first.traits.impact is Impact.DELAY and not is_fallback):
                     continue
                 families.add(family)
                 if is_fallback or is_retry:
-                    self.recovery_points[point.label] = None
-                for planned in faults_at(point, self._left_out):
-                    if is_fallback or (
-                        planned.traits.rank and (target, point.key, planned.fault) not in fatal
-                    ):
+                    self._recovery_points[point.label] = None
+                for second in faults_at(point, self._left_out):
+                    if is_fallback or (second.traits.rank and (target, point.key, second.fault) not in fatal):
                         order = (
                             0 if is_fallback else 1 if is_retry else 2,
                             len(families),
-                            rank(planned.fault),
+                            rank(second.fault),
                         )
-                        ranked.append((order, (target, (first, replace(planned, persistent=is_fallback)))))
-        return (plan for _, plan in sorted(ranked, key=lambda pair: pair[0]))
+                        ranked.append((order, (target, (first, replace(second, persistent=is_fallback)))))
+        return [task for _, task in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def _points_after(parent: Attempt) -> Iterator[tuple[InjectionPoint, bool]]:
-    """The calls that the first fault left unharmed, and whether each repeats the one that it hit."""
-    history = parent.tried.history
-    hit = next(each for each in history.exchanges if each.faults)
-    for point in points_of(history):
-        # The agent's word on a tool that the fault made up is nobody else's to spoil.
+    """The calls after the first fault that it left unharmed, and whether each repeats the call that it hit."""
+    history = parent.run.history
+    hit = next((call for call in history.calls if call.faults), None)
+    for point in points_of(history) if hit else ():
+        call = point.call
+        # The result of a tool that the fault made up is the agent's own error message.
+        is_made_up = call.transport == "local" and call.request and call.request.is_injected
         if (
-            point.result
-            and parent.plan[0].fault == "unknown_tool"
-            and point.result.name in hit.faults[0].effect
+            hit
+            and call.number > hit.number
+            and not (point.exchange.faults or is_made_up)
+            and real_reply(point.exchange)
         ):
-            continue
-        if point.exchange.id > hit.id and not point.exchange.faults and real_reply(point.exchange):
-            yield point, any(each is point.exchange for each in history.like(hit))
+            yield point, call.identity == hit.identity

@@ -1,39 +1,35 @@
 """The fewest faults, and the plainest prompt, that fail in the same way."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
-from stormproxy.checks.history import Outcome
-from stormproxy.engine.bench import TrialRun
-from stormproxy.engine.trials import Trial
+from stormproxy.checks.base import Outcome
+from stormproxy.engine.engine import Engine
+from stormproxy.engine.trials import Trial, TrialRun
 from stormproxy.rules.profile import Profile
 
 _MOST_TRIALS = 24
 _SENTENCE = re.compile(r"(?<=[.!?\n])(?=\s)")
 
 
-async def shrink(
-    trial: Trial, tried: TrialRun, run: Callable[[Trial], Awaitable[TrialRun]]
-) -> tuple[Trial, TrialRun]:
-    spent, improved = 0, True
-    while improved:
-        improved = False
-        for simpler in (*_with_fewer_rules(trial), *_with_plainer_prompt(trial, tried.result.outcome)):
-            if spent == _MOST_TRIALS:
-                break
-            spent += 1
-            simpler = replace(
-                simpler,
-                name=f"{trial.name.partition('~')[0]}~{spent}",
-                round=1,
-                draws=trial.draws or trial.id,
-            )
-            again = await run(simpler)
-            if again.result.failed and again.result.outcome is tried.result.outcome:
-                trial, tried, improved = simpler, again, True
-                break
-    return trial, tried
+async def shrink(engine: Engine, run: TrialRun) -> TrialRun:
+    name, seed_key, outcome = run.trial.name, run.trial.seed_key or run.trial.id, run.result.outcome
+    candidates = _simpler(run.trial, outcome)
+    for number in range(1, _MOST_TRIALS + 1):
+        if (simpler := next(candidates, None)) is None:
+            break
+        again = await engine.run(
+            replace(simpler, name=f"{name}~{number}", round=1, seed_key=seed_key), keep=False
+        )
+        if again.result.failed and again.result.outcome is outcome:
+            run, candidates = again, _simpler(again.trial, outcome)
+    return run
+
+
+def _simpler(trial: Trial, outcome: Outcome) -> Iterator[Trial]:
+    yield from _with_fewer_rules(trial)
+    yield from _with_plainer_prompt(trial, outcome)
 
 
 def _with_fewer_rules(trial: Trial) -> Iterator[Trial]:

@@ -1,0 +1,42 @@
+"""Stops a hunt at a write that the proxy does not see, since every trial would repeat it."""
+
+from collections.abc import Sequence
+
+from stormproxy.engine.engine import Engine
+from stormproxy.history import History
+from stormproxy.rules.matching import Tool
+
+
+class LocalWrite(Exception):
+    def __init__(self, name: str, tool: Tool) -> None:
+        if tool.has_route:
+            cause = "no request that fits its entry under `tools:` reached the proxy"
+            cure = "Correct the entry, or make its client use the proxy (see `stormproxy doctor`)"
+        else:
+            cause = "it runs where the proxy cannot see it, in the agent's process or a stdio server"
+            cure = "Give the agent a stand-in for the tool"
+        super().__init__(
+            f"The hunt stopped, because every trial would repeat the write {name}: {cause}. "
+            f"{cure}, or accept the writes with --allow-writes."
+        )
+
+
+class LocalWriteWatch:
+    def __init__(self, engine: Engine, is_allowed: bool) -> None:
+        self._engine = engine
+        self._is_allowed = is_allowed
+        self._known: set[str] = set()
+        """Tools that were seen to use the proxy, or that the user was told about."""
+
+    def check(self, histories: Sequence[History]) -> None:
+        self._known |= {call.name for each in histories for call in each.writes if call.transport != "local"}
+        for call in (call for each in histories for call in each.local_writes):
+            # A tool that a fault made the model ask for may never have run.
+            if call.name in self._known or (call.request and call.request.is_injected):
+                continue
+            if not self._is_allowed:
+                raise LocalWrite(call.name, self._engine.suite.tools.get(call.name, Tool()))
+            self._known.add(call.name)
+            self._engine.note(
+                f"The proxy does not see {call.name}, so it writes in every trial that calls it."
+            )

@@ -1,0 +1,81 @@
+"""`stormproxy replay`: findings' files, run against the agent as it is now."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from stormproxy.checks.invariants.trajectory import GoalMet
+from stormproxy.checks.verdicts import REPLAY_MISS
+from stormproxy.engine.engine import Engine
+from stormproxy.engine.interruption import gather
+from stormproxy.engine.options import lanes_for
+from stormproxy.engine.regressions import STARTUP, Regression, clean_records
+from stormproxy.engine.trials import Trial
+from stormproxy.history import History
+from stormproxy.hunt.hunt import LANES
+from stormproxy.replay.cassette import Live
+from stormproxy.scenarios.conversation import ConversationScript
+from stormproxy.session.records import Volatility, timestamp
+from stormproxy.session.writer import append_to_session
+
+# SDKs refuse to start with no key at all.
+_KEYS = (
+    "OPENAI_API_KEY",
+    "AZURE_OPENAI_API_KEY",
+    "ANTHROPIC_API_KEY",
+    "GEMINI_API_KEY",
+    "AWS_BEARER_TOKEN_BEDROCK",
+)
+_BUSY_SECONDS = 2
+
+
+async def replay(engine: Engine, files: Sequence[Regression], live: Live) -> None:
+    trials, seen = [], Counter[str]()
+    for file in files:
+        for invariant in file.trial.case.invariants:
+            invariant.prepare()
+        seen[file.trial.name] += 1
+        trials.append(replace(file.trial, round=seen[file.trial.name], busy_seconds=_BUSY_SECONDS))
+    engine.plan(trials)
+    startup = [each for file in files for each in file.replies if each.trial == STARTUP]
+    await engine.start(
+        min(lanes_for(engine.suite, engine.options.concurrency, LANES), len(files) or 1),
+        lazy=True,
+        offline_startup=startup if live == "none" else None,
+        default_variables={
+            name: "stormproxy-replay" for name in _KEYS if live == "none" and name not in os.environ
+        },
+    )
+    await engine.block_writes(live)
+    await gather(_replay(engine, file, trial, live) for file, trial in zip(files, trials, strict=True))
+
+
+async def _replay(engine: Engine, file: Regression, trial: Trial, live: Live) -> None:
+    source = await engine.load_cassette(file.replies, trial.volatility or Volatility(), live)
+    if isinstance(trial.script, ConversationScript) and any(
+        isinstance(each, GoalMet) for each in trial.case.invariants
+    ):
+        trial = replace(trial, script=replace(trial.script, model=engine.resources.model))
+    run = await engine.run(replace(trial, source=source))
+    if run.result.check == REPLAY_MISS:
+        flags = "--update" if live == "none" else "--update --allow-writes"
+        engine.untested.append(
+            f"{file.path}: the agent now makes a call that the file lacks. Record it with {flags}."
+        )
+    elif not run.result.is_conclusive:
+        engine.untested.append(f"{file.path}: {run.result.cause}")
+    if live != "none":
+        _update(engine, file, run.history)
+
+
+def _update(engine: Engine, file: Regression, history: History) -> None:
+    if history.outages:
+        engine.untested.append(f"{file.path} was left as it was, because a backend failed.")
+    elif new := dict.fromkeys(
+        each.label for each in history.exchanges if each.source == "backend" and not each.handshake
+    ):
+        append_to_session(
+            file.path, clean_records(history.exchanges, f"update {timestamp()}"), engine.redactor
+        )
+        engine.notes.append(f"{file.path} now also holds {', '.join(new)}.")
