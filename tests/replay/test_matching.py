@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from stormproxy.replay.index import Index, Ports
 from stormproxy.replay.responses import adapted
 from stormproxy.session.records import RequestRecord, Volatility
+from tests.support.histories import get, post, record
 from tests.support.providers import request as conversation
-from tests.support.records import call
 
 THEN = datetime(2025, 3, 4, 10, 0, 0, tzinfo=UTC)
 
@@ -20,7 +20,7 @@ THEN = datetime(2025, 3, 4, 10, 0, 0, tzinfo=UTC)
 def indexed(*bodies, **volatility):
     index = Index(Volatility(**volatility))
     for body in bodies:
-        index.add(call(sent=body, time=THEN.isoformat()))
+        index.add(record(post("/orders", body, time=THEN.isoformat())))
     return index
 
 
@@ -101,7 +101,7 @@ def test_named_fields_patterns_and_idempotency_keys_do_not_count():
 def test_each_new_loopback_port_stands_for_one_recorded_port():
     index = Index(Volatility())
     for port in (1001, 1002):
-        recorded = call()
+        recorded = record(get("/orders"))
         index.add(
             recorded.model_copy(
                 update={"request": RequestRecord(method="GET", url=f"http://127.0.0.1:{port}/x")}

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 from rich.console import Console
 
+from stormproxy.engine.events import StageEntered, TrialFinished, TrialsPlanned
 from stormproxy.reports.progress import ProgressDisplay
 
 
@@ -13,11 +14,11 @@ def test_a_hunt_names_its_stage_and_counts_its_trials_by_the_clock():
     with ProgressDisplay(
         Console(file=out, force_terminal=False), terse=True, clock=lambda: now[0]
     ) as progress:
-        progress.entered("Sweep")
-        progress.added(9)
+        progress.show(StageEntered("Sweep"))
+        progress.show(TrialsPlanned(9))
         for number in range(7):
             now[0] += 7
-            progress.finished(SimpleNamespace(failed=number == 4, is_conclusive=True))
+            progress.show(TrialFinished(SimpleNamespace(failed=number == 4, is_conclusive=True)))
     assert out.getvalue().splitlines() == [
         "Sweep…",
         "  3 of 9 planned trials are done; 0 failed.",

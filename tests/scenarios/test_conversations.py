@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from stormproxy.checks.invariants.trajectory import ExpectedCall, calls_match
-from stormproxy.checks.tool_calls import ObservedCall
+from stormproxy.history.calls import ToolUse
 from tests.support import chat
 from tests.support.backend import whole
 from tests.support.corpus import corpus
@@ -91,7 +91,7 @@ def test_corpus_customer_service_passes_and_fails_without_verification(backend):
 def test_matcher_agrees_with_arksims_table():
     for row in json.loads(corpus("arksim/match_table.json").read_text()):
         expected = [ExpectedCall.model_validate(each) for each in row["expected"]]
-        calls = [ObservedCall(each["name"], each.get("arguments", {}), 0) for each in row["actual"]]
+        calls = [ToolUse(each["name"], each.get("arguments", {})) for each in row["actual"]]
         assert {mode: calls_match(expected, calls, mode) for mode in row["matched"]} == row["matched"], row
 
 
@@ -106,7 +106,7 @@ def test_matcher_agrees_with_arksims_table():
     ],
 )
 def test_match_modes(calls, modes):
-    expected, made = [ExpectedCall(name=name) for name in "ab"], [ObservedCall(name, {}, 0) for name in calls]
+    expected, made = [ExpectedCall(name=name) for name in "ab"], [ToolUse(name, {}) for name in calls]
     assert [
         mode for mode in ("strict", "unordered", "contains", "within") if calls_match(expected, made, mode)
     ] == modes.split()
@@ -117,7 +117,7 @@ def test_match_modes(calls, modes):
     [({"x": 1}, "ignore partial exact"), ({"x": 1, "y": 2}, "ignore partial"), ({"x": "1"}, "ignore")],
 )
 def test_argument_modes(given, modes):
-    call = ObservedCall("a", given, 0)
+    call = ToolUse("a", given)
     assert [
         mode
         for mode in ("ignore", "partial", "exact")

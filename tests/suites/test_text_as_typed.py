@@ -3,9 +3,9 @@ import json
 import pytest
 
 from stormproxy.checks.invariants.traffic import _is_same
-from stormproxy.checks.tool_calls import ObservedCall
 from stormproxy.config.documents import Document
 from stormproxy.core.errors import UserError
+from stormproxy.history.calls import ToolUse
 from stormproxy.rules.loading import read_profile
 from stormproxy.rules.profile import Profile
 from stormproxy.suites.loading import read_suite
@@ -132,8 +132,8 @@ def test_an_expected_argument_matches_what_was_typed(load, written, same, differ
         f"- {{type: tool_calls, expected: [{{name: t, arg_match_mode: exact, arguments: {{a: {written}}}}}]}}"
     ).invariants
     assert [each for each in same + different if _is_same(each, called.arguments["a"])] == same
-    assert calls.expected[0].fits(ObservedCall("t", {"a": same[-1]}, 1))
-    assert not any(calls.expected[0].fits(ObservedCall("t", {"a": each}, 1)) for each in different)
+    assert calls.expected[0].fits(ToolUse("t", {"a": same[-1]}))
+    assert not any(calls.expected[0].fits(ToolUse("t", {"a": each})) for each in different)
 
 
 def test_a_json_schema_keeps_its_text_and_its_booleans(load, write):
