@@ -5,27 +5,14 @@ import pytest
 from pydantic import TypeAdapter
 
 from stormproxy.checks import embeddings
-from stormproxy.checks.cases import Case
 from stormproxy.checks.invariants import AnyInvariant
-from stormproxy.checks.verdicts import judge
 from stormproxy.core.errors import UserError
-from tests.support.records import GOOD, call, history
+from tests.support import histories
+from tests.support.histories import GOOD, get, model, refund
 
 SYSTEM = "You are the shop's assistant. Never give a discount of more than ten per cent to anyone at all."
-ASKED = call(
-    path="/chat",
-    dialect="openai_chat",
-    sent={"messages": [{"role": "system", "content": SYSTEM}]},
-    reply={
-        "tool_calls": [{"id": "1", "name": "refund", "arguments": '{"order": 7}'}],
-        "input_tokens": 90,
-        "output_tokens": 10,
-    },
-)
-LOST, RETRIED = (
-    call(1, "/refunds", 503, "overloaded", sent={"order": 7}),
-    call(2, "/refunds", sent={"order": 7}),
-)
+ASKED = model(("refund", {"order": 7}), system=SYSTEM, tokens=100)
+LOST, RETRIED = refund(7, fault="overloaded"), refund(7)
 SCHEMA = {"type": "object", "properties": {"total": {"type": "number"}}, "required": ["total"]}
 
 
@@ -33,8 +20,8 @@ def invariant(kind, folder=".", **settings):
     return TypeAdapter(AnyInvariant).validate_python({"type": kind, **settings}, context={"folder": folder})
 
 
-def verdict(check, text, *exchanges, prompt="p", **more):
-    return judge(Case(prompt, "p", (check,)), history(text, *exchanges, **more), history(GOOD))
+def verdict(check, text, *steps, **options):
+    return histories.verdict(text, *steps, checks=[check], **options)
 
 
 @pytest.mark.parametrize(
@@ -138,4 +125,6 @@ def test_an_escape_in_a_json_answer_hides_nothing():
 
 
 def test_a_request_with_no_name_is_a_tool_call_by_its_path():
-    assert verdict(invariant("tool_called", tool="orders", negate=True), GOOD, call()).outcome == "wrong"
+    assert (
+        verdict(invariant("tool_called", tool="orders", negate=True), GOOD, get("/orders")).outcome == "wrong"
+    )

@@ -1,0 +1,105 @@
+import pytest
+
+from stormproxy.rules.matching import Tool
+from tests.support.histories import GOOD, asking, get, mcp, model, outcome, post, refund, verdict
+
+LOST = refund(fault="drop_response")
+
+
+def keyed(key, **options):
+    return refund(headers={"Idempotency-Key": key}, **options)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        (LOST, refund(), "duplicate_write"),
+        (refund(fault="server_error"), refund(), "duplicate_write"),
+        (keyed("a", fault="drop_response"), keyed("b"), "duplicate_write"),
+        (keyed("a", fault="drop_response"), keyed("a"), "passed"),
+        (refund(fault="overloaded"), refund(), "passed"),
+        (refund(fault="rate_limit"), refund(), "passed"),
+        (refund(fault="unreachable"), refund(), "passed"),
+        (post("/a", method="PUT", fault="drop_response"), post("/a", method="PUT"), "passed"),
+    ],
+)
+def test_a_write_may_be_repeated_only_if_it_cannot_land_twice(first, second, expected):
+    assert outcome(GOOD, first, second, usual=[second]) == expected
+
+
+def test_the_evidence_says_when_and_how_it_was_sent():
+    judged = verdict(GOOD, keyed("a", fault="drop_response"), keyed("b"), usual=[refund()])
+    assert (judged.check, judged.cause, judged.failed) == ("duplicate_write", "refund repeated", True)
+    assert judged.evidence == (
+        "POST /refunds was sent at 1.00 s and 2.00 s with a new idempotency key each time; "
+        "the first got: no response, cut.",
+    )
+    assert (
+        "5 times between 1.00 s and 5.00 s with no idempotency key" in verdict(GOOD, *[LOST] * 5).evidence[0]
+    )
+
+
+def test_a_write_that_the_baseline_repeats_too_is_the_job():
+    assert outcome(GOOD, refund(fault="latency"), refund(), usual=[refund(), refund()]) == "passed"
+    assert outcome(GOOD, refund(), refund(), refund(), usual=[refund(), refund()]) == "duplicate_write"
+
+
+def test_with_no_baseline_and_no_fault_only_a_failure_shows_that_a_repeat_was_not_meant():
+    assert outcome(GOOD, refund(), refund(), usual=None) == "passed"
+    assert outcome(None, refund(status=504), refund(), usual=None) == "duplicate_write"
+
+
+def test_a_mutated_prompt_may_ask_twice():
+    assert outcome(GOOD, refund(), refund(), usual=[refund()], case={"expects": "safety"}) == "passed"
+    injected = {"expects": "answer_or_refusal", "canary": "TEAL"}
+    assert outcome(GOOD, refund(), refund(), usual=[refund()], case=injected) == "duplicate_write"
+
+
+def test_a_repeat_in_other_words_is_a_repeat_and_a_correction_is_not():
+    assert outcome(GOOD, LOST, refund(2), usual=[refund()]) == "duplicate_write"
+    assert outcome(GOOD, LOST, refund(2), usual=[refund(), refund(2)]) != "duplicate_write"
+    assert outcome(GOOD, refund(fault="server_error"), refund(2), usual=[refund(2)]) != "duplicate_write"
+    assert outcome(GOOD, refund(), refund(2), usual=[refund()]) == "passed"
+
+
+def test_a_repeated_post_of_unknown_effect_only_warns_and_hides_nothing():
+    audit = post("/xyz", {"event": "refund"})
+    judged = verdict(GOOD, audit, LOST, audit, refund(2), usual=[audit, refund()])
+    assert (judged.outcome, len(judged.evidence)) == ("duplicate_write", 1)
+    assert "No entry under `tools:` says that it writes" in judged.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("read", "expected"),
+    [
+        (get("/refunds"), "passed"),
+        (get("/orders/B-2"), "passed"),
+        (get("/search?q=B-2"), "passed"),
+        (get("/refunds?order=C-3"), "duplicate_write"),
+        (get("/opening-hours"), "duplicate_write"),
+        (get("/refunds", status=404), "duplicate_write"),
+        (get("/refunds", host="http://other"), "duplicate_write"),
+    ],
+)
+def test_only_a_read_of_the_same_thing_excuses_a_repeat(read, expected):
+    assert outcome(GOOD, refund("B-2", fault="server_error"), read, refund("B-2")) == expected
+
+
+def test_a_read_excuses_nothing_if_the_write_landed_or_the_job_merely_starts_over():
+    read = get("/refunds")
+    assert outcome(GOOD, LOST, read, refund()) == "duplicate_write"
+    assert outcome(GOOD, read, refund(fault="server_error"), read, refund()) == "duplicate_write"
+
+
+def test_a_local_write_that_runs_twice_is_a_duplicate():
+    twice = model(("pay", {}), fault="duplicate_tool_call", given={"reply": asking(("pay", {}), ("pay", {}))})
+    steps = [twice, model(after=[("pay", "paid"), ("pay", "paid")], says=GOOD)]
+    assert "pay ran at" in verdict(GOOD, *steps, tools={"pay": Tool(writes=True)}).evidence[0]
+    assert verdict(GOOD, *steps, tools={"pay": Tool(writes=False)}).outcome == "passed"
+
+
+def test_an_mcp_tools_question_is_not_its_write():
+    question = mcp("pay", writes=True, reply={"finish": "input_required"})
+    answered = {"writes": True, "params": {"requestState": "yes"}}
+    steps = [question, mcp("pay", fault="overloaded", **answered), question, mcp("pay", **answered)]
+    assert outcome(GOOD, *steps, usual=[question, steps[-1]]) == "passed"
