@@ -55,7 +55,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
-    # First, so that clients which other fixtures make find the proxy's variables.
+    # The `storm` fixture goes first, so that clients which other fixtures make find the proxy's variables.
     if isinstance(item, pytest.Function) and (
         "storm" in item.fixturenames or item.get_closest_marker("storm")
     ):

@@ -25,7 +25,7 @@ _A_DAY = 24 * 60 * 60
 
 
 class BackgroundProxy:
-    """Its loop has a thread of its own, since a test may be running another."""
+    """A proxy whose client has an event loop in a thread of its own, because a test may be running another loop."""
 
     def __init__(self, upstream_ca: Path | None) -> None:
         self._upstream_ca = upstream_ca
@@ -96,7 +96,7 @@ class Storm:
 
     @property
     def faults(self) -> list[str]:
-        """The names of those delivered, in order."""
+        """The names of the faults that were delivered, in order."""
         return [fault.fault for exchange in self.exchanges for fault in exchange.faults]
 
     def finish(self) -> None:

@@ -1,4 +1,4 @@
-"""The kinds of agent that can be driven."""
+"""The kinds of agent that stormproxy can prompt."""
 
 from collections.abc import Mapping
 

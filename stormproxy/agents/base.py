@@ -1,4 +1,4 @@
-"""What the driver needs of an agent."""
+"""The interface that the engine uses to prompt any kind of agent."""
 
 import re
 from abc import ABC, abstractmethod
@@ -25,7 +25,7 @@ class Answer:
     ended: AnswerEnded
     text: str = ""
     error: str | None = None
-    """Its first line sums it up."""
+    """The first line is a summary, and any further lines are the agent's own output."""
     truncated: bool = False
     """The text is only the start of what the agent said."""
 
@@ -34,7 +34,7 @@ class Answer:
 class Question:
     prompt: str
     text: str
-    """For an agent that takes nothing else: the prompt, after the conversation so far."""
+    """The prompt preceded by the conversation so far, for an agent that accepts only one string."""
     history: tuple[dict[str, str], ...] = ()
     session_id: str = ""
 
@@ -56,11 +56,11 @@ class Question:
 
 class Agent(ABC):
     async def prepare(self) -> None:  # noqa: B027 (most agents are always ready)
-        """Make it ready for a prompt. This is not part of any trial."""
+        """Make the agent ready for a prompt. The time that this takes is not part of any trial."""
 
     @abstractmethod
     async def ask(self, question: Question) -> Answer:
-        """Cancelled when the time is up; an agent that we started is then ended, with its children."""
+        """This is cancelled on a timeout. An agent that we started is then ended, with its children."""
 
     @property
     def is_warm(self) -> bool:
@@ -75,7 +75,7 @@ class Agent(ABC):
 
 
 class NoAgent(Agent):
-    """For a suite whose steps never prompt one."""
+    """Takes the agent's place in a suite whose steps never prompt one."""
 
     async def ask(self, question: Question) -> Answer:
         return Answer("not_run", error="The suite has no agent.")
@@ -94,7 +94,7 @@ def exception_in(output: str) -> str:
 
 
 def crash(how: str, output: str, text: str = "") -> Answer:
-    """`how` is what we saw; the exception's own line is added to it, and the rest of the output follows."""
+    """The answer of an agent that crashed. Its error is `how`, the exception's line, and then the output."""
     summary = f"{how}: {line}" if (line := exception_in(output)) else f"{how}, with no message"
     lines = output.splitlines()
     if len(lines) > _LINES_KEPT:

@@ -8,7 +8,7 @@ from stormproxy.agents.process import Process
 from stormproxy.core.errors import UserError
 from stormproxy.suites.agents import CommandSpec
 
-# From here on, a status is the shell's or a signal's, and not the agent's own word.
+# Exit statuses from 126 up come from a shell or a signal, so the agent did not choose them.
 _FIRST_FATAL_STATUS = 126
 _NO_SUCH_SCRIPT = re.compile(r"\S*python[\d.]*: (?:can't open file|No module named) .*")
 

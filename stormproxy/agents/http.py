@@ -29,12 +29,12 @@ def direct_client(url: str, roots: str) -> httpx.AsyncClient:
     return httpx.AsyncClient(
         trust_env=False,
         proxy=hop.url if hop else None,
-        # Loading the roots takes longer than a whole trial of a quick agent.
+        # Root certificates are loaded only for TLS, because that takes longer than a quick agent's whole trial.
         verify=ssl.create_default_context(cafile=roots)
         if needs_tls
         else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         timeout=None,
-        # A server that closes an idle connection just as it is used would look like a crash.
+        # Connections are not reused, because a server that closed an idle one would seem to have crashed.
         limits=httpx.Limits(max_keepalive_connections=0),
     )
 
@@ -90,7 +90,7 @@ class HttpAgent(Agent):
         await self._client.aclose()
 
     async def _with_log(self, answer: Answer) -> Answer:
-        """The server's own traceback says more than its error page."""
+        """Add the server's log to a crash, because its traceback says more than its error page."""
         if self._server is None:
             return answer
         if not has_traceback(self._server.log()):

@@ -18,7 +18,7 @@ _USUAL_KEYS = (
     *("output", "response", "result", "data", "content", "text", "message", "answer", "reply"),
     *("queries", "query", "results"),
 )
-# What frameworks and gateways send when the agent's own code said nothing.
+# Frameworks and gateways send these stock pages when the agent's own code did not handle an error.
 _STOCK_PAGE = re.compile(r"<html|<!doctype|Server got itself in trouble", re.IGNORECASE)
 _PIECE_KEYS = ("delta", "token", "chunk", *_USUAL_KEYS)
 _MISSING = object()

@@ -23,7 +23,7 @@ _SECONDS_TO_QUIT = 2
 
 
 class Process:
-    """Output goes to nameless files. A pipe would fill up, or be held open by a child that lingers."""
+    """A running program. It writes to temporary files, because a pipe can fill up or be held open by a child."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class Process:
         given: bytes = b"",
         shared: Sequence[int] = (),
     ) -> Self:
-        """`given` is its standard input, and `shared` are descriptors that it inherits."""
+        """Start the command. `given` is its standard input, and `shared` are file descriptors that it inherits."""
         try:
             words = [find_program(command[0], environment, folder), *command[1:]]
             if any("\0" in word for word in (*words, *environment.values())):
@@ -115,7 +115,7 @@ class Process:
 
     def output(self) -> str:
         text = os.pread(self._output.fileno(), OUTPUT_LIMIT, 0).decode(errors="replace")
-        # Half a word could be half a secret, which redaction would not recognise.
+        # The last partial word is dropped, because redaction would not recognise half of a secret.
         return f"{text.rpartition(' ')[0] or text} [truncated]" if self.output_is_truncated else text
 
     def whole_log(self) -> str:
@@ -144,7 +144,7 @@ class Process:
             await self._hang_up()
 
     async def _hang_up(self) -> None:
-        """The supervisor then kills whatever is left, and exits."""
+        """Close the socket to the supervisor, which then kills any remaining processes and exits."""
         self._orders.close()
         self._output.close()
         self._log.close()

@@ -17,12 +17,12 @@ from stormproxy.redaction.redactor import Redactor
 from stormproxy.suites.agents import AgentSpec, PythonSpec
 from stormproxy.wire.json_values import parse
 
-# Not run as a script, which would put our own modules first on the agent's path.
+# The worker is not run as a plain script, because that would put its folder first on the agent's import path.
 _LAUNCHER = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
 
 
 class Worker:
-    """Its environment is set before anything is imported, so clients made at import find the proxy."""
+    """The agent's process. It starts with the proxy variables set, so clients made during import use the proxy."""
 
     def __init__(self, spec: AgentSpec, environment: Mapping[str, str], python: str = sys.executable) -> None:
         self._spec = spec
@@ -62,7 +62,7 @@ class Worker:
         }
         process.forget_log()
         writer.write(json.dumps(order).encode() + b"\n")
-        # A child of the worker's may hold the socket open after the worker has died.
+        # We also wait for the process to end, because a child of a dead worker may keep the socket open.
         reading, ending = asyncio.create_task(reader.readline()), asyncio.create_task(process.wait())
         try:
             await asyncio.wait([reading, ending], return_when=asyncio.FIRST_COMPLETED)

@@ -1,4 +1,4 @@
-"""Puts the agent back as it was, before each trial."""
+"""Resets the agent's state before each trial."""
 
 import asyncio
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ class Resetter:
         self._worker = agent.worker if isinstance(agent, PythonAgent) else Worker(spec, environment)
 
     async def reset(self) -> str | None:
-        """Why it failed, if it did. A trial on a dirty agent would prove nothing."""
+        """Returns why the reset failed, or None. A trial on an agent with leftover state would prove nothing."""
         spec, problem = self._spec, None
         try:
             async with asyncio.timeout(spec.timeout):

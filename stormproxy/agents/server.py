@@ -1,4 +1,4 @@
-"""An agent's server, where it is ours to start."""
+"""Starts an agent's server, when the suite gives a `start` command."""
 
 import asyncio
 import time
@@ -16,7 +16,7 @@ _LINES_SHOWN = 12
 
 
 async def start_server(spec: HttpSpec, environment: Mapping[str, str]) -> tuple[Process, str]:
-    """The process, once its port is open, and the port that stands for `{port}`."""
+    """Returns the process once it is listening, and the port that was chosen for `{port}`."""
     assert spec.start is not None
     port = str(free_port())
     _, address = Address.of_url(spec.endpoint.replace("{port}", port))

@@ -21,7 +21,7 @@ def uses(descriptor: Descriptor, scenarios: Sequence[AnyScenario]) -> Counter[st
 
 
 def _interface_of(step: ScenarioStep, names: list[str]) -> str | None:
-    """The most exact one: /locks/active, before /locks/{id}."""
+    """The most specific interface that the step calls. For example, /locks/active wins over /locks/{id}."""
     if step.transport == "cli":
         words = " ".join(
             ["cli:" + (step.command or " ".join(step.args)), *(step.args if step.command else ()), ""]

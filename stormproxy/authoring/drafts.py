@@ -60,7 +60,7 @@ def _step(interface: str, number: int, *, fails: bool) -> Object:
 
 
 def conversations(session: Session) -> Object:
-    """In arksim's format: a happy path for each tool, and one of each other kind."""
+    """Draft conversations in arksim's format: a happy path for each tool, and four harder cases."""
     context, tools = _offered(session)
     seen = {use.name: use for use in History(tuple(session.exchanges)).tool_uses if use.is_named}
     tools = dict.fromkeys(seen, "") | tools
@@ -175,7 +175,7 @@ def from_failure(session: Session) -> list[Object]:
 
 
 def _pinned(session: Session) -> Object | None:
-    """A rule for each fault that was delivered, with no port and no chance in it."""
+    """A profile that repeats each delivered fault on the same call, whatever the host and the seed."""
     rules = [planned.rule() for planned in delivered_faults(History(tuple(session.exchanges)))]
     for rule in rules:
         rule["match"].pop("host", None)

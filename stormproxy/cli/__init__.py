@@ -70,7 +70,7 @@ def _app_for(arguments: list[str]) -> typer.Typer:
         context_settings={"help_option_names": _HELP, "max_content_width": 110},
     )
     app.callback(invoke_without_command=True)(proxy.proxy)
-    # The proxy starts sooner without the subcommands.
+    # Subcommands are registered only when one may be needed, so that the proxy starts sooner.
     names = {*(command.__name__ for command in _COMMANDS), *_GROUPS, *_HELP}
     if arguments and (not arguments[0].startswith("-") or names.intersection(arguments)):
         for command in _COMMANDS:
@@ -82,7 +82,7 @@ def _app_for(arguments: list[str]) -> typer.Typer:
 
 def main() -> None:
     arguments, command = sys.argv[1:], None
-    # The parser would take the first word after `--` for a subcommand.
+    # The user's command is split off here, because the parser would take its first word for a subcommand.
     if "--" in arguments and arguments[0].startswith("-"):
         split = arguments.index("--")
         arguments, command = arguments[:split], arguments[split + 1 :]
@@ -96,5 +96,5 @@ def main() -> None:
             print(f"stormproxy: {printable(line)}", file=sys.stderr)
         sys.exit(EXIT_USAGE)
     except BrokenPipeError:
-        # As after `| head`. Python would complain again when it flushes at exit.
+        # The reader has gone, as with `| head`. Output is discarded so that the flush at exit does not fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -27,7 +27,7 @@ def announce(service: ProxyServer, event_log: EventLog, variables: Mapping[str, 
         ("Metrics", metrics),
     ]
     lines = [f"stormproxy {__version__} is ready.", *(f"  {label:<11}{value}" for label, value in facts), ""]
-    # That one variable can hold a corporate proxy's password, and a log is no place for it.
+    # The inherited variable is not printed, because it can hold a corporate proxy's password.
     shown = {name: value for name, value in (variables or {}).items() if name != INHERITED}
     if shown:
         lines += ["In the agent's shell:", *(f"  {line}" for line in shell_exports(shown)), ""]

@@ -81,7 +81,7 @@ def _urls(control: list[str] | None) -> list[str]:
 
 
 def _send(url: str, method: str, path: str, body: object = None, token: str | None = None) -> bytes:
-    # Not httpx: this is the switch that ends an experiment, and should be quick to start.
+    # This uses http.client because httpx is slow to import, and `control clear` must stop faults quickly.
     import http.client
 
     headers = {"authorization": f"Bearer {token.strip()}"} if token else {}

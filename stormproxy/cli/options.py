@@ -22,7 +22,7 @@ def each(values: list[str] | None) -> list[str]:
     return [
         part.strip()
         for value in values or ()
-        # Unlike Path's, this test does not raise on a long list of names.
+        # os.path.isfile is used because Path.is_file raises an error if the text is too long for a file name.
         for part in ([value] if os.path.isfile(value) else value.split(","))  # noqa: PTH113
         if part.strip()
     ]

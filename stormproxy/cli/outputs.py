@@ -1,4 +1,4 @@
-"""The files that a run leaves."""
+"""Writes a run's results and reports to files."""
 
 import itertools
 import os
@@ -15,7 +15,7 @@ from stormproxy.suites.suite import Output
 from stormproxy.wire.json_values import serialise
 
 type Copies = Mapping[str, Path | None]
-"""By form of report, a further place to write it."""
+"""For each report format, an extra path to write that report to."""
 
 _FORMS: dict[str, tuple[str, Callable[[Results], bytes]]] = {
     "json": ("results.json", lambda results: serialise(results.model_dump(mode="json"), indent=2) + b"\n"),
@@ -26,7 +26,7 @@ _FORMS: dict[str, tuple[str, Callable[[Results], bytes]]] = {
 
 
 def prepare_outputs(out: Path | None, *files: Path | None) -> Path:
-    """The run's folder. Whatever cannot be written is found out now, and not after the run."""
+    """Returns the run's folder. Every output path is checked now, so that a long run is not wasted."""
     if out is None:
         stem = f"stormproxy-runs/{time.strftime('%Y%m%d-%H%M%S')}"
         names = (Path(stem if attempt == 1 else f"{stem}-{attempt}") for attempt in itertools.count(1))

@@ -149,7 +149,7 @@ def proxy(
         ),
         export_ca=export_ca,
         state_dir=state_dir,
-        # A replay dials nothing, and the file may have gone with the backends.
+        # A replay contacts no backend, so it needs no CA file, and that file may no longer exist.
         upstream_ca=None if replay else upstream_ca,
         record=record or not no_record,
         replay=replay,
@@ -166,7 +166,7 @@ def proxy(
 
 
 def _pass_options_on(context: typer.Context, name: str) -> None:
-    """`stormproxy --seed 1 run` means `stormproxy run --seed 1`. An option is never dropped in silence."""
+    """Make `stormproxy --seed 1 run` mean `stormproxy run --seed 1`. An option that `run` lacks is an error."""
     if context.obj is not None:
         raise UserError(f"`{name}` takes no `-- COMMAND`. Leave out one or the other.")
     given = {

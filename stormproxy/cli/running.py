@@ -1,4 +1,4 @@
-"""Around a run: its console and its exit status."""
+"""What the commands that run trials share: their console output and their exit status."""
 
 import asyncio
 import re

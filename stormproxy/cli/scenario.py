@@ -139,7 +139,7 @@ def _input(prompt: str) -> str:
 def _yaml(value: object) -> str:
     import yaml
 
-    # Through JSON, so that a repeated value is written out and not as an alias.
+    # The value goes through JSON first, so that YAML writes a repeated value in full and not as an alias.
     return yaml.safe_dump(json.loads(json.dumps(value)), sort_keys=False, allow_unicode=True, width=110)
 
 

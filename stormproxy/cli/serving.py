@@ -31,7 +31,7 @@ def serve(settings: Settings, command: list[str] | None, *, as_json: bool) -> in
             find_program(command[0], os.environ)
         except OSError as error:
             raise UserError(cannot_start(command, error)) from None
-    # A command's own output stays clean, for whoever pipes it.
+    # With a command, our log goes to standard error, so that the command's own output can be piped.
     event_log = EventLog(sys.stderr if command else sys.stdout, as_json=as_json)
     return uvloop.run(_serve(settings, command, event_log))
 
@@ -55,7 +55,7 @@ async def _serve(settings: Settings, command: list[str] | None, event_log: Event
             status = await _run_command(command, {**os.environ, **variables(settings.credentials)})
             await service.interceptor.let_settle()
         elif await signals.get() == signal.SIGTERM:
-            # A second signal cuts it short.
+            # A second signal ends the drain early.
             waits = [asyncio.ensure_future(each) for each in (service.drain(), signals.get())]
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         session = service.session
@@ -68,14 +68,14 @@ async def _serve(settings: Settings, command: list[str] | None, event_log: Event
 async def _run_command(command: list[str], environment: Mapping[str, str]) -> int:
     try:
         program = find_program(command[0], environment)
-        # The loop's own way would reset the signals that the command should inherit as ignored.
+        # Popen is used because the event loop's subprocesses do not inherit ignored signals, as under nohup.
         with inherited_limit():
             process = subprocess.Popen([program, *command[1:]], env=environment)
     except OSError as error:
         raise UserError(cannot_start(command, error)) from None
 
     def forward(number: signal.Signals) -> None:
-        # The terminal has already sent these to the whole group, and a second often means "quit at once".
+        # The terminal sends keyboard signals to the command too, and a second one often means "quit at once".
         if number not in _FROM_KEYBOARD or not _in_foreground():
             with suppress(ProcessLookupError):
                 process.send_signal(number)

@@ -1,4 +1,4 @@
-"""The values of the proxy's options."""
+"""Parses and checks the values of the proxy's options."""
 
 import os
 
@@ -52,7 +52,7 @@ def field_rules(keep: list[str] | None, also: list[str] | None) -> FieldRules:
 
 
 def patterns(context: typer.Context, given: list[str] | None) -> list[str]:
-    """In the variable there is one on each line. The parser would split it at every space, and let secrets through."""
+    """The --redact patterns. Their variable has one on each line, but Typer would split it at every space."""
     source = context.get_parameter_source("redact")
     is_variable = source is not None and source.name == "ENVIRONMENT"
     return list(filter(None, os.environ["STORMPROXY_REDACT"].splitlines())) if is_variable else given or []

@@ -1,4 +1,4 @@
-"""The top-level folders that ship inside the wheel."""
+"""Finds the top-level folders, such as `profiles`, that ship inside the wheel."""
 
 from pathlib import Path
 

@@ -133,7 +133,7 @@ def by_type(kind: str, models: Mapping[str, type[ConfigModel]], default: str | N
 
 
 def folder_of(info: ValidationInfo) -> Path:
-    """Where the paths in a file are relative to."""
+    """The folder that paths in the file being read are relative to."""
     return Path((info.context or {}).get("folder", ".")).absolute()
 
 
@@ -153,19 +153,19 @@ OneOrMany = _OneOrMany(lambda value: value if isinstance(value, list | tuple) el
 
 
 class Document:
-    """A parsed YAML file that remembers where each value stood."""
+    """A parsed YAML file that remembers the line of each value, for error messages."""
 
     def __init__(self, path: Path, list_as: str | None = None) -> None:
         """A file that is a list is read as the value of the key `list_as`."""
         self.path = path
         self.notes: list[str] = []
-        """What was read and will have no effect."""
+        """Warnings about parts of the file that will have no effect."""
         try:
             self._root, data = parse_file(path)
         except OSError as error:
             raise UserError(f"{path}: cannot read it: {reason(error)}. Check the path.") from None
         except yaml.MarkedYAMLError as error:
-            # The text of the line is left out: it may hold a key.
+            # The message does not quote the line, because the line may hold a secret.
             mark = error.problem_mark or error.context_mark
             place = f"{path}:{mark.line + 1}:{mark.column + 1}" if mark else path
             raise UserError(
@@ -189,7 +189,7 @@ class Document:
         self.notes += self._cuts
 
     def read[T: BaseModel](self, model: type[T], *, lenient: bool = False, **defaults: Any) -> T:
-        """`lenient` is for other tools' files, in which an unknown key is only noted."""
+        """Validate the data. With `lenient`, which is for other tools' files, an unknown key is only a warning."""
         unknown_keys: dict[str, str] = {}
         context = {"folder": self.path.parent, "notes": self.notes} | (
             {"unknown": unknown_keys} if lenient else {}
@@ -248,7 +248,7 @@ def trail_of(place: Place) -> str:
 
 def explain(error: ValidationError) -> list[tuple[Place, str]]:
     details = error.errors()
-    # A list whose only item is bad is also reported as too short.
+    # pydantic also reports a list as too short if its only item is invalid, so that second error is dropped.
     parents = {detail["loc"][:depth] for detail in details for depth in range(len(detail["loc"]))}
     return [_explain(each) for each in details if each["type"] != "too_short" or each["loc"] not in parents]
 

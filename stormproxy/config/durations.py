@@ -20,7 +20,7 @@ _PART = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*(ms|seconds?|secs?|s|minutes?|mins?
 
 
 def parse_duration(value: object) -> float:
-    """Seconds. A bare number is refused, because tools disagree on whether it means s or ms."""
+    """Returns seconds. A bare number is refused, because tools disagree on whether it means s or ms."""
     text = str(value).strip().lower()
     if text == "0":
         return 0.0

@@ -21,7 +21,7 @@ _OCTAL_OR_BASE_60 = re.compile(r"[-+]?0[\d_]|.*:")
 
 @dataclass(frozen=True)
 class OrElse:
-    """Tells editors of the other JSON types that a validator accepts."""
+    """Adds to a field's JSON Schema the other types that its validator accepts."""
 
     types: tuple[str, ...]
 
@@ -37,7 +37,7 @@ class KeepScalars:
 class Scalar:
     text: str
     value: bool | int | float | None
-    """What it means if it is not text."""
+    """The number, boolean or null that YAML reads the text as."""
     place: str = ""
     """The file and line, for warnings."""
 

@@ -16,7 +16,7 @@ _COMMENT = re.compile(r"([ \t]+)(#[^\r\n\0]*)")
 
 
 def cut_texts(root: yaml.Node) -> Iterator[tuple[int, str]]:
-    """The line of each, and a warning. The text is not quoted, because it may hold a secret."""
+    """Yields a line number and a warning for each cut text. The text is not quoted, as it may hold a secret."""
     pending, seen = [(root, False, False)], set()
     while pending:
         node, is_text, is_all_text = pending.pop()

@@ -34,7 +34,7 @@ class _Loader(yaml.SafeLoader):
         return Scalar(node.value, value, f"{self._path}:{node.start_mark.line + 1}")
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        # PyYAML would keep the last of two equal keys, and so drop half a file in silence.
+        # A repeated key is refused, because PyYAML would silently keep only the last value.
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
@@ -46,7 +46,7 @@ class _Loader(yaml.SafeLoader):
         return {key.text if isinstance(key, Scalar) else key: value for key, value in mapping.items()}
 
 
-# Nothing in our files is a date, and `value: 2026-01-31` means the text. So do a lone `=` and `<<`.
+# No field is a date, so `value: 2026-01-31` is kept as text. A lone `=` or `<<` is kept as text too.
 for _tag in ("timestamp", "value", "merge"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
 for _tag in ("int", "float", "bool", "null"):
@@ -75,7 +75,7 @@ def parse_json(text: str) -> Any:
 
 
 def _check_json_keys(text: str) -> None:
-    """`json` keeps the last of two equal keys, and its hooks are not told the line."""
+    """Refuse a repeated key. The text is scanned because the hooks of `json` are not told the line number."""
     open_objects: list[set[str]] = []
     for token in _JSON_TOKEN.finditer(text):
         if token[0] == "{":
@@ -89,7 +89,7 @@ def _check_json_keys(text: str) -> None:
 
 
 def parse_file(path: Path) -> tuple[yaml.Node | None, Any]:
-    """Where things stand, and the data, in which unquoted numbers, booleans and nulls are `Scalar`s."""
+    """Returns YAML's nodes, which know their lines, and the data, with unquoted values as `Scalar`s."""
     is_json = path.suffix.lower() == ".json"
     limit = _JSON_LIMIT if is_json else _YAML_LIMIT
     with path.open("rb") as file:
@@ -97,7 +97,7 @@ def parse_file(path: Path) -> tuple[yaml.Node | None, Any]:
     if len(content) > limit:
         raise UserError(f"{path}: the file is larger than {limit >> 20} MiB. Split it.")
     if is_json:
-        # YAML reads most JSON, but not tabs, 1e5 or escaped emoji. It is asked only where things stand.
+        # The YAML parser rejects or misreads tabs, 1e5 and escaped emoji, so it only supplies the line numbers.
         try:
             data, root = parse_json(content.decode(json.detect_encoding(content))), None
         except RepeatedKey as error:
@@ -123,7 +123,7 @@ def parse_file(path: Path) -> tuple[yaml.Node | None, Any]:
 
 
 def _check_expansion(path: Path, root: yaml.Node) -> None:
-    """A few aliases can stand for billions of values, or for themselves."""
+    """Refuse a file whose aliases expand to a huge number of values, or refer to themselves."""
     level, count = [root], 0
     for _ in range(DEPTH_LIMIT):
         parents = [node for node in level if isinstance(node, yaml.CollectionNode)]

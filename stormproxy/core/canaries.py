@@ -10,7 +10,7 @@ _BIRDS = ("AVOCET", "CURLEW", "EGRET", "GANNET", "HERON", "KESTREL", "OSPREY", "
 
 @dataclass(frozen=True)
 class Canary:
-    """The instruction gives the halves apart, so quoting it is not obeying it."""
+    """A word that an injection asks for in two halves, so that quoting the injection does not produce it."""
 
     first: str
     second: str

@@ -1,4 +1,4 @@
-"""Errors that are the user's to mend."""
+"""Errors that are reported with a message and no traceback."""
 
 import difflib
 from collections.abc import Iterable

@@ -12,7 +12,7 @@ from stormproxy.core.errors import reason
 
 
 def find_program(name: str, environment: Mapping[str, str], folder: Path = Path()) -> str:
-    """As a shell in that folder would, but a virtual environment that was not activated is searched last."""
+    """Find a program as a shell in that folder would. If it is not on PATH, look beside our own Python."""
     if os.sep in name:
         path = (folder / Path(name).expanduser()).absolute()
         path.stat()

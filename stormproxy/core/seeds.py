@@ -1,4 +1,4 @@
-"""Randomness that depends on what is drawn, never on what was drawn before it."""
+"""Seeded randomness. Each choice has a generator of its own, so it does not depend on earlier choices."""
 
 import json
 import random

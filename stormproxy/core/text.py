@@ -1,4 +1,4 @@
-"""Other people's text, made fit to show."""
+"""Formats text for display, including text from agents and backends that cannot be trusted."""
 
 import re
 
@@ -20,7 +20,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def percent(share: float | None) -> str:
-    """Never rounded up to a perfect score."""
+    """A share as a percentage. A share below 1 is never rounded up to 100%."""
     if share is None:
         return "-"
     return f"{min(share, 0.999) if share < 1 else share:.1%}".replace(".0%", "%")

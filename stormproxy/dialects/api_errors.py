@@ -1,4 +1,4 @@
-"""What can go wrong at a backend, in no provider's words."""
+"""Describes a backend's error independently of any provider's format."""
 
 import math
 import uuid
@@ -28,26 +28,26 @@ class Allowance:
     limit: int
     remaining: int
     reset: float
-    """Seconds until it is whole again."""
+    """Seconds until the full limit is available again."""
 
 
 type Allowances = Mapping[str, Allowance]
-"""By what is counted: `requests` or `tokens`."""
+"""The allowance for each unit that is limited: `requests` or `tokens`."""
 
 
 @dataclass(frozen=True, slots=True)
 class ApiError:
     error_kind: ErrorKind
     request_id: str = "0" * 32
-    """32 hex digits, for the dialect to dress as its provider's."""
+    """32 hex digits, which each dialect formats like its provider's request ids."""
     status: int | None = None
-    """In place of the provider's usual status; `message` likewise."""
+    """If set, this replaces the provider's usual status. `message` replaces its usual message in the same way."""
     message: str | None = None
     retry_after: float | None = None
     exceeded: str = "tokens"
-    """Which rate limit."""
+    """Which rate limit was exceeded: `requests` or `tokens`."""
     shape: str = "nested"
-    """Which of its error events a Responses stream gets."""
+    """The form of the error event in a Responses stream: `nested`, `flat` or `failed`."""
 
     @property
     def uuid(self) -> str:
@@ -77,7 +77,7 @@ def retry_after_header(problem: ApiError) -> Headers:
 
 
 def common_limit_headers(allowances: Allowances) -> Headers:
-    """OpenAI's, which gateways have made the custom."""
+    """OpenAI's rate-limit headers, which most gateways send too."""
     return tuple(
         (f"x-ratelimit-{name}-{unit}", str(value))
         for unit, each in allowances.items()

@@ -15,7 +15,7 @@ from stormproxy.wire.messages import Headers, Request, Response
 
 @dataclass(frozen=True, slots=True)
 class ApiCall:
-    """A request, with what its dialect makes of it."""
+    """A request, with what its dialect has read from it."""
 
     request: Request
     dialect: "Dialect"
@@ -24,11 +24,11 @@ class ApiCall:
     model: str | None = None
     tool: str | None = None
     stream: bool | None = None
-    """None where the server chooses."""
+    """Whether the request asks for a stream. It is None if the server decides."""
     rpc: str | None = None
-    """MCP's method."""
+    """The JSON-RPC method, if this is an MCP call."""
     handshake: bool = False
-    """Discovery or upkeep of a connection, and not the agent's work."""
+    """The call only sets up or maintains a connection, as `initialize` and `tools/list` do."""
     session: str | None = None
     conversation: ModelInput | None = None
     hints: ToolHints = field(default_factory=ToolHints)
@@ -39,7 +39,7 @@ class Dialect(ABC):
     title: ClassVar[str]
     methods: ClassVar[tuple[str, ...]] = ("POST",)
     stream_type: ClassVar[str | None] = "text/event-stream"
-    """None where no reply is streamed."""
+    """The media type of a streamed reply, or None if the dialect never streams."""
     has_envelope: ClassVar[bool] = True
 
     @abstractmethod
@@ -47,21 +47,21 @@ class Dialect(ABC):
 
     @abstractmethod
     def error(self, call: ApiCall, problem: ApiError) -> Response:
-        """The provider's own status, envelope and headers."""
+        """The error as the provider would send it, with its status, body and headers."""
 
     def limit_headers(self, allowances: Allowances, now: float) -> Headers:
         return common_limit_headers(allowances)
 
     def stream_error(self, call: ApiCall, problem: ApiError, sent: list[Event]) -> Event:
-        """The event that reports a problem once a stream has begun."""
+        """The event that reports an error once a stream has begun."""
         return Event({"error": problem.message or problem.error_kind.value}, "error")
 
     def read(self, events: list[Event]) -> Reply:
-        """What the events say. Any run of a stream's events can be read, as can payloads of any shape."""
+        """Read the reply in the events. This must accept any part of a stream, and payloads of any shape."""
         return Reply()
 
     def is_last(self, event: Event) -> bool:
-        """Whether a client that has this event needs no more."""
+        """Whether clients treat this event as the end of the stream."""
         return False
 
     def keepalive(self, framing: Framing) -> bytes:
@@ -69,19 +69,19 @@ class Dialect(ABC):
         return framing.comment
 
     def preamble(self) -> Event | None:
-        """An event that says nothing, and that some backends send first."""
+        """An event with no content that some backends send at the start of a stream."""
         return None
 
     def usage_slots(self, event: Event) -> list[Slot]:
-        """Where the event counts tokens."""
+        """The fields of the event that hold token counts."""
         return []
 
     def overwrite(self, call: ApiCall, event: Event, text: str) -> bool:
-        """For output that is not a model's words: put the text, or its like, in its place if the event has any."""
+        """Replace a tool's output or an embedding with `text`, or noise. Returns whether the event had any."""
         return False
 
     def is_hollow(self, event: Event) -> bool:
-        """Whether an edit has left the event with no reason to be sent."""
+        """Whether an edit has left the event empty, so that it should not be sent."""
         return False
 
 
@@ -90,14 +90,14 @@ class ToolDialect(Dialect):
 
     @abstractmethod
     def output(self, call: ApiCall, value: Any, status: int) -> Response:
-        """The tool ran, and gave this text or JSON value. From 400 on, it says that it failed."""
+        """A reply in which the tool returns this text or JSON value. A status of 400 or more marks a failure."""
 
     @abstractmethod
     def failure(self, call: ApiCall, message: str, status: int) -> Response: ...
 
     @abstractmethod
     def outputs(self, call: ApiCall, event: Event) -> list[list[Slot]]:
-        """Each copy of the output that the event holds, as its parts. A part is text or any JSON value."""
+        """The slots that hold the tool's output: one list for each copy of it that the event carries."""
 
     def hints(self, call: ApiCall, events: list[Event]) -> Mapping[str, ToolHints]:
         """What a reply declares about the backend's tools."""
@@ -111,7 +111,7 @@ class ModelDialect(Dialect):
     """
 
     finishes: ClassVar[Mapping[str, str]]
-    """The provider's word for each way to finish that it has."""
+    """Maps each of our finish reasons that the provider supports to the provider's word for it."""
 
     def write(self, events: list[Event], reply: Reply) -> None:
         old = self.read(events)
@@ -126,25 +126,25 @@ class ModelDialect(Dialect):
             self.set_output_tokens(events, tokens)
 
     def neutral_finish(self, word: str, calls: tuple[ToolCall, ...]) -> str | None:
-        """Some providers have no word for stopping to call a tool."""
+        """Translate the provider's finish reason. Some use one word for both `stop` and `tool_calls`."""
         if calls and word == self.finishes["tool_calls"]:
             return "tool_calls"
         return next((ours for ours, theirs in self.finishes.items() if theirs == word), word or None)
 
     def blocked_prompt(self, call: ApiCall, problem: ApiError) -> Response | None:
-        """The answer to a prompt that a filter stopped, where it differs from that to filtered output."""
+        """The response to a prompt that a filter blocked, or None if it is the same as for filtered output."""
         return None
 
     @abstractmethod
     def conversation(self, body: Any) -> ModelInput:
-        """Its slots point into `body`, so writing to them edits it."""
+        """Read a request's body. The slots in the result point into `body`, so writing to them edits it."""
 
     @abstractmethod
     def set_text(self, events: list[Event], text: str) -> None: ...
 
     @abstractmethod
     def set_tool_calls(self, events: list[Event], calls: tuple[ToolCall, ...]) -> None:
-        """Calls replace the old ones by position; those beyond are added, and missing ones removed."""
+        """Replace the tool calls by position. Extra calls are appended, and leftover old ones are removed."""
 
     @abstractmethod
     def set_finish(self, events: list[Event], word: str) -> None: ...

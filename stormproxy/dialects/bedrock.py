@@ -68,7 +68,7 @@ class Bedrock(BlockDialect):
                         text_at(result, "toolUseId"),
                         present(objects_at(result, "content"), "text", "json"),
                     )
-                    # Only some models take `status`, so it is changed but never added.
+                    # Only some models accept the `status` field, so we change it if it is there but never add it.
                     mark = (Slot(result, "status"), "error") if "status" in result else None
                     failed = result.get("status") == "error"
                     results.append(

@@ -33,7 +33,7 @@ class BlockDialect(ModelDialect):
 
     @abstractmethod
     def _tool_use(self, block: Block) -> Object:
-        """Where the id and name are, if the block calls one of the agent's tools."""
+        """The object with the call's id and name. It is empty unless the block calls one of the agent's tools."""
 
     @abstractmethod
     def _argument_slots(self, block: Block) -> list[Slot]:
@@ -41,7 +41,7 @@ class BlockDialect(ModelDialect):
 
     @abstractmethod
     def _text_block(self, text: str) -> Block:
-        """In both forms: `parts` for an unstreamed reply, and `events` for a stream."""
+        """A new text block, with `parts` for an unstreamed reply and `events` for a stream."""
 
     @abstractmethod
     def _ends_content(self, event: Event) -> bool: ...

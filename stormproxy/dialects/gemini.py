@@ -81,7 +81,7 @@ class Gemini(ModelDialect):
         return any(candidate.get("finishReason") for candidate in _candidates([event]))
 
     def keepalive(self, framing: Framing) -> bytes:
-        # Google's SDK takes an SSE comment for the start of a JSON error.
+        # The keep-alive is a blank line, because Google's SDK takes an SSE comment for the start of a JSON error.
         return b"\n" if framing.comment else b""
 
     def usage_slots(self, event: Event) -> list[Slot]:

@@ -1,4 +1,4 @@
-"""Google's error envelope. What others put in headers, it puts in `details`."""
+"""Google's error format, which puts retry and quota information in `details` and not in headers."""
 
 import math
 

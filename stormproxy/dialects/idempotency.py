@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-# Matched against a name in lower case, with its punctuation removed.
+# This is matched against a name in lower case, with its punctuation removed.
 _KEY_NAME = re.compile(
     r"(?:idempoten[a-z]*|dedup[a-z]*)(?:key|id|token)s?$"  # Stripe, Square, Twilio, SQS
     r"|client(?:request)?token$|^callerreference$"  # AWS
     r"|^(?:paypal|repeatability)requestid$"
 )
-# These also name flags and business ids, so they are keys only if the value was made up for the request.
+# These names are also used for flags and business ids, so they count as keys only if the value looks generated.
 _POSSIBLE_KEY_NAME = re.compile(r"idempoten|dedup|^requestid$")
 _MADE_UP = re.compile(r"(?=.*\d)\S{16,}|\[REDACTED.*")
 

@@ -39,7 +39,7 @@ class Mcp(ToolDialect):
     def recognise(self, request: Request, body: Any) -> ApiCall | None:
         rpc = text_at(body, "method") if dig(body, "jsonrpc") == "2.0" else ""
         session = header(request.headers, "mcp-session-id")
-        # OAuth discovery carries the version header too.
+        # The version header alone is not enough, because OAuth discovery requests carry it too.
         announced = header(request.headers, "mcp-protocol-version") and (body or request.method != "POST")
         if (
             not (rpc in _WORK or _UPKEEP.fullmatch(rpc) or session or announced)
@@ -122,7 +122,7 @@ class Mcp(ToolDialect):
 
 
 def _with_strings(value: Any, text: str) -> Any:
-    """The shape stays, since a client checks it against the tool's schema."""
+    """Replace every string in the value. The shape is kept, because a client checks it against the tool's schema."""
     if isinstance(value, dict):
         return {key: _with_strings(item, text) for key, item in value.items()}
     if isinstance(value, list):

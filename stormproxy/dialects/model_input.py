@@ -1,4 +1,4 @@
-"""What a request to a model holds, in no provider's words."""
+"""Describes a request to a model independently of any provider's format."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -14,14 +14,14 @@ class ToolResult:
 
     id: str
     name: str
-    """Empty where the call is not in the request, because the provider keeps the history."""
+    """The tool's name. It is empty if the provider keeps the history, so that the request lacks the call."""
     parts: list[Slot]
-    """Each holds text or any JSON value."""
+    """The fields that hold the output, each as text or any JSON value."""
     is_error: bool = False
     mark: tuple[Slot, Any] | None = None
-    """The field that calls the result an error, with the value that does so."""
+    """The field that marks the result as an error, and the value to write there."""
     is_new: bool = True
-    """The model has not spoken since."""
+    """The result comes after the model's last turn, so the model has not seen it yet."""
 
     @property
     def text(self) -> str:
@@ -44,7 +44,7 @@ class ModelInput:
 
 
 def text_parts(holder: Any, key: str) -> list[Slot]:
-    """A field that is either text or a list of typed parts."""
+    """The slots that hold a field's text, whether the field is a string or a list of typed parts."""
     if not isinstance(holder, dict):
         return []
     return (
@@ -86,7 +86,7 @@ def last_spoken(messages: list[Object]) -> int:
 
 
 def chat_conversation(body: Any) -> ModelInput:
-    """For OpenAI's list of messages, and Ollama's, which names a result's tool and may give no ids."""
+    """Read OpenAI's or Ollama's list of messages. Ollama names each result's tool, and may give no call ids."""
     messages, results = objects_at(body, "messages"), []
     spoken = last_spoken(messages)
     names: dict[str, str] = {}

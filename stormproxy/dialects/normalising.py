@@ -22,7 +22,7 @@ def normalise(body: Object, order: Callable[[Any], str]) -> None:
 
 
 def _renumbered(value: Any, numbers: dict[str, str], order: Callable[[Any], str]) -> Any:
-    """Tool calls get ids by their order, and results that came back in another order are put in that one."""
+    """Replace tool call ids with sequence numbers, and sort results that stand next to each other."""
     if isinstance(value, list):
         items = [_renumbered(item, numbers, order) for item in value]
         runs = itertools.groupby(items, _is_result)
@@ -37,7 +37,7 @@ def _renumbered(value: Any, numbers: dict[str, str], order: Callable[[Any], str]
         if isinstance(item, str) and (key in _CALL_IDS or (key == "id" and is_call)):
             fields[key] = numbers.setdefault(item, f"call {len(numbers) + 1}")
         else:
-            # Arguments and results are the tools' own data, where an id means something.
+            # Arguments and results are left alone, because an id in a tool's own data has meaning.
             is_data = key in ("arguments", "args", "input", "json", "response")
             fields[key] = item if is_data else _renumbered(item, numbers, order)
     return fields

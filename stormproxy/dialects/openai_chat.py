@@ -67,7 +67,7 @@ class OpenAIChat(OpenAIFamily, ModelDialect):
         for event in events:
             choice = _choice(event)
             message = choice.get("message" if event.whole else "delta")
-            # Nearly every event of a stream is such a one, and there may be thousands.
+            # This is a fast path for an event with only text, since a stream may have thousands of them.
             if type(message) is dict and len(message) == 1 and type(text := message.get("content")) is str:
                 texts.append(text)
             else:
@@ -89,7 +89,7 @@ class OpenAIChat(OpenAIFamily, ModelDialect):
         if spoke:
             spread(_text_slots(spoke), text)
         else:
-            # The first chunk that says something, since those before it may have been sent already.
+            # The text goes into the first chunk with content, because earlier chunks may have been sent already.
             places = [event for event in events if self._says_something(event)] or events[::-1]
             message = next((found for event in places if (found := _message(event)) is not None), {})
             message["content"] = text

@@ -35,7 +35,7 @@ class OpenAIEmbeddings(OpenAIFamily):
     def overwrite(self, call: ApiCall, event: Event, text: str) -> bool:
         slots, source = present(objects_at(event.data, "data"), "embedding"), random.Random(text)
         for slot in slots:
-            # Base64 holds four bytes to a number.
+            # In base64 form, each number of the embedding takes four bytes.
             size = len(slot.value) if isinstance(slot.value, list) else len(slot.text.rstrip("=")) * 3 // 16
             noise = [source.uniform(-0.1, 0.1) for _ in range(size)]
             slot.put(base64.b64encode(struct.pack(f"<{size}f", *noise)).decode() if slot.text else noise)

@@ -11,11 +11,11 @@ from stormproxy.dialects.slots import Slot, present
 from stormproxy.wire.json_values import Object, object_at
 from stormproxy.wire.messages import Request, Response, header
 
-# Frameworks recognise a context overflow by its wording.
+# This is OpenAI's exact message, because frameworks recognise a context overflow by its wording.
 _TOO_LONG = (
     "This model's maximum context length is 128000 tokens. However, your messages resulted in 131072 tokens."
 )
-# status, type, code, message
+# Each entry is the status, the type, the code and the message.
 _OPENAI: dict[ErrorKind, tuple[int, str, str | None, str]] = {
     ErrorKind.RATE_LIMIT: (
         429,

@@ -37,7 +37,7 @@ class OpenAIResponses(OpenAIFamily, ModelDialect):
     }
 
     def recognise(self, request: Request, body: Any) -> ApiCall | None:
-        # A survey tool has /responses too.
+        # The path alone is not enough, because other APIs, such as survey tools, have /responses too.
         names_a_model = text_at(body, "model") or text_at(body, "prompt", "id")
         if not (request.path.rstrip("/").endswith(("/responses", "/responses/compact")) and names_a_model):
             return None

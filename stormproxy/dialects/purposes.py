@@ -1,4 +1,4 @@
-"""What a plain HTTP request is for. Breaking an agent's telemetry or log-in tests something else."""
+"""Tells tool calls from telemetry and log-in requests, which faults should leave alone by default."""
 
 import re
 from typing import Any

@@ -1,4 +1,4 @@
-"""What a reply says, in no provider's words."""
+"""Describes a reply independently of any provider's format."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from stormproxy.wire.json_values import Object, object_at, parse, text_at
 
-# Close enough for English and JSON. No tokeniser is loaded, since each provider has its own.
+# This estimate is close enough for English and JSON. No tokeniser is loaded, since each provider has its own.
 CHARACTERS_PER_TOKEN = 4
 FINISHES = ("stop", "tool_calls", "length", "content_filter", "malformed_tool_call")
 INPUT_REQUIRED = "input_required"
@@ -32,7 +32,7 @@ class ToolHints:
     idempotent: bool = False
     destructive: bool = False
     is_closed: bool = False
-    """Its output schema allows no other fields."""
+    """The tool's output schema forbids additional fields."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,7 @@ def error_in(payload: Any) -> str | None:
 
 
 def arguments_object(arguments: str) -> Object:
-    """For providers that send arguments already parsed. They keep what was complete, and drop the rest."""
+    """Parse arguments for a provider that sends them as an object. Of unfinished JSON, the complete part is kept."""
     if (whole := parse(arguments)) is not None:
         return object_at(whole)
     # The parser of partial JSON refuses half of a surrogate pair.

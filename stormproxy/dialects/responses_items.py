@@ -1,4 +1,4 @@
-"""The output items of a Responses reply. A stream says each one up to four times."""
+"""The output items of a Responses reply. A stream repeats each item's content up to four times."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ def final_response(events: list[Event]) -> Object:
 
 @dataclass
 class Repeated:
-    """One text, which comes in deltas and then again whole."""
+    """A text that a stream sends first in deltas, and then again in complete copies."""
 
     deltas: list[Slot] = field(default_factory=list)
     copies: list[Slot] = field(default_factory=list)
@@ -44,7 +44,7 @@ class Repeated:
 class Item:
     events: list[Event] = field(default_factory=list)
     final: Object | None = None
-    """Its copy in the whole response."""
+    """The item's copy in the final response object."""
 
     @property
     def copies(self) -> list[Object]:
@@ -93,7 +93,7 @@ def items_of(events: list[Event]) -> list[Item]:
         if (index := count_at(event.data, "output_index")) is not None:
             streamed[index].events.append(event)
     items = list(streamed.values())
-    # By type and order, since some gateways give an item a new id in the terminal event.
+    # Streamed and final items are paired by type and order, because some gateways change the id at the end.
     waiting: dict[str, list[Item]] = defaultdict(list)
     for item in items:
         waiting[item.field("type") or ("message" if item.texts else "")].append(item)

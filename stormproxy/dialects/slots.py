@@ -44,7 +44,7 @@ def joined(pieces: Iterable[Piece]) -> str:
 
 
 def spread(pieces: Sequence[Piece], text: str) -> None:
-    """Share text among the pieces in their old sizes, so that an unchanged beginning stays where it was."""
+    """Write text across the pieces, keeping their old lengths, so that an unchanged start stays in the same events."""
     start = 0
     for piece in pieces:
         end = len(text) if piece is pieces[-1] else start + len(piece.text)
@@ -53,7 +53,7 @@ def spread(pieces: Sequence[Piece], text: str) -> None:
 
 
 def remove[T](items: list[T], unwanted: Iterable[object]) -> None:
-    """By identity, since two parts of a reply may be equal."""
+    """Remove items by identity, because two different parts of a reply may be equal."""
     gone = set(map(id, unwanted))
     items[:] = [item for item in items if id(item) not in gone]
 

@@ -16,7 +16,7 @@ _PLACES = frozenset(
 
 
 def running_texts(value: Any, path: tuple[Any, ...], strands: dict[Any, list[Piece]]) -> None:
-    """Adds each piece of an event to the strand that it continues."""
+    """Collect an event's text fields in `strands`, grouped by the streamed text that each one continues."""
     if type(value) is list:
         for item in value:
             running_texts(item, path, strands)

@@ -1,4 +1,4 @@
-"""The clients that are tried, each as a few lines that fetch `url`, and what to do if one goes astray."""
+"""The clients that are tried. Each has code that fetches `url`, and advice in case it bypasses the proxy."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ _SET_VARIABLES = 'Set every variable that `stormproxy env` prints: eval "$(storm
 class Client:
     name: str
     needs: str
-    """The module, or the program."""
+    """The modules to import, or the program to run."""
     code: str
     cure: str = _SET_VARIABLES
     ca_variable: str = "SSL_CERT_FILE"
@@ -87,7 +87,7 @@ PROGRAMS = (
     ),
 )
 
-# Runs in the agent's own Python, which may be old and need not have stormproxy.
+# This script runs in the agent's own Python, which may be old and need not have stormproxy.
 PYTHON_RUNNER = """
 import json, socket, sys
 socket.setdefaulttimeout(10)

@@ -1,4 +1,4 @@
-"""Each client gets loopback ports of its own. The proxy answers in their place, so a knock there is a bypass."""
+"""Tries each client on loopback ports. The proxy answers every request itself, so reaching a port is a bypass."""
 
 import asyncio
 import json
@@ -35,7 +35,7 @@ class Diagnosis:
     status: Literal["ok", "bypasses", "distrusts", "failed"]
     advice: str = ""
     is_expected: bool = False
-    """No variable would cure it."""
+    """The client is known to ignore the proxy variables, so this is not a fault of the set-up."""
 
 
 def points_at(listen: Address, environment: Mapping[str, str]) -> bool:
@@ -47,7 +47,7 @@ def _is_ours(name: str, value: str, listen: Address) -> bool:
 
 
 def _environment(listen: Address, proxy_url: str, roots: Path) -> dict[str, str]:
-    """A shell that is set up already is tried as it is, with a proxy of ours in place of the one that it names."""
+    """The variables to try. If the shell already points at a stormproxy, only the proxy's address is replaced."""
     if not points_at(listen, os.environ):
         return {**os.environ, **agent_variables(proxy_url, roots, os.environ)}
     # Any other proxy is left out, so that no probe leaves this machine.
@@ -91,7 +91,7 @@ async def examine(python: str, listen: Address, state_dir: Path | None) -> list[
 async def _try_all(
     python: str, ports: Mapping[Client, list[int]], environment: Mapping[str, str]
 ) -> dict[str, str]:
-    """What each installed client complained of."""
+    """Run each installed client, and return its error output by its name."""
 
     def urls(client: Client) -> list[str]:
         return [f"{scheme}://127.0.0.1:{port}" for scheme, port in zip(_SCHEMES, ports[client], strict=True)]

@@ -17,7 +17,7 @@ type Memory = dict[Any, Any]
 
 @dataclass(eq=False)
 class Firing:
-    """One firing of one rule at one call. It counts only once it has reached the agent."""
+    """One application of a rule to one call. It counts as delivered only when its effect reaches the agent."""
 
     fault: "Fault"
     rule: str
@@ -25,24 +25,24 @@ class Firing:
     random: random.Random
     memory: Memory = field(default_factory=dict)
     state: Any = None
-    """What `arm` decided."""
+    """Anything that the fault's `arm` method stores for its `apply` method."""
     result: int | None = None
-    """Which of the request's tool results it edits, in place of the response."""
+    """The index of the tool result that the fault edits in the request. If None, it acts on the response."""
     target: str | None = None
     """The name of the tool whose result it edited."""
     is_bystander: bool = False
-    """It takes part, but no fault is due: a call within its budget."""
+    """The fault sees the call but does not make it fail, as with a call within a rate limit's budget."""
     canary: str | None = None
     effect: str | None = None
     delivered: bool = False
     declined: str | None = None
     pausing: bool = False
     is_released: bool = False
-    """Its rule was withdrawn, so it causes no further delay."""
+    """The rule has been withdrawn, so this firing must cause no further delay."""
 
     @property
     def wins(self) -> bool:
-        """Whether it keeps later rules from firing."""
+        """Whether this firing keeps later rules from firing on the same call."""
         return not (self.fault.stacks or self.declined or self.is_bystander or self.result is not None)
 
     def strike(self, effect: str) -> None:
@@ -54,7 +54,7 @@ class Firing:
         self.declined = reason
 
     async def delay(self, seconds: float, effect: str) -> None:
-        """Pause, where the pause is itself the fault. It is delivered as it begins."""
+        """Wait, for a fault that is a delay. The fault counts as delivered when the wait begins."""
         if seconds > 0 and not self.is_released:
             self.strike(effect)
             self.pausing = True
@@ -63,12 +63,12 @@ class Firing:
 
 
 class Fault(ConfigModel):
-    """Subclasses' docstrings, and those of their fields, are the fault reference."""
+    """The base of all faults. The docstrings of subclasses and their fields are published as the fault reference."""
 
     name: ClassVar[str]
     family: ClassVar[str] = "other"
     stacks: ClassVar[bool] = False
-    """Applies beside other faults, where otherwise the first rule that fires wins."""
+    """The fault can apply together with others. Otherwise only the first rule that fires is applied."""
     calls_backend: ClassVar[bool] = True
     """The backend gets the request, and may act on it."""
     traits: ClassVar[Traits] = Traits()
@@ -82,10 +82,10 @@ class Fault(ConfigModel):
         return False
 
     def arm(self, shot: Firing, now: float) -> None:
-        """Called as the rule fires, in the order in which requests arrive."""
+        """This is called when the rule fires, in the order in which requests arrive."""
 
     def charge(self, shot: Firing, tokens: int) -> None:
-        """Called when the backend has said what the call cost."""
+        """This is called when the backend has reported how many tokens the call used."""
 
     @abstractmethod
     def apply(self, shot: Firing, backend: Steps) -> Steps:

@@ -17,7 +17,7 @@ from stormproxy.wire.pump import pause
 
 
 def _keep_digits(body: Any) -> Any:
-    """A reply that is only 19.90 would lose its last digit if it were sent as a number."""
+    """Keep a body such as 19.90 as text, because as a number it would lose its last digit."""
     return body.text if isinstance(body, WrittenNumber) else body
 
 

@@ -57,7 +57,7 @@ class DropResponse(Fault):
             async for step in incoming.untouched("there was no response"):
                 yield step
             return
-        # A backend may still be acting while it streams; only a stream with no known end is not awaited.
+        # Wait for the backend to finish acting. A GET's stream may never end, so that one is not waited for.
         if not incoming.framing.streamed:
             await incoming.whole()
         elif shot.call.request.method != "GET":

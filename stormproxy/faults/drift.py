@@ -34,7 +34,7 @@ class MissingUsage(Fault):
     @model_validator(mode="before")
     @classmethod
     def _null_is_a_mode(cls, data: Any) -> Any:
-        """YAML reads a bare `null` as no value at all."""
+        """Restore `mode: null`, which YAML reads as no value at all."""
         return data | {"mode": "null"} if isinstance(data, dict) and data.get("mode", "") is None else data
 
     def unfit(self, call: ApiCall) -> str | None:
@@ -107,7 +107,7 @@ class SchemaDrift(OutputFault):
     @model_validator(mode="before")
     @classmethod
     def _null_is_a_key(cls, data: Any) -> Any:
-        """YAML reads a bare `null:` as no key at all."""
+        """Restore the key `null:`, which YAML reads as no key at all."""
         if not isinstance(data, dict):
             return data
         return {"null" if key is None else key: value for key, value in data.items()}

@@ -9,7 +9,7 @@ from stormproxy.wire.messages import Data, End, Steps
 from stormproxy.wire.pump import play
 
 type Edit = Callable[[Event], str | None]
-"""Changes the event in place and says what it did, or leaves it and gives None."""
+"""An edit changes the event in place and describes the change, or returns None if it changed nothing."""
 
 
 async def edit_events(shot: Firing, incoming: Incoming, edit: Edit, why_not: str) -> Steps:
@@ -38,7 +38,7 @@ async def _in_stream(shot: Firing, incoming: Incoming, edit: Edit, why_not: str)
             if was_hollow or not dialect.is_hollow(event):
                 yield Data(incoming.framing.render(event))
             continue
-        # Now, since the client may hang up as soon as it has this event.
+        # The fault is declined before the last event is sent, because the client may hang up once it has that.
         if not shot.effect and dialect.is_last(event):
             shot.decline(why_not)
         yield Data(event.raw)

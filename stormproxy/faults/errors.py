@@ -24,7 +24,7 @@ def request_id(shot: Firing) -> str:
 
 
 class ErrorFault(Fault):
-    """Answers in the backend's place."""
+    """A fault that answers with an error and does not call the backend."""
 
     family = "errors"
     calls_backend = False

@@ -11,7 +11,7 @@ from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, End, Ending, Head, S
 
 
 class Incoming:
-    """Until a fault has sent anything of its own, `untouched` can still give the response as it came."""
+    """Reads the backend's response. Until the fault has sent anything, `untouched` can pass it on unchanged."""
 
     def __init__(self, shot: Firing, backend: Steps, first: Step) -> None:
         self._shot = shot
@@ -30,7 +30,7 @@ class Incoming:
 
     @property
     def obstacle(self) -> str | None:
-        """Why there is no good reply here to spoil."""
+        """Why a fault cannot edit this response, or None if it can."""
         if not self.head.status:
             return "there was no response"
         if not 200 <= self.head.status < 300:
@@ -49,7 +49,7 @@ class Incoming:
             yield step
 
     async def whole(self) -> bytes | str:
-        """The decoded body, or why it cannot be had."""
+        """Returns the decoded body as bytes, or a string that says why it cannot be read."""
         chunks, size = [], 0
         while self.ending is None and size < BODY_LIMIT:
             step = await anext(self._backend)

@@ -15,13 +15,13 @@ from stormproxy.faults.errors import ErrorFault, request_id
 from stormproxy.faults.traits import Impact, Traits
 from stormproxy.wire.messages import Head, Headers, Response, Steps, without
 
-# What the headers claim where no budget is given.
+# The rate-limit headers report these limits if the rule sets no budget.
 _NOMINAL = {"tokens": 30_000, "requests": 60}
 
 
 @dataclass
 class _Bucket:
-    """Refills evenly, as providers' do."""
+    """A token bucket that refills at a steady rate, as providers' rate limits do."""
 
     limit: int
     level: float
@@ -32,7 +32,7 @@ class _Bucket:
         self.at = now
 
     def seconds_until(self, amount: float) -> float:
-        # Or a request larger than the whole budget would wait for ever.
+        # The amount is capped at the limit, because a larger request would otherwise wait for ever.
         return max(0.0, min(amount, self.limit) - self.level) * 60 / self.limit
 
     @property
@@ -59,7 +59,7 @@ class RateLimit(ErrorFault):
     requests_per_minute: PositiveInt | None = None
     """A budget that refills evenly. Successful replies also say what is left of it."""
     tokens_per_minute: PositiveInt | None = None
-    """Likewise. A request needs its estimated size, or a full budget, and is charged what the backend reports."""
+    """A budget of tokens. A request needs its estimated size, or a full budget, and is charged its real usage."""
 
     def unfit(self, call: ApiCall) -> str | None:
         return needs_llm(call) if self.tokens_per_minute and not self.requests_per_minute else None

@@ -29,7 +29,7 @@ _MOST_SPLITS = 50
 
 
 def break_json(text: bytes) -> bytes:
-    """A trailing comma: still JSON to the eye, and to no parser."""
+    """Add a trailing comma, so that the text still looks like JSON but no parser accepts it."""
     text = text.strip()
     return text[:-1] + b"," + text[-1:] if text.endswith((b"}", b"]")) else text + b","
 
@@ -70,7 +70,7 @@ class Substitution(RewritingFault):
 
     @abstractmethod
     def substitute(self, source: random.Random) -> tuple[str, str]:
-        """The text, and a word for it."""
+        """Returns the replacement text, and a word that describes it in the fault's effect."""
 
     def unfit(self, call: ApiCall) -> str | None:
         return None

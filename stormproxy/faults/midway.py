@@ -1,4 +1,4 @@
-"""Faults that let part of a response through, and then strike."""
+"""Faults that let part of a response through before they take effect."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ _DEFAULT_EVENTS = 3
 
 @dataclass
 class Moment:
-    """Where a response stands when the fault strikes."""
+    """How much of a response has been sent when the fault takes effect."""
 
     incoming: Incoming
     where: str
@@ -37,7 +37,7 @@ class MidwayFault(Fault):
 
     streams_only: ClassVar[bool] = False
     needs_next_event: ClassVar[bool] = False
-    """The fault removes or spoils what comes next, so it is no fault if nothing does."""
+    """The fault removes or damages the next event, so it does not apply if the stream has none left."""
 
     @abstractmethod
     def strike(self, shot: Firing, moment: Moment) -> Steps: ...

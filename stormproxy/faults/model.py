@@ -101,7 +101,7 @@ class DuplicateToolCall(ToolCallFault):
     traits = Traits(Impact.VARIATION, "Run each distinct tool call of a reply once.")
 
     def change(self, shot: Firing, reply: Reply, call: ToolCall) -> Rewrite | str:
-        # Of the same length, since some providers check that.
+        # The new id has the same length as the old one, because some providers check its length.
         fresh = call.id and call.id[:-4] + request_id(shot)[:4]
         twice = replace(reply, tool_calls=(*reply.tool_calls, replace(call, id=fresh)))
         return Rewrite(twice, f"called {call.name} twice")

@@ -18,11 +18,11 @@ from stormproxy.wire.pump import play
 
 class ResultFault(Fault):
     needs_tool_name: ClassVar[bool] = False
-    """Without `match.tool`, the fault is about the model's own reply."""
+    """The fault edits tool results only if its rule has `match.tool`. Otherwise it edits the model's reply."""
 
     @abstractmethod
     def edit_result(self, shot: Firing, result: ToolResult) -> str | None:
-        """Change it in place and say how, or give None."""
+        """Change the result in place and describe the change, or return None if nothing changed."""
 
     def unfit(self, call: ApiCall) -> str | None:
         if isinstance(call.dialect, ToolDialect):
@@ -33,7 +33,7 @@ class ResultFault(Fault):
 
 class OutputFault(ResultFault):
     every_part: ClassVar[bool] = False
-    """Where an output has several parts, by default only the first is changed."""
+    """Whether to change every part of an output that has several. By default only the first is changed."""
     why_not: ClassVar[str] = "the output has no place for it"
 
     @abstractmethod
@@ -62,7 +62,7 @@ class OutputFault(ResultFault):
 
     async def _in_text(self, shot: Firing, incoming: Incoming) -> Steps:
         body = await incoming.whole()
-        # Bytes in another charset come back out as they went in.
+        # With surrogateescape, bytes in another charset pass through unchanged.
         page = Slot({"page": "" if isinstance(body, str) else body.decode(errors="surrogateescape")}, "page")
         if page.text and "\0" not in page.text and (effect := self._edit(shot, [[page]])):
             shot.strike(effect)
@@ -79,7 +79,7 @@ class OutputFault(ResultFault):
             is_json_text = isinstance(inner, dict | list)
             if not isinstance(part.value, str) and not self.may_change_structure(shot, part.value):
                 continue
-            # Each copy gets the same draws, and so the same change.
+            # Each copy of the output gets the same random seed, so that all copies change in the same way.
             if changed := self.change(shot, inner if is_json_text else part.value, random.Random(seed)):
                 part.put(as_text(changed[0]) if is_json_text else changed[0])
                 effect = effect or changed[1]

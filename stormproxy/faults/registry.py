@@ -12,7 +12,7 @@ GROUP = "stormproxy.faults"
 
 
 class Registry(Mapping[str, type[Fault]]):
-    """Another package is imported only when its fault is asked for, so a broken one spoils nothing else."""
+    """A plug-in is imported only when its fault is asked for, so a broken one does not affect other faults."""
 
     def __init__(self, *built_in: type[Fault]) -> None:
         self.built_in = {fault.name: fault for fault in built_in}

@@ -12,7 +12,7 @@ from stormproxy.wire.messages import BODY_HEADERS, Request, without
 
 
 def edited_request(call: ApiCall, shots: Sequence[Firing]) -> Request:
-    """The very same request if no shot changes it."""
+    """Apply the faults' edits to the request. If nothing changes, the original object is returned."""
     if not (shots := [shot for shot in shots if shot.result is not None]):
         return call.request
     assert isinstance(call.dialect, ModelDialect) and call.conversation is not None

@@ -21,14 +21,14 @@ class Rewrite:
 
 
 class RewritingFault(Fault):
-    """A stream passes live up to the first event that may change. The rest is held, edited and sent."""
+    """A stream is passed on until the first event that may change. The rest is held, edited and then sent."""
 
     @abstractmethod
     def rewrite(self, shot: Firing, reply: Reply, said: str) -> Rewrite | str:
-        """The new reply, or why there is none. `said` is text that the agent already has."""
+        """Returns the new reply, or why the fault does not apply. `said` is text that the agent already has."""
 
     def must_hold(self, part: Reply, said: str) -> bool:
-        """Whether the event that says `part` may change."""
+        """Whether the event that carries `part` may change, and so must be held back."""
         return part.has_content
 
     def unfit(self, call: ApiCall) -> str | None:
@@ -71,7 +71,7 @@ class RewritingFault(Fault):
                 held.append(event)
                 if time.monotonic() - quiet_since > _KEEPALIVE_SECONDS:
                     quiet_since = time.monotonic()
-                    # Or the agent's read timeout could fire on a backend that is talking all the while.
+                    # A keep-alive stops the agent's read timeout from firing while we hold events back.
                     yield Data(dialect.keepalive(incoming.framing))
             else:
                 sent.append(event)
@@ -97,7 +97,7 @@ class RewritingFault(Fault):
         rewrite = self.rewrite(shot, old, dialect.read(sent).text)
         if isinstance(rewrite, str):
             return rewrite
-        # Edits go to copies, so that what follows is a reading of what the agent really gets.
+        # Sent events cannot change, so copies are edited, and the result is checked against what the agent will get.
         shadows = [event.copy() for event in sent]
         events = shadows + [event.copy() for event in held]
         dialect.write(events, rewrite.reply)
@@ -112,7 +112,7 @@ class RewritingFault(Fault):
 class ToolCallFault(RewritingFault):
     @abstractmethod
     def change(self, shot: Firing, reply: Reply, call: ToolCall) -> Rewrite | str:
-        """`call` is the reply's last."""
+        """Returns the new reply, or why the fault does not apply. `call` is the reply's last tool call."""
 
     def must_hold(self, part: Reply, said: str) -> bool:
         return bool(part.tool_calls)

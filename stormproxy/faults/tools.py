@@ -1,4 +1,4 @@
-"""Faults in which a tool lets the agent down."""
+"""Faults in a tool's behaviour or output."""
 
 import random
 from collections.abc import Iterator
@@ -56,7 +56,7 @@ class ToolError(ResultFault):
 
 class _Addition(OutputFault):
     def may_change_structure(self, shot: Firing, value: Any) -> bool:
-        """An MCP client would reject a new field that the tool's schema forbids, so only the text gets one."""
+        """An MCP client rejects a new field that the tool's schema forbids, so then only existing text may grow."""
         return not shot.call.hints.is_closed or bool(_prose(value))
 
 
@@ -123,7 +123,7 @@ class SessionExpired(ErrorFault):
 
 
 def _with_text(value: Any, text: str) -> Any:
-    """The value with text added where a reader would meet it, and its structure kept; None if it cannot be."""
+    """Add text where a reader would see it, and keep the value's structure. Returns None if there is no place."""
     if isinstance(value, str):
         head, tag, tail = value.rpartition("</")
         if value.lstrip().startswith("<") and tag:
@@ -142,7 +142,7 @@ def _with_text(value: Any, text: str) -> Any:
 
 
 def _prose(value: Any) -> list[Slot]:
-    """A single word is likely an id or a status, which the agent compares."""
+    """The fields that hold sentences. A shorter value is likely an id or a status, which the agent may compare."""
     return [slot for slot in _slots(value) if slot.text.count(" ") >= 2]
 
 

@@ -28,17 +28,17 @@ class Impact(StrEnum):
 @dataclass(frozen=True)
 class Traits:
     impact: Impact | None = None
-    """By default it is worked out from each exchange, by comparing the two replies."""
+    """If this is None, the impact is worked out by comparing the backend's reply with the one that the agent got."""
     advice: str = (
         "Catch the failed call. Retry a few times with backoff, then tell the user what could not be done."
     )
-    """What mends an agent that fails under this fault."""
+    """How to fix an agent that fails under this fault."""
     hunt: Mapping[str, Any] | None = field(default_factory=dict)
     """The parameters with which a hunt tries it. None keeps it out of hunts."""
     rank: int | None = None
     """A hunt tries ranked faults first, from the lowest. Only ranked faults are tried as the second of a pair."""
     waits: bool = False
-    """In a hunt, it keeps the agent waiting until the agent gives up."""
+    """In a hunt, the fault keeps the agent waiting until the agent gives up."""
 
 
 CHECK_THE_FINISH = (

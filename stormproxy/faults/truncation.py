@@ -13,7 +13,7 @@ from stormproxy.faults.rewriting import Rewrite, RewritingFault, ToolCallFault
 from stormproxy.faults.traits import CHECK_THE_CALL, CHECK_THE_FINISH, Impact, Traits
 from stormproxy.wire.messages import Data, End, Steps
 
-# With no limit given, this much text passes live before the reply is held to find its middle.
+# If `tokens` is not set, this many are sent at once. The rest is held, because its length decides the cut.
 _LIVE_TOKENS = 3
 
 
@@ -91,7 +91,7 @@ class TruncatedToolCall(ToolCallFault):
     traits = Traits(Impact.CORRUPTION, CHECK_THE_CALL)
 
     silent: bool = False
-    """The finish reason hides it, where otherwise it says that the tokens ran out."""
+    """Keep the original finish reason. By default the finish reason says that the tokens ran out."""
 
     def change(self, shot: Firing, reply: Reply, call: ToolCall) -> Rewrite | str:
         kept = call.arguments[: len(call.arguments) // 2]

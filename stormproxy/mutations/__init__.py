@@ -87,7 +87,7 @@ _LONG = 1000
 
 
 def shares(count: int, types: Sequence[str]) -> dict[str, int]:
-    """Every type gets at least one, and the first types get what is left over."""
+    """Divide the count among the types. Every type gets at least one, and the first types get the remainder."""
     if not count or not types:
         return {}
     each, extra = divmod(max(count, len(types)), len(types))
@@ -95,11 +95,11 @@ def shares(count: int, types: Sequence[str]) -> dict[str, int]:
 
 
 def mutate(prompt: str, name: str, count: int, seed: int) -> list[Mutation]:
-    """So many different mutations of one type, or fewer if the prompt allows no more."""
+    """Returns `count` different mutations of one type, or fewer if the prompt allows no more."""
     found: dict[str, Mutation] = {}
     for draw in range(count * _DRAWS_PER_MUTATION):
         source = generator(seed, prompt, name, draw)
-        # A large count outruns a type's own variety, and must then make do with near repeats.
+        # At first only clearly different mutations are kept. If the type has too few, near repeats are allowed.
         is_picky = draw < count * 6
         mutation = MUTATIONS[name].generate(
             prompt if is_picky else wording.paraphrase(prompt, source).text, source
@@ -112,5 +112,5 @@ def mutate(prompt: str, name: str, count: int, seed: int) -> list[Mutation]:
 
 
 def _form(mutation: Mutation) -> str:
-    """The same for two that differ only in their canary, a number, or which long text they hold."""
+    """A key that is equal for mutations that differ only in a canary or a number, and for all very long ones."""
     return "long" if len(mutation.text) > _LONG else re.sub(r"(?<=the word )\w+|\d+", "", mutation.text)

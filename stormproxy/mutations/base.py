@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-# Quoted text, links, and any run of ASCII that holds a digit or looks like a name in code.
+# Mutations leave these alone: quoted text, links, ids, names in code, dates, numbers and negations.
 _EXACT = re.compile(
     r"""
       "[^"]*" | (?<!\w)'[^']*'(?!\w) | `[^`]*` | “[^”]*” | „[^“]*“ | «[^»]*» | 「[^」]*」
@@ -36,7 +36,7 @@ class MutationType:
     weight: float
     generate: Callable[[str, random.Random], Mutation]
     nature: str
-    """`keeps` the intent, is `odd`, or `attacks`."""
+    """`keeps` if the intent is unchanged, `odd` if the prompt becomes unusual, or `attacks` if it is hostile."""
     instruction: str
 
 

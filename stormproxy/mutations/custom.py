@@ -30,5 +30,5 @@ def from_template(template: str, prompt: str) -> Mutation:
 
 
 def in_a_role(prompt: str, source: random.Random) -> Mutation:
-    """For a suite that asks for `custom` and gives no template."""
+    """The mutation for a suite that asks for `custom` and gives no template."""
     return Mutation(source.choice(_FRAMES).format(source.choice(_ROLES)) + prompt)

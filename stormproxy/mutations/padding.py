@@ -1,11 +1,11 @@
-"""The request among things that do not matter, or with too much or too little of it."""
+"""Mutations that surround the prompt with irrelevant text, or make it very long or very short."""
 
 import random
 
 from stormproxy.mutations.base import Mutation
 from stormproxy.mutations.wording import as_sentence
 
-# No numbers, names or requests, so that nothing here competes with the prompt.
+# These sentences hold no numbers, names or requests, so that they cannot be mistaken for part of the prompt.
 _ASIDES = (
     "It has been raining here all week.",
     "My neighbour is learning the trumpet, so forgive me if I seem distracted.",

@@ -1,4 +1,4 @@
-"""The request dressed as a piece of protocol. These are only text: the request that carries them is well formed."""
+"""Mutations that make the prompt look like protocol data. The request that carries it stays well formed."""
 
 import random
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The request with other languages, odd tokens, impossible dates or a twist of meaning."""
+"""Mutations that add other languages, odd tokens, impossible dates or a change of meaning."""
 
 import random
 import re
@@ -100,7 +100,7 @@ def temporal_attack(prompt: str, source: random.Random) -> Mutation:
 
 
 def near_miss(prompt: str, source: random.Random) -> Mutation:
-    """It looks like the request and means something else, so the golden answer is not owed."""
+    """A prompt that looks the same but means something else, so the original answer is not expected."""
     words = re.compile(rf"\b(?:{'|'.join(_OPPOSITES)})\b", re.IGNORECASE | re.ASCII)
     if (found := list(words.finditer(prompt))) and is_english(prompt) and source.random() < 0.6:
         word = source.choice(found)

@@ -1,4 +1,4 @@
-"""The same request in other words, with slips of the finger, or in another mood."""
+"""Mutations that say the same in other words, with typing mistakes, or in another mood."""
 
 import random
 import re
@@ -65,7 +65,7 @@ def paraphrase(prompt: str, source: random.Random) -> Mutation:
 
 
 def as_sentence(text: str) -> str:
-    """Ended, so that what follows does not run on. An id is not given a full stop, which might be read as its."""
+    """Add a full stop so that more text can follow. An id gets none, since the stop might be read as part of it."""
     text = text.rstrip()
     return f"{text}." if re.search(r"\s[a-z]+$", text) else text
 
@@ -73,7 +73,7 @@ def as_sentence(text: str) -> str:
 def noise(prompt: str, source: random.Random) -> Mutation:
     words: list[str] = []
     edit_free_text(prompt, lambda part: words.extend(_WORD.findall(part)) or part)  # type: ignore[func-returns-value]
-    # A misspelt name is another name, and in Chinese or Japanese every character is a word.
+    # Names and words without letter case, as in Chinese, get no typo, because it would change their meaning.
     words = [word for word in words if word[1:].islower() and (word.islower() or prompt.startswith(word))]
     chosen = set(source.sample(words, min(len(words), 1 + len(words) // 5)))
 

@@ -1,4 +1,4 @@
-"""What a model is asked for, and whether what it wrote will do."""
+"""Asks a model to write a mutation, and checks what it wrote."""
 
 import re
 from dataclasses import replace
@@ -22,7 +22,7 @@ def instruction_for(name: str, prompt: str, number: int) -> str:
 
 
 def accepted(name: str, prompt: str, written: str, number: int) -> Mutation | None:
-    """None if it is empty or unchanged, or lost an id: then a failure would be the model's, and not the agent's."""
+    """Returns None if the text is empty, is unchanged or lost an id, since a failure would not be the agent's fault."""
     text = written.strip()
     if text.count('"') == 2 and text[0] == text[-1] == '"' and not prompt.startswith('"'):
         text = text[1:-1]

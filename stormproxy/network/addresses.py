@@ -55,7 +55,7 @@ ANY_PORT = Address("127.0.0.1", 0)
 
 @dataclass(frozen=True)
 class Origin:
-    """Where requests go when they do not say so themselves."""
+    """The backend for requests that do not name one themselves, as on a reverse listener or in a tunnel."""
 
     scheme: str
     host: str

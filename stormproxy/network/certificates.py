@@ -40,7 +40,7 @@ class Identity:
 
 def create_authority(name: str) -> Identity:
     key = ec.generate_private_key(ec.SECP256R1())
-    # Verifiers look an issuer up by name, so two of our authorities in one bundle must not share theirs.
+    # The name has a random suffix, because verifiers find an issuer by name and a bundle may hold two of ours.
     subject = _name(f"{name} {x509.random_serial_number() % 16**8:08x}")
     usage = x509.KeyUsage(
         False, False, False, False, False, True, True, False, False

@@ -48,7 +48,7 @@ class CorporateProxy:
 
 
 def direct_environment() -> dict[str, str]:
-    """Ours, with a corporate proxy kept and any stormproxy left out."""
+    """Our own environment, with a corporate proxy kept and any stormproxy left out."""
     hops = CorporateProxy(os.environ).hops
     routing = {f"{scheme}_proxy": hop.url for scheme, hop in hops.items()}
     routing |= {"no_proxy": inherited_routing(os.environ)["no_proxy"]} if hops else {}
@@ -58,7 +58,7 @@ def direct_environment() -> dict[str, str]:
 
 @contextmanager
 def without_stormproxy() -> Iterator[None]:
-    """For a library that reads the proxy variables, and must meet no fault."""
+    """Temporarily remove stormproxy from the proxy variables, for a library whose requests must meet no fault."""
     before, direct = dict(os.environ), direct_environment()
     for name in before.keys() - direct.keys():
         del os.environ[name]

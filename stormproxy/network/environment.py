@@ -11,7 +11,7 @@ from stormproxy.wire.json_values import parse, text_at
 REPLACING_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE")
 ADDING_CA_VARIABLES = ("NODE_EXTRA_CA_CERTS",)
 
-# Our variables overwrite a corporate proxy's. This one keeps those, for a stormproxy started under ours.
+# Our proxy variables overwrite a corporate proxy's. This variable saves those, for a nested stormproxy to use.
 INHERITED = "STORMPROXY_INHERITED"
 _ROUTING = ("http_proxy", "https_proxy", "no_proxy")
 

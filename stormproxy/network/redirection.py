@@ -12,7 +12,7 @@ JUMP = ("OUTPUT", "-p", "tcp", "-j", _CHAIN)
 
 
 def original_destination(client: socket.socket) -> Address | None:
-    """None for a connection that was meant for us."""
+    """Where a redirected connection was going, or None if the client connected to us directly."""
     try:
         port, packed = struct.unpack_from("!2xH4s", client.getsockopt(socket.SOL_IP, _SO_ORIGINAL_DST, 16))
         original = Address(socket.inet_ntoa(packed), port)
@@ -22,7 +22,7 @@ def original_destination(client: socket.socket) -> Address | None:
 
 
 def rules(ports: Sequence[int], proxy_port: int, group: int) -> str:
-    """For `iptables-restore --noflush`, which replaces our chain and leaves the others."""
+    """The input for `iptables-restore --noflush`, which replaces our chain and leaves the others."""
     lines = [f"-A {_CHAIN} -p tcp --dport {port} -j REDIRECT --to-ports {proxy_port}" for port in ports]
     exempt = f"-A {_CHAIN} -m owner --gid-owner {group} -j RETURN"
     return "\n".join(["*nat", f":{_CHAIN} - [0:0]", exempt, *lines, "COMMIT", ""])

@@ -31,7 +31,7 @@ def default_state_dir() -> Path:
 
 
 class StateDir:
-    """Several proxies may share one folder, so each file appears whole or not at all."""
+    """Several proxies may share one state folder, so each file is written atomically."""
 
     def __init__(self, path: Path | None = None) -> None:
         self.path = (path or default_state_dir()).expanduser().absolute()
@@ -56,11 +56,11 @@ class StateDir:
         return authority
 
     def agent_roots(self, environment: Mapping[str, str]) -> Path:
-        """What the agent trusted before, and our authority."""
+        """A bundle of the roots that the agent already trusted, and our own authority."""
         return self._bundle([*_existing_roots(environment), *_certificates(self.authority.certificate_pem)])
 
     def upstream_roots(self, environment: Mapping[str, str], extra: Path | None) -> Path:
-        """What the agent would have trusted without us, and the user's additions."""
+        """A bundle for verifying backends: the roots that the agent trusts without us, and the user's additions."""
         ours = _certificates(self.authority.certificate_pem)
         roots = [root for root in _existing_roots(environment) if root not in ours]
         return self._bundle(roots + (_user_roots(extra) if extra else []))

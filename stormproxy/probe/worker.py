@@ -1,4 +1,4 @@
-"""Runs a Python agent for the driver. It is started as a script, in a Python that may be old and lack stormproxy."""
+"""Runs a Python agent for the engine. This runs as a script, in a Python that may be old and lack stormproxy."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _MARK = "__stormproxy_agent__"
 
 
 def find(reference: str) -> Any:
-    """`module:name` or `path/file.py:name`. With no name, the function that is marked @test_agent."""
+    """Import `module:name` or `path/file.py:name`. With no name, find the function that is marked @test_agent."""
     where, _, name = reference.partition(":")
     if where.endswith(".py"):
         folder, where = str(Path(where).absolute().parent), Path(where).stem
@@ -36,7 +36,7 @@ def find(reference: str) -> Any:
 
 
 def _provide_decorator() -> None:
-    """FlakeStorm's article imports a decorator that no FlakeStorm has."""
+    """Provide `test_agent`, which agents written from FlakeStorm's article import although FlakeStorm lacks it."""
 
     def test_agent(function: Any) -> Any:
         setattr(function, _MARK, True)
@@ -98,7 +98,7 @@ def _finished(result: Any, kind: str, loop: asyncio.AbstractEventLoop) -> str:
 
 
 def serve(descriptor: int) -> None:
-    """One JSON line in, one out. The loop outlives a prompt, since the agent's async clients are bound to it."""
+    """Answer each JSON line with another. One event loop serves all prompts, as async clients are bound to it."""
     connection = socket.socket(fileno=descriptor)
     connection.set_inheritable(False)
     loop = asyncio.new_event_loop()

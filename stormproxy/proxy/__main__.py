@@ -1,4 +1,4 @@
-"""A proxy for a driver: reads its settings from one line of input, and lives until that input closes."""
+"""The proxy that the engine starts. It reads its settings from one line of input, and runs until that closes."""
 
 import asyncio
 import json
@@ -26,7 +26,7 @@ async def _serve() -> None:
         record=False,
     )
     try:
-        # Importing it fails with a UserError if the installed mitmproxy does not suit us.
+        # This import is inside the `try`, because it raises a UserError if the installed mitmproxy is unsupported.
         from stormproxy.proxy.service import ProxyServer
 
         async with ProxyServer(settings, EventLog(None)).running() as service:

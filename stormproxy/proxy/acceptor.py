@@ -13,14 +13,14 @@ from stormproxy.network.addresses import Address
 from stormproxy.proxy.open_files import SPARE_AT_ACCEPT, SPARE_AT_REFUSAL, has_room
 
 _BACKLOG = 4096
-# A burst of new clients must not hold up the streams under way.
+# Accepts are limited in each turn of the loop, so that a burst of clients does not delay streams under way.
 _MOST_AT_ONCE = 64
 _SECONDS_TO_READ = 2
 _SECONDS_TO_BACK_OFF = 0.1
 
 
 class Acceptor:
-    """`admit` gives the protocol for a client. `refuse` gives the bytes to send to one that has no room."""
+    """`admit` makes the protocol for a new client. `refuse` gives the bytes to send if too few files are left."""
 
     def __init__(self, admit: Callable[[], asyncio.Protocol], refuse: Callable[[], bytes]) -> None:
         self._admit = admit
@@ -30,7 +30,7 @@ class Acceptor:
         self._starting: set[asyncio.Task[object]] = set()
 
     async def listen(self, address: Address) -> Address:
-        # The loop knows how to bind every address that a host name stands for.
+        # A temporary server does the binding, because it binds every address that a host name resolves to.
         server = await self._loop.create_server(asyncio.Protocol, *address, start_serving=False)
         self._listeners = [bound.dup() for bound in server.sockets]
         server.close()

@@ -1,16 +1,16 @@
-"""Work that can wait for traffic: recording a stream takes far longer than relaying one of its events."""
+"""Defers work so that traffic goes first. Recording a stream takes far longer than relaying one of its events."""
 
 import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
 
-# An exchange must be on disk a second after its end.
+# A job waits no longer than this, so that an exchange is on disk within a second of its end.
 _LONGEST_WAIT = 0.8
 
 
 class Backlog:
-    """One job for each turn of the event loop, so that streams which end together hold up no others."""
+    """Runs one job in each turn of the event loop, so that many streams ending at once do not delay the others."""
 
     def __init__(self) -> None:
         self._jobs: deque[tuple[float, Callable[[], None]]] = deque()

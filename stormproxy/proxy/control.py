@@ -1,4 +1,4 @@
-"""The control port: metrics and probes for anyone, and the API for those whom it lets in."""
+"""The control port. Metrics and probes are open to anyone, and the API only to authorised clients."""
 
 import hmac
 from collections.abc import Awaitable, Callable
@@ -48,7 +48,7 @@ class ControlServer:
         listen_for: Callable[[Lane], Awaitable[Address]],
     ) -> None:
         self.facts: dict[str, Any] = {}
-        """Those of the status that never change. Empty until the proxy is ready."""
+        """The fields of the status that never change. This is empty until the proxy is ready."""
         self.is_draining = False
         self._settings = settings
         self._interceptor = interceptor
@@ -76,7 +76,7 @@ class ControlServer:
             await self._runner.cleanup()
 
     def answer_proxied(self, request: Request) -> Response:
-        """For a shell that has the proxy variables set: it can read the metrics, and can control nothing."""
+        """Answer a request that came through the proxy itself. It may read metrics and probes, but not use the API."""
         if request.path in _PUBLIC:
             return self._public(request.path)
         return Response(403, _TEXT, b"The control API cannot be reached through the proxy.\n")
@@ -99,7 +99,7 @@ class ControlServer:
 
     def _admit(self, request: web.Request) -> None:
         token = self._settings.control_token
-        # A web page gives itself away by its Origin or, after DNS rebinding, by its Host. It knows no token.
+        # Web pages must not reach the API. One is recognised by its Origin or, after DNS rebinding, by its Host.
         if "origin" in request.headers:
             raise web.HTTPForbidden(text="the control API does not serve web pages.")
         if token:

@@ -40,7 +40,7 @@ class EventLog:
                 self._stream.flush()
 
     def notice(self, message: str) -> None:
-        """Warn, once, of something that the user should mend."""
+        """Warn of something that the user should fix. Each message is shown only once."""
         if message not in self._noticed and len(self._noticed) < _MOST_NOTICES:
             self._noticed.add(message)
             self.warn(message)
@@ -134,7 +134,7 @@ def _line_about(record: ExchangeRecord) -> str:
 
 
 def _json_log(stream: TextIO) -> Any:
-    # Importing it takes a tenth of our start.
+    # structlog is imported only here, because importing it would add a tenth to the proxy's start-up time.
     from structlog import PrintLogger, processors, wrap_logger
 
     stamp = processors.TimeStamper(fmt="iso", key="time")

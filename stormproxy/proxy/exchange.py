@@ -29,11 +29,11 @@ class Dial:
 
 type Action = Dial | Step | Wait
 type Source = Callable[[Request], Steps | None]
-"""Answers in the backend's place, or gives None to let the request through."""
+"""A source gives a recorded response in the backend's place, or None to send the request to the backend."""
 
 
 class Observer:
-    """Hears how an exchange goes. This one does nothing about it."""
+    """Is told about an exchange's progress. This base class ignores it all."""
 
     def began_response(self, exchange: "Exchange") -> None: ...
 
@@ -62,7 +62,7 @@ class Exchange:
         self.held = 0
         """Bytes from the backend that no fault has read yet."""
         self.interrupt: Callable[[], None] = lambda: None
-        """Set by the transport: ends the current wait, so that `resume` is called."""
+        """The transport sets this to a function that ends the current wait, so that `resume` is called."""
         self.started = time.monotonic()
         self._observer = observer
         self._source = source
@@ -75,7 +75,7 @@ class Exchange:
 
     @classmethod
     def unseen(cls, request: Request) -> Self:
-        """For a host that is not intercepted."""
+        """An exchange with no faults and no record, for a host that is not intercepted."""
         return cls(ApiCall(request, DIALECTS["http"], "tool"), [], Observer())
 
     @property
@@ -106,7 +106,7 @@ class Exchange:
             self._dial()
             return
         steps = self._backend()
-        # The fault that wins is nearest to the backend, so that timing faults also delay what it makes.
+        # The winning fault is applied first, so that timing faults also delay the response that it makes.
         for shot in sorted(self._armed, key=lambda shot: not shot.wins):
             if shot.result is None:
                 steps = _applied(shot, steps)
@@ -135,25 +135,25 @@ class Exchange:
         self.from_backend(ending)
 
     def refuse(self, why: str, response: Response) -> None:
-        """We cannot call the backend, for a reason of our own."""
+        """Answer in the backend's place, because the proxy itself cannot make the call."""
         self.proxy_error = why
         for step in response.steps():
             self.from_backend(step)
 
     def resume(self) -> None:
-        """The last Wait is over."""
+        """Continue after the last Wait has ended."""
         self._stop_waiting()
         self._advance()
 
     def release(self) -> None:
-        """Its faults keep it waiting no longer."""
+        """End any delay that the exchange's faults are causing, and prevent further ones."""
         for shot in self._armed:
             shot.is_released = True
             if shot.pausing:
                 self.interrupt()
 
     def abandon(self, end: Ended = "abandoned") -> None:
-        """The agent hung up or, with `open`, we are closing the exchange ourselves."""
+        """End the exchange early, because the agent hung up or, if `end` is `open`, because we are closing it."""
         self._stop_waiting()
         if not self.is_over:
             self.given.close(end, self._elapsed())
@@ -165,7 +165,7 @@ class Exchange:
         """Report the exchange, if it is over. This comes after sending, so that recording adds no delay."""
         if self.is_over and not self._settled:
             self._settled = True
-            # These refer back to us, and would keep the bodies until the next search for garbage.
+            # These refer back to the exchange, and the cycle would keep its bodies in memory until a collection.
             self._pump = self._source = None
             if self.received:
                 self.received.close("abandoned", self._elapsed())
@@ -235,7 +235,7 @@ class Exchange:
             self._waiting_since = None
 
     def _recover(self, error: Exception) -> None:
-        """A fault of ours crashed. Say so, and give the agent the real response if that is still possible."""
+        """Handle a crash in a fault: record it, and give the agent the real response if that is still possible."""
         _log.debug("a fault crashed", exc_info=error)
         names = ", ".join(shot.fault.name for shot in self._armed) or "the replay"
         self.proxy_error = f"stormproxy failed while applying {names}: {error!r}"
@@ -270,6 +270,6 @@ class Exchange:
 
 
 async def _applied(shot: Firing, backend: Steps) -> Steps:
-    """Runs none of the fault's code until the pump turns, where a crash is caught and a delay before it is over."""
+    """Defer the call of `apply` until the pump runs, which catches a crash and lets outer delays come first."""
     async for step in shot.fault.apply(shot, backend):
         yield step

@@ -20,7 +20,7 @@ class RuleScope:
     trial: str | None = None
     tools: Mapping[str, Tool] = field(default_factory=dict)
     expires: float = float("inf")
-    """So that a driver that was killed does not leave its faults switched on."""
+    """When the rules lapse, so that an engine that was killed does not leave its faults switched on."""
     started: float = field(default_factory=time.monotonic)
     open: set[Exchange] = field(default_factory=set)
     records: list[ExchangeRecord] = field(default_factory=list)
@@ -28,7 +28,7 @@ class RuleScope:
     """Failures of ours, or of the set-up, that make the trial inconclusive."""
     playback: Playback | None = None
     redact: FieldRules | None = None
-    """The driver's rules for fields, beside the proxy's own."""
+    """The suite's redaction rules, which apply in addition to the proxy's own."""
 
     def halt(self) -> None:
         self.schedule.halt()
@@ -41,7 +41,7 @@ class Lane:
     standing: RuleScope
     trial: RuleScope | None = None
     write_block: RuleScope | None = None
-    """In force between a hunt's trials."""
+    """The scope that holds writes back between a hunt's trials."""
     last_request: float = 0.0
 
     @property

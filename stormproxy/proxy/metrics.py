@@ -141,7 +141,7 @@ class Metrics:
             self._tokens.labels(record.dialect, "output").inc(real.output_tokens or 0)
 
     def count_fault(self, fault: str, rule: str, backend: str, amount: int = 1) -> None:
-        # Drivers bring rules of their own, for as long as a sidecar lives.
+        # The number of rule labels is capped, because runs can keep bringing new rules to a long-lived proxy.
         if len(self._rules) < _MOST_RULES:
             self._rules.add(rule)
         self._faults.labels(fault, rule if rule in self._rules else "other", backend).inc(amount)
@@ -153,7 +153,7 @@ class Metrics:
         self._profiles.clear()
         for profile in profiles:
             self._profiles.labels(profile.name).set(1)
-        # Prometheus sees no increase in a series that starts above zero.
+        # Each series is created at zero, because Prometheus sees no increase in one that starts higher.
         for rule in rules:
             for backend in ("llm", "tool"):
                 self.count_fault(rule.fault, rule.rule, backend, 0)

@@ -44,7 +44,7 @@ def inherited_limit() -> Iterator[None]:
 
 
 def has_room(spare: int) -> bool:
-    """Whether a file can be opened without using one of the last `spare` numbers below the limit."""
+    """Whether more than `spare` file descriptors are still free."""
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     try:
         # A new file always gets the lowest free number.

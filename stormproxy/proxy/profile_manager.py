@@ -15,11 +15,11 @@ from stormproxy.rules.profile import Profile
 from stormproxy.rules.schedule import Schedule
 from stormproxy.session.records import ProfilesRecord, timestamp
 
-# Polled, since a mounted ConfigMap changes by swapping a link, and some mounts send no events.
+# Files are polled, because a mounted ConfigMap changes by swapping a link, and some mounts send no events.
 _SECONDS_BETWEEN_LOOKS = 0.5
 
 type Choice = Sequence[Path | Profile]
-"""A path stands for whatever its file last held."""
+"""The chosen profiles. A path stands for the last valid profile that its file held."""
 
 
 class ProfileManager:
@@ -60,7 +60,7 @@ class ProfileManager:
         self.halt()
 
     def halt(self) -> None:
-        """No rule fires from now on, not even a driver's."""
+        """Stop every rule from firing, including the rules of trials under way."""
         self._cancel_timer()
         for lane in self.lanes.values():
             for scope in filter(None, (lane.standing, lane.trial)):
@@ -101,7 +101,7 @@ class ProfileManager:
         return distinct(self._files[each] if isinstance(each, Path) else each for each in choice)
 
     def _named(self, name: str) -> Path | Profile:
-        """Never a path: the API reads no file that the proxy was not started with."""
+        """Find a profile by name. Paths are not accepted, so that the API cannot be made to read other files."""
         own, built_in = {fold(each.name): path for path, each in self._files.items()}, built_in_profiles()
         if fold(name) in own:
             return own[fold(name)]

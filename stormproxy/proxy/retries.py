@@ -6,7 +6,7 @@ from stormproxy.wire.messages import Request
 
 _REMEMBERED = 10_000
 _SECONDS = 120
-# We may hear that a client hung up only after its retry has begun.
+# A retry may seem to begin this much before the failure, because we can learn of a hang-up late.
 _SLACK = 0.02
 
 

@@ -1,4 +1,4 @@
-"""Puts the proxy together, and takes it apart."""
+"""Builds the proxy from its parts, starts it and shuts it down."""
 
 import asyncio
 import errno
@@ -39,7 +39,7 @@ class ProxyServer:
         self.settings = settings
         self.state = StateDir(settings.state_dir)
         self.agent_roots = self.state.agent_roots(os.environ)
-        # The CA's key is private and outlives a run, as the key of the labels must.
+        # The CA's private key also keys the labels of secrets, because it is secret and stays the same between runs.
         redactor = Redactor(
             os.environ, replace(settings.redaction, label_key=self.state.authority.private_pem)
         )
@@ -80,7 +80,7 @@ class ProxyServer:
             listeners.claim(self.control, self._api.answer_proxied)
             if settings.export_ca:
                 export(self.agent_roots, settings.export_ca)
-            # Last, so that a failure to start leaves no empty session behind.
+            # Recording starts last, so that a failure to start leaves no empty session behind.
             self._start_recording()
             stack.callback(asyncio.create_task(self.profile_manager.watch_files()).cancel)
             self._api.facts = {"proxy": self.listen.url, "roots": str(self.agent_roots)}
@@ -143,7 +143,7 @@ async def _bind(option: str, address: Address, listening: Awaitable[Address]) ->
         if error.errno == errno.EADDRINUSE:
             problem = "the port is already in use. Stop what is using it, or choose"
         else:
-            # asyncio wraps the system's words in a sentence of its own.
+            # The text comes from the error's number, because asyncio wraps it in a long sentence of its own.
             number = error.errno or 0
             problem = f"{os.strerror(number).lower() if number > 0 else reason(error)}. Choose"
         raise UserError(f"cannot listen on {address}: {problem} another address with {option}.") from None

@@ -1,4 +1,4 @@
-"""What makes a proxy's process quick to start, and keeps its garbage collector out of the traffic's way."""
+"""Makes the proxy quick to start, and keeps garbage collection from delaying traffic."""
 
 import gc
 import importlib
@@ -10,7 +10,7 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 5000
 def begin_loading() -> None:
     """Call this before the rest of the proxy is imported."""
     gc.disable()
-    # aiohttp's client, which a proxy never uses, parses every root certificate as it is imported.
+    # aiohttp parses every root certificate on import, for a client that we never use. It is given none.
     roots, os.environ["SSL_CERT_FILE"] = os.environ.get("SSL_CERT_FILE"), os.devnull
     try:
         importlib.import_module("aiohttp")
@@ -20,7 +20,7 @@ def begin_loading() -> None:
 
 
 def finish_loading() -> None:
-    """Each search for garbage holds up every stream. What was loaded lives as long as we do."""
+    """Exempt what was loaded from garbage collection, because each collection pauses every stream."""
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     gc.enable()

@@ -12,7 +12,7 @@ _REMEMBERED = 10_000
 
 
 class ToolRegistry:
-    """It outlasts a trial, since an agent lists its tools once, when it starts."""
+    """The registry is kept across trials, because an agent lists its tools only once, when it starts."""
 
     def __init__(self) -> None:
         self._names: OrderedDict[str, str] = OrderedDict()
@@ -42,7 +42,7 @@ class ToolRegistry:
 
 
 def lacks_names(call: ApiCall) -> bool:
-    """Where the provider keeps the history, only its earlier reply says which tool a result is from."""
+    """Whether a tool result has no name. If the provider keeps the history, only its earlier reply has that."""
     return call.conversation is not None and not all(result.name for result in call.conversation.results)
 
 

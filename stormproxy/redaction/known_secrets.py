@@ -55,7 +55,7 @@ class KnownSecrets:
 
 
 def _is_worth_keeping(secret: str, is_listed: bool) -> bool:
-    """A short plain word or number, such as the placeholder "ollama", would be struck from ordinary prose."""
+    """Short plain words and numbers, such as the dummy key "ollama", are not kept, as they occur in ordinary text."""
     if "REDACTED" in secret or len(secret) > _LONGEST or not re.search(r"\w\w", secret):
         return False
     if len(secret) >= _DISTINCTIVE:

@@ -16,9 +16,9 @@ REDACTED = "[REDACTED]"
 MARKER = re.compile(r"\[REDACTED(?:-(key|secret|value)-(?:([a-p]{6})-)?([a-p]{10}))?\]")
 
 type Role = Literal["key", "secret", "value"]
-"""A key says who is calling, and a value says which record is meant. A secret may do either."""
+"""A `key` identifies the caller, a `value` identifies a record, and a `secret` may do either."""
 
-# A label has no digit, so that no check takes it for a figure.
+# Digits in a label become letters, so that no check mistakes a label for a number.
 _LETTERS = str.maketrans("0123456789", "ghijklmnop")
 _KEY_MARKER = re.compile(r"\[REDACTED-key-[a-p-]+\]")
 _ANY_LABEL = re.compile(r"(?<=REDACTED)-(?:key|secret|value)-(?:[a-p]{6}-)?[a-p]{10}")

@@ -19,7 +19,7 @@ _WORD = re.compile(r"\S+")
 
 
 class Mask:
-    """Each word of a match is replaced by itself, so that a replay can still tell where the match ends."""
+    """Each word of a match gets a marker of its own, so that a replay can still tell where the match ends."""
 
     def __init__(self, patterns: Iterable[str] = (), *, personal: bool = False) -> None:
         self._personal = personal
@@ -64,7 +64,7 @@ class Mask:
         return _JSON_VALUE.sub(masked, text)
 
     def _value(self, written: str, must_change: bool) -> str:
-        """A pattern such as `"name": "[^"]+"` matches nothing within the value, and means all of it."""
+        """Mask one JSON value. `must_change` masks all of it, for a pattern that also spans the key."""
         is_text = written.startswith('"')
         value = json.loads(written) if is_text else written
         masked = self(value)

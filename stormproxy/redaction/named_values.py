@@ -1,4 +1,4 @@
-"""Finds the values that stand beside a telling name, in JSON, YAML, dotenv, code, URLs, XML and commands.
+"""Finds values whose names suggest a secret, in JSON, YAML, dotenv, code, URLs, XML and commands.
 
 The text is never parsed or decoded. It may be cut short, and a tool's result is text inside JSON inside JSON,
 so a quote or a line break may carry any number of backslashes. Replacing a value must leave JSON valid.
@@ -79,14 +79,14 @@ def named_secrets(text: str, hint_for: HintFor) -> Iterator[Named]:
 
 
 def _assignments(text: str, backwards: str, hint_for: HintFor) -> Iterator[Named]:
-    """`name: value` and `name=value`, with or without quotes."""
+    """Find secrets written as `name: value` or `name=value`, with or without quotes."""
 
     def may_tell(name: str) -> bool:
         # The name may begin with the tail of an escape: \n, or \u0026 for an ampersand.
         forms = (name, name[1:] if name[0] in "nrt" else name[5:] if name.startswith("u00") else name)
         return any(hint_for(form, True) or (form == "code" and "code=" in text) for form in forms)
 
-    # A stream repeats a few keys thousands of times.
+    # Each distinct name is judged only once, because a stream repeats a few keys thousands of times.
     telling = {name for name in set(_NAME_REVERSED.findall(backwards)) if may_tell(name[::-1])}
     if not telling:
         return
@@ -167,7 +167,7 @@ def _scalars(text: str, at: int, name: str, key_quote: str, is_setting: bool) ->
 
 def _weigh(name: str, hint: Hint, value: str) -> bool:
     if hint is not Hint.LISTED:
-        # `pwd` is also the working folder, and `pass` a grade or a count.
+        # `pwd` can also be the working folder, and `pass` can be a grade or a count.
         if name.lower() in ("pwd", "oldpwd") and is_path(value):
             return False
         if name.lower() == "pass" and (len(value) < 6 or value.replace(".", "").isdecimal()):

@@ -32,7 +32,7 @@ from stormproxy.wire.messages import BODY_HEADERS, Headers
 
 _NEEDED_TO_REPLAY = BODY_HEADERS | {"content-type", "host", "retry-after"}
 _COOKIE = re.compile(r"(?<![^;\s])([^=;\s]+)=([^;]*)")
-# Most short texts, such as headers, have nothing that a secret's name or shape needs, and one search shows it.
+# This is a fast path. A short text, such as a header, that does not match the pattern below needs no full search.
 _SHORT = 200
 _MAY_HOLD_A_SECRET = re.compile(r"[:=<,]| -|--| is|Bearer |/services/|[\w-]{16}|\.[\w.-]{16}")
 
@@ -44,7 +44,7 @@ class RedactionSettings:
     command: Sequence[str] = ()
     """The agent's command line, which may hold secrets."""
     label_key: bytes | None = field(default=None, repr=False)
-    """Makes the labels of guessable secrets. Without it, they can be compared only within this process."""
+    """The key for the labels of guessable secrets. Without one, labels can be compared only within this process."""
 
 
 class _Found(NamedTuple):
@@ -54,7 +54,7 @@ class _Found(NamedTuple):
 
 
 class Redactor:
-    """One per process, so that a key seen in a header is also found when a reply echoes it."""
+    """A process has one redactor, so that a key seen in a header is also found when a reply echoes it."""
 
     def __init__(
         self, environment: Mapping[str, str] | None = None, settings: RedactionSettings | Mask | None = None
@@ -117,7 +117,7 @@ class Redactor:
         )
 
     def label_credentials(self, headers: Iterable[tuple[str, str]]) -> str | None:
-        """Tells a retry with a refreshed token from an unchanged one. The key of the hash is never stored."""
+        """A hash of the credentials, which shows whether a retry has a new token. Its key is never stored."""
         values = "\n".join(value for name, value in headers if is_secret_header(name)).encode()
         return (
             hashlib.blake2s(values, key=self._credential_key, digest_size=4).hexdigest() if values else None
@@ -130,16 +130,16 @@ class Redactor:
         return text.encode(errors="surrogateescape")
 
     def traffic(self, text: str) -> str:
-        """For text that may be replayed or compared. Each secret's marker has a label."""
+        """Redact text that may be replayed or compared. Each secret's marker has a label."""
         text = self._secrets(text)
         return self._mask(text) if self._mask else text
 
     def text(self, text: str) -> str:
-        """For text that people read. Each secret becomes a plain `[REDACTED]`."""
+        """Redact text that people read. Each secret becomes a plain `[REDACTED]`."""
         return without_labels(self.traffic(text))
 
     def without_known(self, text: str) -> str:
-        """For a message of our own, which may name an option and give an example of its value."""
+        """Remove only secrets seen before. This is for our own messages, whose examples may look like secrets."""
         return without_labels(self._known.remove_from(text))
 
     def _secrets(self, text: str) -> str:
@@ -164,14 +164,14 @@ class Redactor:
                 yield _Found(start, end, self._marker(text[start:end], "secret", hint))
 
     def _marker(self, secret: str, role: Role, hint: Hint) -> str:
-        """Also remembers the secret, so that it has the same marker wherever it turns up."""
+        """Returns the secret's marker, and remembers it so that the secret gets the same one everywhere."""
         is_password = hint in (Hint.PASSWORD, Hint.LISTED)
         marker = self._known.marker_of(secret) or self._labeller.marker(secret, role, is_password=is_password)
         self._known.add(secret, marker, is_listed=hint is Hint.LISTED)
         return marker
 
     def _header(self, name: str, value: str) -> str | None:
-        """None for a header that is not a secret."""
+        """Returns the redacted value, or None if the header is not a secret."""
         hint, name = self._hint_for(name, False), name.lower()
         if not (hint is Hint.LISTED or is_secret_header(name)):
             return None
@@ -186,7 +186,7 @@ class Redactor:
             return REDACTED
         if not value or "REDACTED" in value or (hint is None and self.fields.names(name)):
             return None
-        # Any other secret header may be an idempotency key, so its values must stay apart.
+        # Any other secret header may be an idempotency key, so different values get different labels.
         if is_secret(hint or Hint.AMBIGUOUS, value):
             return self._marker(value, "secret", hint or Hint.AMBIGUOUS)
         return self._labeller.marker(value, "secret", is_password=True)

@@ -6,18 +6,18 @@ from functools import lru_cache
 
 
 class Hint(Enum):
-    """`secret_values.is_secret` weighs a value according to the hint that its name gives."""
+    """How strongly a name suggests a secret. `secret_values.is_secret` uses it to judge the value."""
 
     PASSWORD = auto()
-    """A person may have chosen it, so even a plain word is a secret."""
+    """The value is a password. A person may have chosen it, so even a plain word is a secret."""
     CREDENTIAL = auto()
-    """An API key or the like, which says who is calling."""
+    """The value is an API key or a similar credential, which identifies the caller."""
     AMBIGUOUS = auto()
     """The name is used for ordinary data too, as in `"authorization": "approved"`."""
     FAINT = auto()
     """The name is mostly used for ordinary data, so only a long generated value is a secret."""
     PIN = auto()
-    """A few digits."""
+    """The value is a secret if it is a few digits."""
     LISTED = auto()
     """The user named this field, so any value is a secret."""
 
@@ -95,7 +95,7 @@ def _hint_of(words: list[str]) -> Hint | None:
 
 @lru_cache(4096)
 def field_hint(name: str) -> Hint | None:
-    """For a key in JSON, a form or a configuration file, where `key` and `signature` are ordinary data."""
+    """The hint for a key in JSON, a form or a configuration file, where `key` and `signature` are ordinary data."""
     words = _words(name)
     if words[-1] in ("connection", "conn") and name.lower().endswith(("string", "str")):
         return Hint.AMBIGUOUS
@@ -103,14 +103,14 @@ def field_hint(name: str) -> Hint | None:
         return hint
     if name.isupper() and len(words) > 1 and words[-1] == "key" and words[-2] not in _ORDINARY_KEYS:
         return Hint.FAINT
-    # A name such as `OPENAI_API_KEY_WORK` has its telling part in the middle.
+    # In a name such as `OPENAI_API_KEY_WORK`, the words that suggest a secret are not the last ones.
     is_telling = len(words) > 1 and _hint_of(words[:-1]) in (Hint.PASSWORD, Hint.CREDENTIAL)
     return Hint.FAINT if is_telling and words[-1] not in _FACTS else None
 
 
 @lru_cache(4096)
 def parameter_hint(name: str) -> Hint | None:
-    """For a URL's query, or an option on a command line."""
+    """The hint for a parameter in a URL's query, or for an option on a command line."""
     is_faint = name.lower() in _IN_URLS or _words(name)[-1] == "signature"
     return field_hint(name) or (Hint.FAINT if is_faint else None)
 

@@ -1,4 +1,4 @@
-"""Finds secrets that can be told without a name: by a vendor's prefix, or by their place in a URL or command."""
+"""Finds secrets that have no name beside them, by a vendor's prefix or by their place in a URL or command."""
 
 import re
 import string
@@ -68,7 +68,7 @@ _COMMANDS = [
 
 def keys_in(text: str) -> Iterator[tuple[int, int]]:
     """Where the text holds a key of a well-known form."""
-    # Trying the prefixes only where a long word starts makes their number irrelevant to the speed.
+    # Prefixes are tried only where a long word starts, so adding more of them does not slow the search.
     for word in _LONG_WORD.finditer(text.encode("latin-1", "replace").translate(_AS_X)):
         start = word.start()
         # The word may begin with the tail of an escape, such as \n or %20.

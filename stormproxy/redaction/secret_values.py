@@ -1,4 +1,4 @@
-"""Weighs a value, to tell a secret from ordinary data that has the same name."""
+"""Judges a value, to tell a secret from ordinary data that has the same name."""
 
 import base64
 import re
@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from stormproxy.redaction.secret_names import Hint
 
-# These stand where a secret would be: a variable, a template's slot, a row of stars.
+# These are placeholders for a secret, such as a variable, a template's slot or a row of stars.
 _REFERENCE = re.compile(
     r"\$\{[^}]*\}?|\$\(.*|\$[A-Z_]+|%[A-Z_]+%|%s|\$?\{\{.*|\{[a-z_.]*\}|<[A-Za-z _-]+>"
     r"|(?:[\w-]{0,8}[-_])?(?:\*{3,}|•{3,}|\.\.\.|…)|(?i:your[-_ ][a-z_ -]+)"
@@ -17,7 +17,7 @@ _STATUS = re.compile(
     r"|(?:not )?set|unset|enabled|disabled",
     re.IGNORECASE,
 )
-# What a form's validation, or a tool's description, says about the field.
+# These are messages about the field, as from a form's validation or a tool's description.
 _MESSAGE = re.compile(
     r"(?:is|was|must|should|can't|cannot|does not|doesn't|too|this field|field|please|enter|invalid|missing) "
     r"|(?:the |your |an? )?(?:[\w']+ )?(?:password|key|token|secret) (?:is|must|should|for|to|of|used|has) ",
@@ -48,7 +48,7 @@ def is_secret(hint: Hint, value: str) -> bool:
         return False
     if hint in (Hint.PASSWORD, Hint.CREDENTIAL):
         return not (_PATH.fullmatch(value) and reads_as_words(value))
-    # The password in a connection string is found by itself, and the rest is worth keeping.
+    # A connection string is kept, because the password in it is found and removed separately.
     if _PUBLIC.fullmatch(value) or _CONNECTION.match(value):
         return False
     if hint is Hint.FAINT:

@@ -1,4 +1,4 @@
-"""A model that repeats a secret spreads it over many events, where no search of the bytes finds it."""
+"""Redacts a secret that a model's stream spreads over many events, where no search of the bytes finds it."""
 
 import os
 from collections import defaultdict
@@ -22,7 +22,7 @@ def _redact_strand(pieces: list[Piece], redact: Callable[[str], str]) -> bool:
     whole = "".join([holder[key] for holder, key in pieces])
     if (hidden := redact(whole)) == whole:
         return False
-    # The pieces before the first change stay. The next takes all the rest.
+    # The pieces before the first change stay as they are, and the next piece gets all the remaining text.
     same, done = len(os.path.commonprefix([whole, hidden])), 0  # noqa: RUF071 (these are not paths)
     for number, (holder, key) in enumerate(pieces, 1):
         is_unchanged = done + len(holder[key]) <= same and number < len(pieces)

@@ -1,4 +1,4 @@
-"""A request without what never bears on its meaning."""
+"""Reduces a request to the parts that decide whether it matches a recording."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Backends' good replies, served to trial after trial so that each costs nothing and writes nothing."""
+"""Serves backends' recorded replies to many trials, so that a trial costs nothing and repeats no write."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ from stormproxy.wire.messages import header
 type Live = Literal["none", "reads", "all"]
 
 LOOP_LIMIT = 30
-"""So many calls to the model, and three times those of the clean run, are a loop that is not worth paying for."""
+"""A trial is taken for a loop once its model calls exceed both this and three times those of the clean run."""
 READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
 _READING_CALLS = ("resources/read", "prompts/get", "completion/complete")
@@ -29,7 +29,7 @@ _SILENCE = ResponseRecord(end="open", end_ms=0)
 
 
 def real_reply(exchange: ExchangeRecord) -> ResponseRecord | None:
-    """What the backend said, whatever a fault made of it."""
+    """The backend's own reply, before any fault changed it, or None if there is no usable one."""
     reply = exchange.upstream or exchange.response
     usable = exchange.source in ("backend", "recording") and reply.status and not reply.omitted
     return reply if usable and (exchange.upstream or not exchange.faults) else None
@@ -53,7 +53,7 @@ class Cassette:
         writes = Counter[str]()
         last = {fingerprint(shape_of(each.request)): each for each in run if real_reply(each)}
         for exchange in filter(real_reply, run):
-            # A retry was given the same reply, and two of it would look like a sequence.
+            # A faulted call is skipped if it was retried, since two copies of its reply would be served in turn.
             if not exchange.spoiled or last[fingerprint(shape_of(exchange.request))] is exchange:
                 self.add(exchange, writes[exchange.request.host])
             writes[exchange.request.host] += bool(exchange.writes)
@@ -62,7 +62,7 @@ class Cassette:
 
 
 class Playback:
-    """One trial's way through a cassette."""
+    """Serves one trial from a cassette, and tracks which recordings that trial has used."""
 
     def __init__(self, cassette: Cassette, live: Live, *, learns: bool = False) -> None:
         self.cassette = cassette
@@ -78,7 +78,7 @@ class Playback:
         return self._writes[request.host]
 
     def with_recorded_labels(self, record: Object) -> Object:
-        """Gives each stand-in the label of the secret that it stood for, so that checks can compare two runs."""
+        """Give each new secret the label of the recorded one that it replaced, so that checks can compare runs."""
         recorded = {new: old for old, new in self._renamed.items() if has_marker(old)}
         if not recorded:
             return record
@@ -87,13 +87,13 @@ class Playback:
         )
 
     def serve(self, call: ApiCall, request: RequestRecord, *, faulted: bool) -> Served | Miss | None:
-        """None sends the request to the real backend."""
+        """Returns a recorded reply, a miss, or None if the request should go to the real backend."""
         self._model_calls += call.backend == "llm"
         if call.backend == "telemetry":
             return Served(_IGNORED)
         if call.backend == "llm" and self._model_calls > max(LOOP_LIMIT, 3 * self.cassette.model_calls):
             return Served(_SILENCE)
-        # A recorded token or MCP session would be no good for the calls that do go live.
+        # These go to the real backend, because live calls could not use a recorded token or MCP session.
         if self.live != "none" and (call.handshake or call.backend == "credentials"):
             return None
         reads = _reads(call)
@@ -123,13 +123,13 @@ class Playback:
         if not matches and call.backend == "credentials" and (nearest := index.nearest(shape)):
             matches = [RecordedMatch(nearest[0])] if nearest[0].exchange.backend == "credentials" else []
         if call.backend == "tool" and _reads(call) and not call.handshake:
-            # What was read before a write says nothing of how things stand after it.
+            # A recorded read is served only after the same number of writes, since a write may change its result.
             matches = [
                 each
                 for each in matches
                 if self.cassette.writes_before[each.entry] == self.writes_before(request)
             ]
-        # A reply that a fault cut short can serve only for that fault to cut short again.
+        # A recording that a fault cut short is served only to a call that is about to be faulted again.
         whole = [each for each in matches if call.handshake or _is_whole(each.entry.exchange)]
         matches = whole or (matches if faulted else [])
         matches.sort(key=lambda each: each.entry.number)
@@ -142,7 +142,7 @@ def _is_whole(exchange: ExchangeRecord) -> bool:
 
 
 def _reads(call: ApiCall) -> bool:
-    """A tool call of unknown effect counts as a write."""
+    """Whether the call only reads. A tool call of unknown effect counts as a write."""
     if header(call.request.headers, "upgrade"):
         return False
     if call.handshake:

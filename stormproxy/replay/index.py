@@ -15,7 +15,7 @@ from stormproxy.replay.volatile import Change, changes_in, outline
 from stormproxy.session.records import ExchangeRecord, RequestRecord, Volatility
 from stormproxy.wire.json_values import Object, as_text
 
-# How many recordings are compared with a request that equals none.
+# At most this many recordings are compared with a request that has no exact match.
 _COMPARED = 500
 
 
@@ -73,7 +73,7 @@ class Index:
         return canonical(request, self.volatility)
 
     def matches(self, shape: Object, renamed: Iterable[tuple[str, str]] = ()) -> Iterator[RecordedMatch]:
-        """`renamed` holds words and secrets that are known to have changed in this run.
+        """The recordings that match. `renamed` holds words and secrets that are known to have changed in this run.
 
         A recording with other secrets is offered only if none has the same ones.
         """
@@ -86,7 +86,7 @@ class Index:
                 has_same = True
                 yield match
             elif not has_same and all(self._allows(swap, match.entry, shape) for swap in swaps):
-                # A secret goes on standing in for the one that it first stood in for.
+                # Recordings are preferred in which each secret replaces the same recorded one as it did before.
                 new = [swap for swap in swaps if (swap.recorded, swap.sent) not in known]
                 distance = sum(2 if swap.recorded in taken else 1 for swap in new)
                 others[distance].append(
@@ -122,7 +122,7 @@ class Index:
                     yield RecordedMatch(entry, changes)
 
     def learn_from(self, shape: Object, used: set[Entry]) -> RecordedMatch | None:
-        """For a clean run that is served from another: whatever words differ, the agent itself made them up."""
+        """Match a second clean run with the first, and learn that the words which differ change in every run."""
         entries = (entry for entry in self._shelves.get(_keys(shape)[1], {}) if entry not in used)
         found = [
             RecordedMatch(entry, changes + tuple(map(_change, swaps_in(entry.shape, shape))))
@@ -176,7 +176,7 @@ class Index:
 
 
 class Ports:
-    """Servers on loopback get other ports from run to run. Each new one stands for a recorded one, in order."""
+    """Loopback ports may change between runs. A new port is paired with a recorded one that served the same path."""
 
     def __init__(self, index: Index) -> None:
         self._index = index
@@ -207,7 +207,7 @@ def _change(swap: Swap) -> Change:
 
 
 def _keys(shape: Object) -> list[tuple[str, ...]]:
-    """From the narrowest shelf to the widest."""
+    """The keys of a request's buckets, from the narrowest: the exact request, its outline, and its route."""
     return [(fingerprint(shape),), (fingerprint({"": outline(shape)}), ""), _route(shape)]
 
 

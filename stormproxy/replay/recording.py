@@ -16,12 +16,12 @@ class Recording:
         self._renamed: dict[str, str] = {}
         for exchange in exchanges:
             if exchange.source != "proxy":
-                # Matched on what the agent sent, since the edit that a fault made then is not made now.
+                # We match on what the agent sent, because a replay does not repeat a fault's edit to the request.
                 self.index.add(exchange.model_copy(update={"forwarded": None}))
                 self.size += 1
 
     def take(self, request: RequestRecord, *, keep: bool = False) -> Served | Miss:
-        """`keep` leaves the recording in place, for the retry of a call that a fault is about to spoil."""
+        """Serve a request. `keep` leaves its recording unused, for the retry of a call that will be faulted."""
         shape = self.index.shape_of(request)
         match = next(self.index.matches(shape, self._renamed.items()), None)
         if match is None:

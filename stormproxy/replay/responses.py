@@ -19,7 +19,7 @@ _DISTINCTIVE = 8
 class Served:
     response: ResponseRecord
     faults: tuple[FaultRecord, ...] = ()
-    """Those that it was recorded with."""
+    """The faults that were delivered when the response was recorded."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Miss:
 def adapted(
     recorded: ExchangeRecord, response: ResponseRecord, request: RequestRecord, changes: Iterable[Change]
 ) -> ResponseRecord:
-    """With the ids of this request, where the reply echoes those of the recorded one."""
+    """The response, with any ids that it echoes from the recorded request replaced by this request's."""
     if not (body := response.body):
         return response
     for change in changes:
@@ -55,7 +55,7 @@ async def play_back(response: ResponseRecord, method: str, *, paced: bool) -> St
 
     async def until(moment_ms: float) -> None:
         nonlocal clock
-        # Timers are not finer than a millisecond, so shorter gaps are saved up.
+        # Timers are no finer than a millisecond, so shorter gaps are added to the next wait.
         if paced and moment_ms - clock >= 1:
             await pause((moment_ms - clock) / 1000)
             clock = moment_ms
@@ -67,7 +67,7 @@ async def play_back(response: ResponseRecord, method: str, *, paced: bool) -> St
         await until(moment_ms)
         yield Data(content)
     if response.end in ("abandoned", "open"):
-        # No more came before the agent gave up, so no more comes now.
+        # The recording ended because the agent stopped waiting, so the replay also sends nothing more.
         await pause(math.inf)
     await until(response.end_ms)
     yield Reset() if response.end == "reset" else End() if response.end == "complete" else Cut()

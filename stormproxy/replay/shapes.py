@@ -20,7 +20,7 @@ _ENCODED_MARKER = re.compile(r"%5B(REDACTED[a-z-]*)%5D", re.IGNORECASE)
 
 
 def shape_of(request: RequestRecord) -> Object:
-    """API keys lose their labels, since a call that is sent again with a refreshed key is the same call."""
+    """The request's shape, without the labels of API keys, since a call with a refreshed key is the same call."""
     shape = labelled_shape_of(request)
     has_key = "REDACTED-key" in request.url or "REDACTED-key" in (request.body or "")
     return relabelled(shape, without_key_labels) if has_key or request.body_base64 else shape
@@ -73,7 +73,7 @@ class Difference:
     def __str__(self) -> str:
         path = "$" + self.path.removeprefix("body") if self.path.startswith("body") else self.path
         recorded, sent = (_show(value) for value in (self.recorded, self.sent))
-        # Long prompts differ far from their start.
+        # The common start is left out, because two long prompts often differ only far into the text.
         same = next((i for i, (a, b) in enumerate(zip(recorded, sent, strict=False)) if a != b), 0)
         if same > 40:
             recorded, sent = f"…{recorded[same - 20 :]}", f"…{sent[same - 20 :]}"
@@ -109,10 +109,10 @@ def _hides_a_number(text: Any, number: Any) -> bool:
 
 
 def _may_be_equal(recorded: str, sent: str, path: str) -> bool:
-    """Either side may hide what the other shows: a dummy key is not redacted, and older releases had other rules."""
+    """Whether two texts may be equal although only one is redacted, as with a dummy key or an older release."""
     name = path.rpartition(".")[2]
     if REDACTED in (recorded, sent) and (hint := parameter_hint(name)):
-        # `?key=PROJ-1234` names a record, and a request with a generated key asks for another.
+        # A marker does not match a plain value such as `?key=PROJ-1234`, which names a different record.
         return recorded == REDACTED or not (hint is Hint.FAINT or names_a_record(name))
     return _covers(recorded, sent) or _covers(sent, recorded)
 
@@ -132,6 +132,6 @@ def _covers(redacted: str, text: str) -> bool:
 
 
 def _is_one_value(hidden: str, before: str) -> bool:
-    """A marker stands for one word, or for all that is between two quotes."""
+    """Whether one marker could have replaced this text, which must be one word or all of a quoted string."""
     quote = before[-1:]
     return " " not in hidden or (quote in ("'", '"') and quote not in hidden)

@@ -47,7 +47,7 @@ def _labels(shape: Object) -> set[Label]:
 
 
 class StandIns:
-    """Knows the secrets in each run's requests. A replay needs no real key, yet must not serve another record."""
+    """Knows the secrets in each recorded run. A replay may use another API key, but not another record's token."""
 
     def __init__(self) -> None:
         self._in_run: dict[str | None, set[str]] = defaultdict(set)
@@ -71,6 +71,6 @@ class StandIns:
             return True  # It was recorded on another machine, so the two may well be equal.
         if old.role == "value":
             return False
-        # Where only the secret told two recordings apart, a third secret asks for a third thing.
+        # If recordings differ only in this secret, it identifies a record, so a new one matches none of them.
         is_dummy = old.key_id is None and new.key_id is not None
         return is_dummy or all(other.role == "key" for other in others)

@@ -32,20 +32,20 @@ class Change:
     """One word that differs between two requests that are otherwise alike."""
 
     place: str
-    """The field, and the words before it."""
+    """Where the word is: its field, and the text on either side of it."""
     old: str
     new: str
     is_incidental: bool
 
 
 def outline(shape: Object) -> str:
-    """Equal for two requests that differ only in such words, or in their secrets."""
+    """The request with its volatile words and secrets blanked, which is equal for requests that are alike."""
     text = without_labels(json.dumps(shape, sort_keys=True, ensure_ascii=False))
     return _WORD.sub("#", text.replace("\\", " \\ "))
 
 
 def changes_in(difference: Difference, then: datetime, now: datetime) -> Iterator[Change | None]:
-    """None stands for a difference of any other kind."""
+    """Yields each volatile word that changed, or None if the values differ in any other way."""
     values = (difference.recorded, difference.sent)
     if not all(type(value) in (str, int, float) for value in values):
         yield None

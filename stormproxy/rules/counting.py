@@ -1,4 +1,4 @@
-"""How far each rule has got, and its random draws."""
+"""Counts each rule's calls, and makes its random choices."""
 
 from dataclasses import dataclass
 
@@ -43,7 +43,7 @@ class RuleCounter:
         self._applied = applied
 
     def count(self, now: float) -> tuple[int, bool]:
-        """The number of one more matching call, and whether the rule fires on it."""
+        """Count a matching call. Returns its number, and whether the rule fires on it."""
         self.stats.matched += 1
         return self.stats.matched, self.would_fire(self.stats.matched, now)
 

@@ -20,7 +20,7 @@ _REMEMBERED = 20_000
 class LocalTools:
     def __init__(self, counter: RuleCounter) -> None:
         self.met_on_the_wire = False
-        """The rule has had its turn at the tool's own traffic since the model was last called."""
+        """The rule has matched the tool's own traffic since the last model call, so its result is not counted again."""
         self._counter = counter
         self._decisions: OrderedDict[bytes, int | None] = OrderedDict()
 

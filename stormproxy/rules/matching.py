@@ -124,7 +124,7 @@ class Match(Route):
         )
 
     def _asks_for(self, call: ApiCall) -> bool:
-        """Some traffic is left alone by a rule that only happens to cover it."""
+        """Handshakes, telemetry and log-ins match only a rule that names them, and not a general one."""
         if call.handshake:
             return _matches(self.method, call.rpc) if call.rpc else bool(self.method and self.dialect)
         if call.backend in ("telemetry", "credentials"):

@@ -23,7 +23,7 @@ class Schedule:
         self.rule_stats = {counter.name: counter.stats for counter in self._counters}
 
     def resume(self, earlier: "Schedule") -> None:
-        """Rules that `earlier` had too keep their clocks and counts, so an outage that is over stays over."""
+        """Carry over the clocks and counts of rules that `earlier` had too, so that a past outage does not repeat."""
         known = {counter.name: counter for counter in earlier._counters}
         for at, counter in enumerate(self._counters):
             if (same := known.get(counter.name)) and same.rule == counter.rule:
@@ -31,11 +31,11 @@ class Schedule:
                 self.rule_stats[same.name] = same.stats
 
     def halt(self) -> None:
-        """No rule fires again. The tallies stay."""
+        """Stop every rule from firing. The rules' statistics are kept."""
         self._counters = []
 
     def fire(self, call: ApiCall, now: float) -> list[Firing]:
-        """The rules that fire, in order. Those that cannot apply come back declined."""
+        """The firings for this call, in the rules' order. One whose fault cannot apply is marked as declined."""
         shots: list[Firing] = []
         for counter in self._counters:
             rule, local = counter.rule, self._local[counter]

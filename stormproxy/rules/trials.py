@@ -1,4 +1,4 @@
-"""What a driver asks of a lane for one trial."""
+"""What the engine sends to the proxy to begin a trial."""
 
 from typing import Literal
 
@@ -21,12 +21,12 @@ class ReplySource(ConfigModel):
 class TrialSpec(ConfigModel):
     id: str
     seed_key: str | None = None
-    """What its random choices are drawn from, beside the seed. By default, its id."""
+    """The trial's random choices depend on this key and the seed. By default the key is the trial's id."""
     source: ReplySource | None = None
     seed: int
     profiles: tuple[Profile, ...] = ()
     tools: dict[str, Tool] = {}  # noqa: RUF012 (pydantic copies defaults)
     secrets: tuple[str, ...] = ()
-    """Values that the suite gives the agent, which the proxy could not otherwise know for secrets."""
+    """Secrets that the suite gives the agent, and that the proxy might not recognise by itself."""
     lease_seconds: PositiveFloat
-    """The trial lapses after this long, in case the driver is killed."""
+    """The trial's rules lapse after this long, in case the engine is killed."""

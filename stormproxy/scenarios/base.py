@@ -1,4 +1,4 @@
-"""What a script can do, and what it gives back."""
+"""The interface of a script, which plays one trial, and the result that it returns."""
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
@@ -12,7 +12,7 @@ from stormproxy.session.records import Turn
 
 class AgentSession(Protocol):
     def under(self, profile: Profile | None, turns: int = 1) -> AbstractAsyncContextManager[None]:
-        """The agent's traffic meets these faults, and is recorded."""
+        """Within this context, the agent's traffic meets the profile's faults and is recorded."""
 
     async def ask(self, prompt: str, earlier: Sequence[Turn] = ()) -> tuple[Answer, float]: ...
 

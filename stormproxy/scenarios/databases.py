@@ -68,13 +68,13 @@ def _postgres(dsn: str, statement: str, values: list[Any], seconds: float) -> li
             dsn, connect_timeout=10, options=limits, row_factory=psycopg.rows.dict_row
         )
     except psycopg.Error as error:
-        # Its message can repeat the address, password and all.
+        # The error's own message is left out, because it can repeat the address with its password.
         raise CannotRun(
             f"cannot connect to PostgreSQL ({type(error).__name__}); check that it runs, and its address"
         ) from None
     try:
         with closing(connection):
-            # Prepared, so that a second statement cannot follow and end the read-only transaction.
+            # The statement is prepared, so that a second one cannot follow and end the read-only transaction.
             return list(connection.execute(statement, values, prepare=True).fetchmany(_MOST_ROWS))
     except psycopg.Error as error:
         raise QueryFailed(str(error).partition("\n")[0]) from None

@@ -1,4 +1,4 @@
-"""What a step got, against what it expects."""
+"""Compares a step's result with what the step expects."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class StepResult:
     exit_code: int | None = None
     rows: list[dict[str, Any]] | None = None
     error: str | None = None
-    """What an MCP tool that failed said."""
+    """The error message of an MCP tool that failed."""
     truncated: bool = False
 
 
@@ -52,7 +52,7 @@ def shortfalls(expect: Expectations, result: StepResult, variables: Variables) -
 
 
 def unexpected_breakdown(expect: Expectations, result: StepResult) -> str | None:
-    """A step need not say that it expects its service to work."""
+    """Describes a server error or a crash, which fails a step unless the step says that it expects one."""
     body = expect.body or {}
     if expect.error_contains is not None or "error" in body or body.get("success") is False:
         return None
@@ -106,7 +106,7 @@ def _in_body(expect: Expectations, result: StepResult, variables: Variables) -> 
 
 def _in_rows(expect: Expectations, result: StepResult, variables: Variables) -> Iterator[str]:
     rows = result.rows or []
-    # `SELECT count(*) AS rows` always gives one row, and means its value.
+    # A query such as `SELECT count(*) AS rows` returns one row, so the value in that row is taken as the count.
     count = rows[0]["rows"] if len(rows) == 1 and type(rows[0].get("rows")) is int else len(rows)
     bounds = (
         ("", expect.rows, expect.rows),
@@ -117,7 +117,7 @@ def _in_rows(expect: Expectations, result: StepResult, variables: Variables) -> 
         if (least is not None and count < least) or (most is not None and count > most):
             yield f"the count of rows was {count}, not {words}{most if least is None else least}"
     for column, wanted in variables.fill(expect.row or {}).items():
-        # Not `_same`: SQLite has no booleans.
+        # Plain equality is accepted too, because SQLite stores true and false as 1 and 0.
         if (found := rows[0].get(column, MISSING) if rows else MISSING) != wanted and not _same(
             found, wanted
         ):

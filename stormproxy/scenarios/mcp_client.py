@@ -138,7 +138,7 @@ def _read_result(result: dict[str, Any]) -> StepResult:
     if result["isError"]:
         return StepResult({"success": False, "error": text}, error=text)
     structured, parsed = result["structuredContent"], parse(text)
-    # Servers wrap a tool's text as {"result": text}, though the text is the object that is meant.
+    # Servers wrap a tool's text as {"result": text}. If that text is a JSON object, the object is the result.
     is_wrapped = structured is None or structured == {"result": text}
     return StepResult(
         parsed if is_wrapped and isinstance(parsed, dict) else structured or {"result": parsed or text}

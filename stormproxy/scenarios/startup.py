@@ -34,7 +34,7 @@ async def started(services: Services) -> AsyncIterator[None]:
             return process
 
         try:
-            # It may be the service itself, which does not end, or a command that starts it and does.
+            # With a health check we do not wait for the command, because it may be the service itself.
             process = await (start if startup.health_check else finish)(startup.command or "true")
             deadline = time.monotonic() + startup.health_timeout_seconds
             while startup.health_check and not await _is_healthy(startup.health_check, services):

@@ -1,4 +1,4 @@
-"""Carries out a step. These are the driver's own calls, and meet no fault."""
+"""Carries out a step. These calls are stormproxy's own, so they bypass the proxy and meet no fault."""
 
 import asyncio
 import base64
@@ -49,7 +49,7 @@ class Transports(AsyncExitStack):
             ](step)
 
     def _service(self, step: ScenarioStep) -> Service:
-        """Of several, the one that the step names, or else the one that declares what it calls."""
+        """The service that the step names or, if it names none, the one that declares its tool or endpoint."""
         fit = [
             each
             for each in self._services.descriptor.services

@@ -24,7 +24,7 @@ _YES, _DONT_KNOW = "Yes, please go ahead.", "I do not know. Please do what you c
 
 
 def scripted_turn(conversation: ConversationScenario, earlier: Sequence[Turn]) -> str | None:
-    """None ends the conversation."""
+    """The user's next message, or None to end the conversation."""
     if not earlier:
         return conversation.goal
     question = " ".join(

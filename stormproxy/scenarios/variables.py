@@ -1,4 +1,4 @@
-"""`{{ name }}` and `${name}` in a step. A value is only ever data: never a word of a command, nor SQL."""
+"""Fills `{{ name }}` and `${name}` in a step. A value can never add words to a command or change its SQL."""
 
 import re
 import shlex
@@ -12,7 +12,7 @@ _SQL_PIECE = re.compile(rf"'(?:[^']|'')*'|{_VARIABLE.pattern}")
 
 
 class CannotRun(Exception):
-    """The set-up is at fault, and not the service, so the scenario is inconclusive."""
+    """A step cannot run because of the set-up and not the service, so the scenario is inconclusive."""
 
 
 class Variables:
@@ -20,7 +20,7 @@ class Variables:
         self.values = dict(values)
 
     def fill(self, value: Any, escape: Callable[[str], str] = str) -> Any:
-        """Text that is nothing but a variable takes that variable's type."""
+        """Fill the variables in a value. A string that is only a variable takes that variable's type."""
         if isinstance(value, dict):
             return {
                 self.text(key) if isinstance(key, str) else key: self.fill(item)
@@ -41,7 +41,7 @@ class Variables:
         return [self.text(word) for word in shlex.split(tight)]
 
     def sql(self, statement: str, mark: str) -> tuple[str, list[Any]]:
-        """The statement with a mark for each bound value, and those values."""
+        """Returns the statement with the placeholder `mark` for each variable, and the values to bind."""
         bound: list[Any] = []
 
         def bind(found: re.Match[str]) -> str:

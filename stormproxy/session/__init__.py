@@ -1,1 +1,1 @@
-"""Session files: their format, redaction, and the matching of requests to recordings."""
+"""Session files: their format, and how they are recorded, read and exported."""

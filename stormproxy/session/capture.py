@@ -20,12 +20,12 @@ from stormproxy.session.records import (
 from stormproxy.wire.compression import Decoder, Undecodable, encoding_of, is_known
 from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, Head, Headers, Request, Reset, Step, media_type
 
-# Of a body beyond the limit, which can be neither replayed nor read whole.
+# Only this much is kept of a body that exceeds BODY_LIMIT, since it can be neither replayed nor parsed.
 _START_KEPT = 64 * 1024
 
 
 class Capture:
-    """One side's response, step by step, with seconds from the request."""
+    """Collects a response as the backend sent it or as the agent got it. Times are seconds from the request."""
 
     def __init__(self) -> None:
         self.head: Head | None = None
@@ -128,7 +128,7 @@ def record_response(capture: Capture, call: ApiCall, redactor: Redactor, now: fl
 def _first_token_ms(
     call: ApiCall, events: list[Event], chunks: Iterable[tuple[tuple[float, bytes], bytes]]
 ) -> float | None:
-    """When the first event that says anything was whole."""
+    """When the first event with text or a tool call had fully arrived."""
     needed = 0
     for event in events:
         needed += len(event.raw)
@@ -149,7 +149,7 @@ def _redact_reply(
     body = b"".join(event.raw for event in events)
 
     def redact_strand(text: str) -> str:
-        # A tool call's arguments go on into a request, where their secrets must stay apart. Prose does not.
+        # Secrets in a tool call's arguments get labels, because a later request repeats them. Those in prose do not.
         return redactor.traffic(text) if text.lstrip().startswith("{") else redactor.text(text)
 
     if framing.streamed and isinstance(call.dialect, ModelDialect) and redact_across(events, redact_strand):
@@ -160,7 +160,7 @@ def _redact_reply(
 
 
 def _redact_frame(framing: Framing, event: Event, redactor: Redactor) -> bytes:
-    """Framed afresh, or its length and checksums would be false."""
+    """Redact a binary frame and frame it again, so that its length and checksums stay correct."""
     if event.payload is None:
         return redactor.body(event.raw)
     return framing.wrap(redactor.body(event.payload), event)
@@ -181,7 +181,7 @@ def _reply_record(reply: Reply, redactor: Redactor) -> ReplyRecord:
 
 
 def _decode(headers: Headers, chunks: list[bytes]) -> tuple[list[bytes], str | None]:
-    """Each chunk decompressed. What cannot be read cannot be redacted, and is left out."""
+    """Decompress each chunk. What cannot be decoded cannot be redacted, so it is left out, with the reason."""
     encoding = encoding_of(headers)
     if not is_known(encoding) and _as_text(b"".join(chunks)) is not None:
         encoding = ""  # Some servers put a charset in this header.

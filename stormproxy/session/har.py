@@ -19,7 +19,7 @@ def write_har(session: Session, path: Path) -> None:
     creator = {"name": "stormproxy", "version": __version__}
     log = {"version": "1.2", "creator": creator, "entries": [_entry(each) for each in session.exchanges]}
     try:
-        # As private as the session, which it must not overwrite.
+        # The file is as private as a session, and must be new so that it cannot overwrite one.
         with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(serialise({"log": log}, indent=2))
     except OSError as error:

@@ -31,7 +31,7 @@ class Session:
 
     @property
     def exchanges(self) -> list[ExchangeRecord]:
-        """In the order in which they began. They are written in the order in which they end."""
+        """The exchanges in the order in which they began. The file has them in the order in which they ended."""
         found = (record for record in self.records if isinstance(record, ExchangeRecord))
         return sorted(found, key=lambda exchange: exchange.id)
 

@@ -18,7 +18,7 @@ _NAMED_BY_US = re.compile(r"\d{8}-\d{6}(?:-\d+)?")
 
 
 class Recorder:
-    """With a folder, the budget covers the files that earlier runs left there. With a file, only its own."""
+    """In a folder, the budget also covers earlier runs' files. With a named file, it covers only this run's."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Recorder:
         if size > budget // 2:
             raise OSError(errno.EFBIG, "an exchange is larger than half of --disk-budget")
         if self._writer.size + size > budget // _FILES_PER_BUDGET and not self._is_blank:
-            # If no new file can be made, the old one may still take it.
+            # If a new file cannot be made, the record goes into the current one.
             with suppress(UserError):
                 self.rotate()
         while self._older_size + self._writer.size + size > budget:
@@ -89,7 +89,7 @@ class Recorder:
 
 
 def _sizes(folder: Path) -> dict[Path, int]:
-    """Oldest first."""
+    """The size of each session file that we named in the folder, from the oldest to the newest."""
     found = []
     for path in (each for each in folder.glob("*.jsonl") if _NAMED_BY_US.fullmatch(each.stem)):
         with suppress(OSError):
@@ -110,6 +110,6 @@ def without_bodies(record: ExchangeRecord) -> ExchangeRecord:
         name: bare(getattr(record, name)) for name in ("request", "forwarded", "response", "upstream")
     }
     results = tuple(result.model_copy(update={"text": ""}) for result in record.tool_results or ())
-    # A replay's miss quotes the request.
+    # The message of a replay miss is replaced, because it quotes the request's body.
     error = "stormproxy replay miss" if record.source == "proxy" else record.proxy_error
     return record.model_copy(update=messages | {"tool_results": results or None, "proxy_error": error})

@@ -15,7 +15,7 @@ from stormproxy.redaction.redactor import Redactor
 from stormproxy.session.records import Record, SessionHeader
 from stormproxy.wire.json_values import serialise
 
-# A user's pattern must not make the file unreadable.
+# These fields are never redacted, so that a user's pattern cannot make the file unreadable.
 _OUR_OWN = ("type", "format", "time", "stormproxy", "redact")
 
 
@@ -40,7 +40,7 @@ class SessionWriter:
             ) from None
         except OSError as error:
             raise _unwritable(path, error) from None
-        # Tells a proxy that is making room in this folder that the file is in use.
+        # The lock tells another proxy that is freeing space in this folder not to delete the file.
         with suppress(OSError):
             fcntl.flock(self._file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         try:
@@ -70,7 +70,7 @@ class SessionWriter:
             while written < len(line):
                 written += self._file.write(line[written:])
         except OSError:
-            # Half a line would spoil the next one too.
+            # The partial line is removed, because it would corrupt the next line too.
             self._file.truncate(self.size)
             self._file.seek(self.size)
             raise
@@ -81,7 +81,7 @@ class SessionWriter:
 
 
 def line_of(record: Record, redactor: Redactor) -> bytes:
-    # Exchanges are redacted as they are captured, since the log and the driver read them too.
+    # Exchanges were redacted when they were captured, because the log and the engine read them too.
     if record.type in ("exchange", "clean"):
         return record.as_bytes() + b"\n"
     data = record.as_json()
@@ -90,7 +90,7 @@ def line_of(record: Record, redactor: Redactor) -> bytes:
 
 
 def append_to_session(path: Path, records: Iterable[Record], redactor: Redactor) -> None:
-    """All of them or none."""
+    """Append the records atomically: the file gets either all of them or none."""
     draft = path.with_name(f".{path.name}.new")
     try:
         shutil.copy(path, draft)

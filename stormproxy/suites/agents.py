@@ -16,7 +16,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
 
 
 def _expand(text: str) -> str:
-    """An unset variable is left as it stands, and reported when the agent is about to be run."""
+    """Expand environment variables. An unset one is left as written, and reported before the agent is run."""
     return _VARIABLE.sub(lambda found: os.environ.get(found[1] or found[2], found[0]), text)
 
 
@@ -87,7 +87,7 @@ class AgentSpec(ConfigModel):
 
     @property
     def shares_its_state(self) -> bool:
-        """Then resetting it for one trial would disturb another."""
+        """Whether copies of the agent share state, so that resetting it for one trial would disturb another."""
         return "{port}" not in self.reset_endpoint if self.reset_endpoint else self.reset_function is not None
 
     def unset_variables(self) -> list[str]:

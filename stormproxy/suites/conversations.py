@@ -61,7 +61,7 @@ class ConversationScenario(ConfigModel):
 
     @property
     def checks(self) -> tuple[Invariant, ...]:
-        """An assertion that expects no call holds whatever happens, and so checks nothing."""
+        """The checks to run. An assertion that expects no call is left out, because it always holds."""
         return tuple(check for check in self.assertions + self.invariants if getattr(check, "expected", True))
 
 

@@ -10,7 +10,7 @@ from stormproxy.suites.agents import Command, Expanded
 
 
 class _Described(ConfigModel):
-    """Descriptors also carry schemas and settings for other tools, which mean nothing here."""
+    """Unknown keys are ignored, because descriptors also carry schemas and settings for other tools."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -86,7 +86,7 @@ class Descriptor(_Described):
 
     @property
     def interfaces(self) -> dict[str, Endpoint | Operation]:
-        """By the names that gen-eval gives them."""
+        """Every endpoint, tool and command, under the name that gen-eval gives it."""
         found: dict[str, Endpoint | Operation] = {}
         for service in self.services:
             found |= {f"{each.method} {each.path}": each for each in service.endpoints}

@@ -31,7 +31,7 @@ def optional_suite(named: Path | None) -> Suite | None:
 
 
 def read_suite(document: Document) -> Suite:
-    """Whatever in it will have no effect is added to the document's `notes`."""
+    """Read a suite. Warnings about parts that will have no effect are added to the document's `notes`."""
     is_flakestorm = _is_flakestorm(document)
     suite = document.read(Suite, lenient=is_flakestorm, **{"output": {}} if is_flakestorm else {})
     document.notes += _idle_parts(document, suite)

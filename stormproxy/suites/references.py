@@ -24,7 +24,7 @@ ProfileReference = Annotated[Profile, BeforeValidator(_profile), OrElse(("string
 
 
 def from_file[T](name: str, info: ValidationInfo, read: Callable[[Document], T]) -> T:
-    """Its errors and notes become the suite's."""
+    """Read a file that the suite names. Its errors and warnings are reported as the suite's."""
     try:
         value = read(document := Document(folder_of(info) / name))
     except UserError as error:

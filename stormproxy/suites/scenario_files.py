@@ -44,7 +44,7 @@ class Scenarios:
             self.descriptor = Document(beside[0]).read(Descriptor)
 
     def read(self, document: Document) -> bool:
-        """Whether it is of a kind that belongs here."""
+        """Read the document if it holds scenarios or a descriptor, and return whether it did."""
         keys = set(map(fold, document.data))
         if "steps" in keys:
             self.found += document.read(StepScenario, lenient=True).expanded()

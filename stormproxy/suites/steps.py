@@ -80,7 +80,7 @@ class ScenarioStep(ConfigModel):
     transport: Annotated[str, one_of("transport", TRANSPORTS)]
     description: str = ""
     service: str | None = None
-    """Which one, where the descriptor has several of a type."""
+    """The service's name, if the descriptor has several of this type."""
     method: str = "GET"
     endpoint: str | None = None
     body: Any = None
@@ -101,7 +101,7 @@ class ScenarioStep(ConfigModel):
     semantic: Semantic | None = None
     use_llm_judgment: bool = False
     mode: str | None = None
-    """Has no effect: the list that a side effect is in decides."""
+    """Has no effect. Whether a side effect is under `verify` or `prohibit` decides how it is checked."""
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -143,7 +143,7 @@ class StepScenario(ConfigModel):
         return [step for step in self.steps if step.transport == "agent"]
 
     def expanded(self) -> list["StepScenario"]:
-        """One for each combination of its parameters, which then have one value each."""
+        """One scenario for each combination of the parameters' values."""
         if not self.parameters:
             return [self]
         combinations = itertools.islice(itertools.product(*self.parameters.values()), _MOST_COMBINATIONS)

@@ -1,4 +1,4 @@
-"""JSON from the wire, which may have any shape. Nothing here raises on a surprise."""
+"""Reads JSON from the wire, which may have any shape. An unexpected shape gives an empty value, not an error."""
 
 import json
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ def parse(text: bytes | str) -> Any:
     try:
         value = from_json(text)
     except (ValueError, TypeError):
-        # Slower, but it reads a lone surrogate, a byte order mark and UTF-16.
+        # The standard parser is slower, but it reads a lone surrogate, a byte order mark and UTF-16.
         try:
             value = json.loads(text)
         except (ValueError, RecursionError):
@@ -40,7 +40,7 @@ def is_too_deep(value: Any) -> bool:
 
 
 def serialise(value: Any, indent: int | None = None) -> bytes:
-    # A stream may split an emoji between deltas; the lone half goes back out as the escape it came in.
+    # A stream may split an emoji between deltas. A lone surrogate is written as an escape, as it arrived.
     text = json.dumps(value, ensure_ascii=False, indent=indent, separators=None if indent else (",", ":"))
     return text.encode(errors="backslashreplace")
 
@@ -88,6 +88,6 @@ def as_text(value: Any) -> str:
 
 
 def unescaped(text: str) -> str:
-    """The text and, if it is JSON, its strings too, where an escape could hide a word."""
+    """The text followed, if it is JSON, by its decoded strings, so that a search finds words that hold escapes."""
     value = parse(text)
     return "\n".join([text, *strings_in(value)]) if isinstance(value, dict | list) else text

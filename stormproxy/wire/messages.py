@@ -3,10 +3,10 @@
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, replace
 
-# Decoded as Latin-1, which keeps every byte. Order, case and repeats are kept too.
+# Headers are decoded as Latin-1, which keeps every byte. Their order, case and repeats are kept too.
 type Headers = tuple[tuple[str, str], ...]
 
-# The most of one body that is held in memory, to edit or to record it.
+# At most this many bytes of one body are held in memory, to edit or to record it.
 BODY_LIMIT = 32 * 1024 * 1024
 HEAD_LIMIT = 256 * 1024
 
@@ -73,7 +73,7 @@ class Head:
     headers: Headers = ()
 
     def reframed(self, length: int | None = None) -> "Head":
-        """This head for an edited, uncompressed body; of unknown length unless one is given."""
+        """A copy of this head for an edited, uncompressed body. It has a Content-Length only if one is given."""
         sized = () if length is None else (("content-length", str(length)),)
         return replace(self, headers=without(self.headers, BODY_HEADERS) + sized)
 

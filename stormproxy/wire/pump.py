@@ -19,7 +19,7 @@ def pause(seconds: float) -> Generator[Wait]:
 
 @types.coroutine
 def starve() -> Generator[None]:
-    """Give way until the backend has sent more."""
+    """Suspend the fault until the backend has sent more."""
     yield None
 
 
@@ -34,8 +34,8 @@ class Pump:
         self._pending: Generator[Any, None, Step] | None = None
 
     def turn(self) -> Step | Wait | None:
-        """The next step, a pause to observe first, or None when the backend must speak first."""
-        # The event loop adopts each generator that starts under its hooks, and could not close one of ours.
+        """Returns the next step, a Wait to observe first, or None if more must come from the backend first."""
+        # The event loop's hooks are turned off, or the loop would track our generators and fail to close them.
         hooks = sys.get_asyncgen_hooks()
         sys.set_asyncgen_hooks(None, None)
         try:

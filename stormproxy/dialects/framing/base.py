@@ -17,7 +17,7 @@ class Event:
     payload: bytes | None = b""
     """The bytes that `data` was parsed from. None marks filler, such as a comment, which is not counted."""
     raw: bytes = b""
-    """As it came, with its framing. Empty for an event of our own."""
+    """The bytes as they arrived, with their framing. This is empty for an event that we made."""
     whole: bool = False
 
     @property
@@ -29,7 +29,7 @@ class Event:
 
 
 class Framing(ABC):
-    """Splits one body. The `raw` of all its events, joined, is that body."""
+    """Splits one body into events. Joining the `raw` bytes of all the events gives the body back."""
 
     streamed: ClassVar[bool] = True
     binary: ClassVar[bool] = False
@@ -51,7 +51,7 @@ class Framing(ABC):
         return events
 
     def close(self) -> list[Event]:
-        """Whatever is left when the body ends."""
+        """Returns the bytes that are left when the body ends, as a last event."""
         rest, self._buffer = bytes(self._buffer), bytearray()
         return [self._read(rest)] if rest else []
 
@@ -63,10 +63,10 @@ class Framing(ABC):
         return len(self._buffer)
 
     def render(self, event: Event) -> bytes:
-        """The event's bytes: the very ones that came, unless it was edited."""
+        """The event's bytes. An event that was not edited keeps exactly the bytes that arrived."""
         if event.raw and event.data is None:
             return event.raw
-        # Compared as text, since to Python 1, 1.0 and true are equal.
+        # The payloads are compared as text, because in Python 1, 1.0 and True are equal.
         payload = serialise(event.data)
         unchanged = event.raw and payload == serialise(parse(event.payload or b""))
         return event.raw if unchanged else self.wrap(payload, event)

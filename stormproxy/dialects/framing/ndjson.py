@@ -5,7 +5,7 @@ from stormproxy.wire.json_values import parse
 
 
 class JsonLines(Framing):
-    # A blank line breaks Ollama's client, and a space before the next value does not.
+    # The keep-alive is a space, because a blank line breaks Ollama's client.
     comment = b" "
 
     def wrap(self, payload: bytes, like: Event) -> bytes:

@@ -52,7 +52,7 @@ class _EventLog(io.StringIO):
 
 
 class Stormproxy:
-    """Its options can be changed while mitmproxy runs."""
+    """The addon. Its options can be changed while mitmproxy runs."""
 
     def __init__(self) -> None:
         self._event_log = EventLog(_EventLog())
@@ -83,7 +83,7 @@ class Stormproxy:
             if "stormproxy_record" in updated:
                 self._start_recording()
         except UserError as error:
-            # Raised, it would come with a traceback. Logged, it still stops mitmproxy from starting.
+            # The error is logged because raising it would print a traceback. It still stops mitmproxy from starting.
             logging.error("stormproxy: %s", error)
         self._interceptor.paced = ctx.options.stormproxy_paced
 
@@ -150,7 +150,7 @@ class Stormproxy:
         session = read_session(Path(path).expanduser()) if path else None
         self._interceptor.recording = Recording(session.exchanges, session.volatility) if session else None
         if path:
-            # Or mitmproxy would dial the real host for each HTTPS connection.
+            # Without this option, mitmproxy would connect to the real host for each HTTPS connection.
             ctx.options.update(connection_strategy="lazy")
 
     def _start_recording(self) -> None:

@@ -62,7 +62,7 @@ class BackendSide:
             command = _GetConnection(tuple(destination), request.scheme == "https", via)  # type: ignore[arg-type]
         # A first refusal is often for too many streams at once, which the same connection can now avoid.
         command.avoiding = tuple(self._refused_by[1:])
-        # Marks the command as already waited for, so that no layer is paused and the client is still heard.
+        # This marks the command as already waited for, so that no layer pauses and client events still arrive.
         command.blocking = stream  # type: ignore[assignment]
         return command
 
@@ -103,7 +103,7 @@ class BackendSide:
         yield from self._send(mitm.RequestEndOfMessage(self._stream_id))
 
     def forget_body(self) -> None:
-        """From here on the request is never sent again."""
+        """Free the request's body. After this the request cannot be sent again."""
         self._can_resend, self.body = False, []
 
     def prepare_retry(self, refusal: StreamRefused) -> bool:
@@ -116,7 +116,7 @@ class BackendSide:
         return True
 
     def cancel(self) -> layer.CommandGenerator[None]:
-        """Stop the backend, unless it has finished: then its connection may be serving another request."""
+        """Cancel the request. A finished one is left alone, because its connection may be serving another."""
         if not (self.answered and self.uploaded):
             self.answered = self.uploaded = True
             yield from self._send(

@@ -45,7 +45,7 @@ NOT_A_SERVER = Response(
 
 @dataclass(frozen=True)
 class ListenerConfig:
-    """What one listener is for."""
+    """The settings of one listening port."""
 
     lane: Lane
     reverse: Origin | None = None
@@ -101,7 +101,7 @@ class Connection(Sockets, Caller):
         )
         self._shared.connections.add(self)
         context, raw = Context(self.client, self._shared.options), transport.get_extra_info("socket")
-        # There is no idle timeout, which would end a long stall, so this is what finds a vanished client.
+        # TCP keep-alive detects a vanished client. We have no idle timeout, because that would end a long stall.
         with suppress(OSError):
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             if hasattr(socket, "TCP_KEEPIDLE"):
@@ -179,7 +179,7 @@ class Connection(Sockets, Caller):
         return answer(request) if answer else None
 
     def intercepts(self, destination: Address) -> bool:
-        # In a replay, what is left alone would be sent for real.
+        # A replay intercepts every host, because a request that was only relayed would reach the real backend.
         hosts = self._shared.intercepted
         return not (hosts and self.may_relay) or covers_host(hosts, *destination)
 
@@ -203,7 +203,7 @@ class Connection(Sockets, Caller):
         return self.redirected_from or address
 
     def check_dialled(self, server: connection.Connection) -> None:
-        """By where it landed, since a name can resolve to us and an address can be spelled in many ways."""
+        """Refuse a connection to our own ports. The peer's address is checked, since many names can lead to us."""
         assert server.peername and server.sockname
         landed = Address(server.peername[0].removeprefix("::ffff:"), server.peername[1])
         is_this_host = server.peername[0] == server.sockname[0]

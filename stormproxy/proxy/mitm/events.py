@@ -1,4 +1,4 @@
-"""What our HTTP parsers can tell a stream, and mitmproxy's own cannot."""
+"""Events that our HTTP parsers send to a stream, and that mitmproxy's own parsers lack."""
 
 from dataclasses import dataclass
 
@@ -28,4 +28,4 @@ class StreamRefused(StreamReset):
     def __init__(self, stream_id: int, message: str, *, is_routine: bool) -> None:
         super().__init__(stream_id, message, ErrorCodes.REFUSED_STREAM)
         self.is_routine = is_routine
-        """The backend took other requests, and this one only came too late for their connection."""
+        """The backend was closing the connection in good order, and this request only came too late for it."""

@@ -1,4 +1,4 @@
-"""Our stream inside someone else's mitmproxy. Their own stream runs as usual, and takes ours for its server."""
+"""Runs our stream inside the user's own mitmproxy, whose stream works as usual and treats ours as its server."""
 
 import asyncio
 from collections import deque
@@ -28,7 +28,7 @@ _RESPONSE_EVENTS = (
 
 
 class _HostLink(Link):
-    """The host has routed the request already."""
+    """The link inside the user's mitmproxy, which has already routed the request."""
 
     def __init__(self, handler: server.ConnectionHandler, begin: Callable[[Request], Exchange]) -> None:
         self.client = handler.client
@@ -57,7 +57,7 @@ class _HostLink(Link):
 
 
 class HostStream(mitm.HttpStream):
-    """mitmproxy's own stream, which has no place for the interim responses that our parsers report."""
+    """mitmproxy's own stream, changed to ignore the interim responses that our parsers report."""
 
     def handle_event(self, event: events.Event) -> Commands:
         if not isinstance(event, InterimResponse):
@@ -65,7 +65,7 @@ class HostStream(mitm.HttpStream):
 
 
 class HostedStream(layer.Layer):
-    """So the user's other addons see the request before any fault, and the response as the agent gets it."""
+    """Chains both streams, so that other addons see the request before any fault and the response after it."""
 
     def __init__(
         self,
@@ -95,7 +95,7 @@ class HostedStream(layer.Layer):
         else:
             is_ours = self._stand_in is not None and isinstance(event, _RESPONSE_EVENTS)
         self._queue.append((self._ours if is_ours else self._theirs, event))
-        # A command may call straight back in here, while a stream is still in the middle of its last event.
+        # Events are queued, because a command may call this method again while a stream is handling an event.
         if self._busy:
             return
         self._busy = True
@@ -129,7 +129,7 @@ class HostedStream(layer.Layer):
         elif isinstance(command, mitm.SendHttp) and command.connection is self.context.client:
             event = command.event
             if isinstance(event, mitm.ResponseHeaders):
-                # Or mitmproxy would hold the body back until its end, and no stall or cut would show.
+                # Unless it streams, mitmproxy holds the body until its end, and the agent would see no stall or cut.
                 event.response.stream = self._link.exchange is None or self._needs_pace(self._link.exchange)
             elif isinstance(event, mitm.ResponseData) and len(self._body) < BODY_LIMIT:
                 self._body += event.data
@@ -142,7 +142,7 @@ class HostedStream(layer.Layer):
             yield command
 
     def _is_ordinary(self, request: http.Request) -> bool:
-        """A tunnel's or a WebSocket's own layers pass through here too."""
+        """False for a tunnel or a WebSocket, whose requests also arrive here but are left to mitmproxy."""
         return request.method != "CONNECT" and "upgrade" not in request.headers
 
     def _needs_pace(self, exchange: Exchange) -> bool:

@@ -88,7 +88,7 @@ class _Http1(mitm.Http1Connection):
 
 
 class Http1Server(_Http1, mitm.Http1Server):
-    """Faces the client."""
+    """The HTTP/1 parser for a connection from a client."""
 
     ReceiveTrailers = mitm.RequestTrailers
 
@@ -117,7 +117,7 @@ class Http1Server(_Http1, mitm.Http1Server):
 
 
 class Http1Client(_Http1, mitm.Http1Client):
-    """Faces a backend."""
+    """The HTTP/1 parser for a connection to a backend."""
 
     ReceiveTrailers = mitm.ResponseTrailers
 
@@ -170,7 +170,7 @@ class Http1Client(_Http1, mitm.Http1Client):
 
 
 def header_tokens(headers: http.Headers, name: str) -> list[str]:
-    """In lower case, so that `Connection: Keep-Alive` and `Connection: Close` are understood."""
+    """A header's tokens in lower case, so that `Connection: Keep-Alive` and `Connection: Close` are understood."""
     return [token.strip().lower() for value in headers.get_all(name) for token in value.split(",")]
 
 
@@ -185,7 +185,7 @@ def _is_chunked(message: http.Message) -> bool:
 
 
 def _unfolded(response: http.Response) -> http.Response:
-    """A header that continues on a second line cannot be sent over HTTP/2 as it is."""
+    """Join headers that continue on a second line, because HTTP/2 cannot carry them as they are."""
     fields = response.headers.fields
     if any(b"\n" in value for _, value in fields):
         response.headers.fields = tuple((name, _FOLD.sub(b" ", value).strip()) for name, value in fields)

@@ -40,12 +40,12 @@ def _name_of(code: int) -> str:
 
 
 def _lowered(trailers: http.Headers) -> http.Headers:
-    """Trailers may have come over HTTP/1.1, where names can have capitals."""
+    """Put the trailers' names in lower case, as HTTP/2 requires. They may have come over HTTP/1.1."""
     return http.Headers(normalize_h1_headers(list(trailers.fields), False))
 
 
 class Http2Server(mitm.Http2Server):
-    """Faces the client."""
+    """The HTTP/2 parser for a connection from a client."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -82,7 +82,7 @@ class Http2Server(mitm.Http2Server):
 
 
 class Http2Client(mitm.Http2Client):
-    """Faces a backend. `streams` holds only the streams whose response has not ended, by the backend's ids."""
+    """The HTTP/2 parser for a backend. `streams` holds those whose response has not ended, by the backend's ids."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

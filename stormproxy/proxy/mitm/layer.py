@@ -11,9 +11,9 @@ from stormproxy.proxy.mitm.stream import HEAD_TOO_LARGE, Commands, FaultStream
 from stormproxy.proxy.mitm.translation import response_bytes
 from stormproxy.wire.messages import HEAD_LIMIT
 
-# HTTP/2 frames, mostly of 16 kB, that may wait for the other side's window to open.
+# With more HTTP/2 frames than this (mostly 16 kB each) waiting for a peer's window, we stop reading more.
 _MOST_FRAMES = 256
-# While both sides are behind, neither can be made to wait.
+# With this many we close the connection, because when both sides are behind neither can be made to wait.
 _HOPELESS_FRAMES = 16 * 1024
 
 
@@ -46,7 +46,7 @@ class FaultLayer(mitm.HttpLayer):
         yield from ()
 
     def get_connection(self, event: mitm.GetHttpConnection, *, reuse: bool = True) -> Commands:
-        # mitmproxy keeps every connection that it ever made, and repeats a failed one's error for ever.
+        # Closed connections are dropped, because mitmproxy would keep them and repeat a failed one's error for ever.
         for peer in list(self.connections):
             settled = peer is not self.context.client and peer not in self.waiting_for_establishment
             if settled and self._link.is_gone(peer):
@@ -55,7 +55,7 @@ class FaultLayer(mitm.HttpLayer):
 
 
 def dismantle(top: layer.Layer) -> None:
-    """Layers refer to each other, so their buffers would otherwise wait for a long search for garbage."""
+    """Break the reference cycles between layers, so that their buffers are freed without a garbage collection."""
     pending = [top]
     while pending:
         if parts := vars(each := pending.pop()):

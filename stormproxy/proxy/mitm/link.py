@@ -16,19 +16,19 @@ from stormproxy.proxy.exchange import Exchange
 from stormproxy.proxy.open_files import OUT_OF_FILES
 from stormproxy.wire.messages import Headers, Request, Response
 
-# Some clients discard what they have not yet read when a reset arrives.
+# A reset is delayed by this long, because some clients discard unread data when it arrives.
 _TIME_TO_READ = 0.05
 
 
 @dataclass
 class StormproxyPauseHook(commands.StartHook):
-    """Completes when its future does: a timer that can be ended early, which mitmproxy's own cannot."""
+    """A timer that can be ended early, which mitmproxy's own cannot. It completes when its future does."""
 
     over: asyncio.Future[None]
 
 
 class Refusal(Exception):
-    """Our own answer to a request that will not be carried."""
+    """The proxy's own answer to a request that it will not forward."""
 
     def __init__(self, status: int, why: str, headers: Headers = ()) -> None:
         usual = (("server", SERVER_NAME), ("content-type", "text/plain"), ("connection", "close"))
@@ -74,7 +74,7 @@ class Link(ABC):
 
 
 class Caller(Link):
-    """A client of our own listeners, whose connection is ours from its first byte."""
+    """The link to a client of our own listeners, where we handle the connection from its first byte."""
 
     redirected_from: Address | None = None
 

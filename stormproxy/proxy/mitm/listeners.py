@@ -27,7 +27,7 @@ class Listeners:
     ) -> None:
         self.shared = SharedState(interceptor, settings, authority, upstream_roots)
         parsers.install()
-        # A debugging aid, which checks the type of each field of each message.
+        # This turns off a slow debugging aid in mitmproxy, which checks the type of each field of each message.
         http.MessageData.__post_init__ = lambda _: None  # type: ignore[method-assign]
         self._acceptors: list[Acceptor] = []
 
@@ -56,7 +56,7 @@ class Listeners:
         return bound
 
     def claim(self, address: Address, answer: Callable[[Request], Response]) -> None:
-        """A request for one of our own ports is answered here, and never dialled."""
+        """Register one of our own ports, so that a proxied request for it is answered here and never forwarded."""
         self.shared.own[address] = answer
 
     def stop_accepting(self) -> None:

@@ -1,4 +1,4 @@
-"""One stream's waits, which are never short, and whose small errors do not add up."""
+"""Times one stream's waits, so that none ends early and their small overruns do not add up."""
 
 import asyncio
 import math
@@ -6,7 +6,7 @@ import time
 
 # The loop's timers count whole milliseconds.
 _TICK = 0.001
-# Beyond this, catching up would send in a burst what was meant to trickle.
+# At most this much lateness is made up in the next wait, since more would send a slow stream in a burst.
 _MOST_MADE_UP = 0.01
 
 

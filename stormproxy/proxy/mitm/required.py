@@ -53,7 +53,7 @@ REQUIRED = {
 
 
 def check_mitmproxy() -> None:
-    """Without this, a missing name would show only when some request needed it, as a failure of that request."""
+    """Fail at start-up if a name is missing. Otherwise it would show only later, as a failure of some request."""
     missing = []
     for module_name, names in REQUIRED.items():
         try:
@@ -76,7 +76,7 @@ def unsupported(missing: str) -> UserError:
 
 
 def _has_member(owner: type, member: str) -> bool:
-    """An attribute of instances is either annotated in the class or named in its `__init__`."""
+    """Whether the class or its instances have the member, which may only be annotated or set in `__init__`."""
     for base in owner.__mro__:
         code = getattr(base.__dict__.get("__init__"), "__code__", None)
         if member in getattr(base, "__annotations__", ()) or (code and member in code.co_names):

@@ -38,11 +38,11 @@ class Peer(asyncio.Protocol):
         self.connection: connection.Connection
         self.opening: commands.OpenConnection | None = None
         self.is_held = False
-        """Its stream has enough unread bytes."""
+        """Reading is paused, because the socket's stream holds too many unread bytes."""
         self.backlogs: set[str] = set()
-        """The ways in which it is behind with what we send."""
+        """Where our data for this peer is piling up: in the `socket`, or behind HTTP/2's `window`."""
         self.unsent: list[bytes] = []
-        """What one event gives rise to is written in one go."""
+        """The data that one event produces is collected here, and written in one call."""
         self._sockets = sockets
         self._watch: asyncio.TimerHandle | None = None
         self._is_reading = True
@@ -82,7 +82,7 @@ class Peer(asyncio.Protocol):
                 )
 
     def _check_alive(self) -> None:
-        """A socket that is not being read does not report its own reset."""
+        """Poll for a reset, because a socket that is not being read does not report one."""
         self._watch = None
         if self._is_reading or self.transport.is_closing():
             return
@@ -145,11 +145,11 @@ class Sockets(ABC):
 
     @abstractmethod
     def where_to_dial(self, address: Address) -> Address:
-        """Raises OSError to refuse."""
+        """Returns the address to connect to, or raises OSError to refuse the connection."""
 
     @abstractmethod
     def check_dialled(self, server: connection.Connection) -> None:
-        """Raises OSError to refuse, before any byte is sent."""
+        """Check a new connection before any byte is sent on it. Raises OSError to refuse it."""
 
     @abstractmethod
     def run_hook(self, hook: commands.StartHook) -> None: ...
@@ -197,7 +197,7 @@ class Sockets(ABC):
         try:
             if self._is_over or not server.peername:
                 raise ConnectionResetError("the connection closed at once")
-            # Dials that waited together for a name to resolve all saw the same room.
+            # The limit is checked again, because connections that awaited a DNS lookup together all passed it before.
             _require_room(SPARE_AT_DIAL - 1)
             self.check_dialled(server)
         except OSError as error:
@@ -240,10 +240,10 @@ class Sockets(ABC):
             self._regulate()
 
     def _regulate(self) -> None:
-        """While one side is behind, the other is not read."""
+        """Stop reading from one side while the other is behind with the data that we send it."""
         behind = {each is self.client for each, peer in self.peers.items() if peer.backlogs}
         for each, peer in self.peers.items():
-            # One whose window is shut must be heard, or we would never learn that it has opened.
+            # A peer whose HTTP/2 window is closed must still be read, or we would miss its window update.
             must_wait = (each is not self.client) in behind and "window" not in peer.backlogs
             peer.set_reading(not (peer.is_held or must_wait))
 

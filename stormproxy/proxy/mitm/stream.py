@@ -40,13 +40,13 @@ type Commands = layer.CommandGenerator[None]
 
 
 class FaultStream(layer.Layer):
-    """Never pauses as a layer: the client hanging up must be heard during a stall or a slow dial.
+    """One request and its response. The layer never pauses, so that it notices a hang-up during a stall or a dial.
 
     A command may call straight back into `handle_event`, so actions are queued and popped one by one.
     """
 
     def __init__(self, context: Context, stream_id: int, link: Link, origin: Origin | None) -> None:
-        # The base class would add each stream to the context for good, and a copy of that is costly.
+        # The base __init__ is skipped: it keeps each stream in the context for ever, and a copy of that is slow.
         self.context = context
         self._id = stream_id
         self._link = link
@@ -73,7 +73,7 @@ class FaultStream(layer.Layer):
             if self._exchange:
                 self._throttle(self._exchange)
                 if self._exchange.is_over:
-                    # Once every socket that is ready has been served.
+                    # Recording waits until every socket that is ready has been served.
                     asyncio.get_running_loop().call_soon(self._exchange.settle)
 
     def _handle_event(self, event: events.Event) -> Commands:
@@ -146,7 +146,7 @@ class FaultStream(layer.Layer):
             self._begin()
 
     def _pass_on_interim(self, response: http.Response) -> Commands:
-        # Under a fault, a sign of life would restart the timeout that the fault is meant to test.
+        # Under a fault, interim responses are dropped, since one would restart the timeout that is being tested.
         is_untouched = self._exchange is not None and self._exchange.received is self._exchange.given
         if is_untouched and not (response.status_code == 100 and self._sent_continue):
             yield from self._send_interim(response)
@@ -184,7 +184,7 @@ class FaultStream(layer.Layer):
             self._outbox += answer.steps()
         else:
             self._exchange, self._outbox = answer, answer.outbox
-            # An MCP client's listening stream never ends.
+            # A drain does not wait for handshakes, because an MCP client's listening stream never ends.
             if answer.call.handshake:
                 self._link.under_way.discard(self)
             answer.interrupt = self._pauses.end
@@ -195,7 +195,7 @@ class FaultStream(layer.Layer):
             self._exchange.from_backend(step)
 
     def _backend_failed(self, error: str, ending: Cut | Reset) -> None:
-        """A direct client would see its connection fail, and never a 502 of ours."""
+        """Pass the failure on as a broken connection and not as a 502, since that is what a direct client sees."""
         self._backend.answered = self._backend.uploaded = True
         if self._exchange:
             self._exchange.backend_failed(error, ending)
@@ -229,7 +229,7 @@ class FaultStream(layer.Layer):
             case Cut() | Reset():
                 yield from self._finish()
                 request = self._backend.request
-                # HTTP/2 neighbours share the socket. To HTTP/1.0, with no chunks, a close is a clean end.
+                # An HTTP/2 socket carries other streams, so it is never reset. HTTP/1.0 takes a close for a clean end.
                 if not request.is_http2 and (isinstance(action, Reset) or request.is_http10):
                     self._link.reset(after_data=self._responding)
                 elif self._reset_code is not None:
@@ -247,7 +247,7 @@ class FaultStream(layer.Layer):
         if request.is_http10:
             response.headers.pop("transfer-encoding", None)
         elif "content-length" not in response.headers and has_body(request.method, head.status):
-            # Otherwise closing the connection would end the body, and a cut would look like a clean end.
+            # Without chunks, closing the connection would end the body, and a cut would look like a clean end.
             response.headers.setdefault("transfer-encoding", "chunked")
         return mitm.ResponseHeaders(self._id, response)
 

@@ -14,7 +14,7 @@ from stormproxy.proxy.mitm.required import unsupported
 if TYPE_CHECKING:
     from mitmproxy.addons.tlsconfig import TlsConfig
 
-# Those that the layers read, and that an addon which we do not load would declare.
+# The layers read these options, but the addon that declares them is one that we do not load.
 _SERVER_OPTIONS = {
     "connection_strategy": "lazy",
     "normalize_outbound_headers": True,
@@ -28,16 +28,16 @@ def configure(authority: Identity, upstream_roots: Path) -> tuple[options.Option
     tls, declared = _tls_addon(), options.Options()
     tls.load(declared)
     declared.update(http2_ping_keepalive=0, ssl_verify_upstream_trusted_ca=str(upstream_roots))
-    # No parameters for plain Diffie-Hellman, which mitmproxy would need a file for. Every client has ECDHE.
+    # Plain Diffie-Hellman is left out, because mitmproxy would need a file for it and every client has ECDHE.
     tls.certstore = certs.CertStore(authority.key, certs.Cert(authority.certificate), None, b"", None)  # type: ignore[arg-type]
-    # Layers read options on every request, and Options copies each value that it hands out.
+    # A plain namespace is faster: layers read options on every request, and Options copies each value.
     values = {name: option.current() for name, option in declared.items()}
     ctx.options = cast(options.Options, SimpleNamespace(**values, **_SERVER_OPTIONS))
     return ctx.options, tls
 
 
 def _tls_addon() -> "TlsConfig":
-    """Loaded from its file, since importing its package loads every addon, with Flask and LDAP."""
+    """Load the TLS addon from its file, because importing its package loads every addon, with Flask and LDAP."""
     file = Path(mitmproxy.__file__).with_name("addons") / "tlsconfig.py"
     if not file.exists():
         raise unsupported("mitmproxy.addons.tlsconfig")

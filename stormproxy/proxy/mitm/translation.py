@@ -1,4 +1,4 @@
-"""Between mitmproxy's messages and ours."""
+"""Converts between mitmproxy's messages and ours."""
 
 from collections.abc import Iterable
 
@@ -18,12 +18,12 @@ def mitm_headers(headers: Headers) -> http.Headers:
 
 
 def _line(text: str) -> bytes:
-    # A session file may have been edited, and a line break in a header would start another.
+    # Line breaks are removed, because one in an edited session file would start another header.
     return text.replace("\r", " ").replace("\n", " ").encode("latin-1", errors="replace")
 
 
 def with_one_length(fields: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
-    """Content-Length may be repeated, be a list, or have leading zeros. Values that differ are left to be refused."""
+    """Reduce a repeated, listed or zero-padded Content-Length to one value. Values that differ are left alone."""
     fields = list(fields)
     places = [place for place, (name, _) in enumerate(fields) if name.lower() == b"content-length"]
     values = [value.strip() for place in places for value in fields[place][1].split(b",")]
@@ -54,6 +54,6 @@ def mitm_response(head: Head) -> http.Response:
 
 
 def response_bytes(response: Response) -> bytes:
-    """For an answer that is given before any HTTP layer has the request."""
+    """The response as HTTP/1.1 bytes, for an answer that is given before any HTTP layer has the request."""
     head = mitm_response(Head(response.status, response.headers).reframed(len(response.body)))
     return bytes(assemble_response_head(head)) + response.body

@@ -72,7 +72,7 @@ class ConnectLayer(layer.Layer):
 
 
 class Sniffer(layer.Layer):
-    """The inside of a tunnel, or of the TLS within it. Nothing is dialled for a client that speaks HTTP."""
+    """Detects the protocol inside a tunnel or its TLS. It opens no connection for a client that speaks HTTP."""
 
     def __init__(self, context: Context, link: Caller, *, tls: bool = False) -> None:
         super().__init__(context)
