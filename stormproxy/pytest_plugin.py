@@ -32,10 +32,10 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Fil
 
 class RegressionFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        yield Regression.from_parent(self, name="replay")
+        yield RegressionItem.from_parent(self, name="replay")
 
 
-class Regression(pytest.Item):
+class RegressionItem(pytest.Item):
     def runtest(self) -> None:
         suite = self.config.rootpath / self.config.getini("storm_suite")
         command = [sys.executable, "-P", "-m", "stormproxy", "replay", "-q", "-c", str(suite), str(self.path)]

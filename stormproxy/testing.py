@@ -80,11 +80,11 @@ class Storm:
                 "tools": tools,
                 "lease_seconds": _A_DAY,
             }
-            order = TrialSpec.model_validate(given)
+            spec = TrialSpec.model_validate(given)
         except ValidationError as error:
             raise UserError("storm: " + "; ".join(message for _, message in explain(error))) from None
         self.finish()
-        self._proxy.wait(self._client.begin_trial(self._lane, order))
+        self._proxy.wait(self._client.begin_trial(self._lane, spec))
         self._needs_faults = bool(named) and require_faults
 
     def clear(self) -> None:
@@ -92,7 +92,7 @@ class Storm:
 
     @property
     def exchanges(self) -> list[ExchangeRecord]:
-        return [exchange for traffic, _ in self._stages() for exchange in traffic.exchanges]
+        return [exchange for traffic, _ in self._trials() for exchange in traffic.exchanges]
 
     @property
     def faults(self) -> list[str]:
@@ -109,7 +109,7 @@ class Storm:
 
     def doubts(self) -> list[str]:
         doubts: list[str] = []
-        for traffic, needs_faults in self._stages():
+        for traffic, needs_faults in self._trials():
             doubts += [
                 *traffic.problems,
                 *(each.proxy_error for each in traffic.exchanges if each.proxy_error),
@@ -120,7 +120,7 @@ class Storm:
                 doubts += [stats.shortfall() for stats in traffic.rule_stats]
         return doubts
 
-    def _stages(self) -> list[tuple[Traffic, bool]]:
+    def _trials(self) -> list[tuple[Traffic, bool]]:
         if self._needs_faults is None:
             return self._past
         return [*self._past, (self._proxy.wait(self._client.traffic_so_far(self._lane)), self._needs_faults)]

@@ -33,7 +33,7 @@ class Process:
         log: IO[bytes],
     ) -> None:
         self._supervisor = supervisor
-        self._reports, self._orders = connection
+        self._from_supervisor, self._to_supervisor = connection
         self._output = output
         self._log = log
         self._log_start = 0
@@ -55,7 +55,9 @@ class Process:
                 raise ValueError("embedded null byte")
             process = await cls._start_supervisor(folder, given, shared)
             try:
-                process._orders.write(marshal.dumps((words, dict(environment), list(shared), sys.path)))
+                process._to_supervisor.write(
+                    marshal.dumps((words, dict(environment), list(shared), sys.path))
+                )
                 if number := await process._next_report():
                     raise OSError(number, os.strerror(number))
             except BaseException:
@@ -90,7 +92,7 @@ class Process:
 
     async def _next_report(self) -> int:
         with suppress(ValueError, OSError):
-            return int(await self._reports.readline())
+            return int(await self._from_supervisor.readline())
         return -signal.SIGKILL
 
     @property
@@ -137,7 +139,7 @@ class Process:
     async def close(self, *, politely: bool = False) -> None:
         try:
             if politely and self.is_running:
-                self._orders.write(b"T")
+                self._to_supervisor.write(b"T")
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.wait(), _SECONDS_TO_QUIT)
         finally:
@@ -145,7 +147,7 @@ class Process:
 
     async def _hang_up(self) -> None:
         """Close the socket to the supervisor, which then kills any remaining processes and exits."""
-        self._orders.close()
+        self._to_supervisor.close()
         self._output.close()
         self._log.close()
         await self._supervisor.wait()

@@ -38,7 +38,7 @@ class Worker:
         if not self.is_running:
             await self.close()
         try:
-            answer = await asyncio.wait_for(self.order("load", target), seconds)
+            answer = await asyncio.wait_for(self.request("load", target), seconds)
         except TimeoutError:
             raise UserError(
                 f"{target} did not load in {format_duration(seconds)}. Raise 'start_timeout'."
@@ -50,10 +50,10 @@ class Worker:
                 f"Check the name, and that {self._python} has what it imports."
             )
 
-    async def order(self, action: str, target: str, question: Question | None = None) -> Answer:
+    async def request(self, action: str, target: str, question: Question | None = None) -> Answer:
         process, reader, writer = self._running = self._running or await self._start()
         paths = [str(self._spec.cwd), str(Path.cwd())]
-        order = {
+        request = {
             "action": action,
             "target": target,
             "question": question and asdict(question),
@@ -61,7 +61,7 @@ class Worker:
             "paths": paths,
         }
         process.forget_log()
-        writer.write(json.dumps(order).encode() + b"\n")
+        writer.write(json.dumps(request).encode() + b"\n")
         # We also wait for the process to end, because a child of a dead worker may keep the socket open.
         reading, ending = asyncio.create_task(reader.readline()), asyncio.create_task(process.wait())
         try:
@@ -107,7 +107,7 @@ class PythonAgent(Agent):
         await self.worker.load(self._spec.target, self._spec.start_timeout)
 
     async def ask(self, question: Question) -> Answer:
-        return await self.worker.order("ask", self._spec.target, question)
+        return await self.worker.request("ask", self._spec.target, question)
 
     @property
     def is_warm(self) -> bool:

@@ -27,7 +27,7 @@ class Resetter:
                     problem = await self._post(spec.reset_endpoint)
                 elif spec.reset_function:
                     await self._worker.load(spec.reset_function)
-                    problem = (await self._worker.order("call", spec.reset_function)).error
+                    problem = (await self._worker.request("call", spec.reset_function)).error
         except (TimeoutError, httpx.HTTPError) as error:
             problem = type(error).__name__
         hook = spec.reset_endpoint or spec.reset_function

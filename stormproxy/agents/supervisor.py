@@ -21,8 +21,8 @@ _SIGKILL, _SIGPIPE, _SIGTERM, _SIGXFSZ = 9, 13, 15, 25
 
 def supervise(socket: int) -> None:
     os.set_inheritable(socket, False)
-    with open(socket, "rb", closefd=False) as orders:
-        command, environment, shared, import_path = marshal.load(orders)
+    with open(socket, "rb", closefd=False) as connection:
+        command, environment, shared, import_path = marshal.load(connection)
     if sys.platform == "linux":
         # Orphans then become children of this process, and not of init.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))

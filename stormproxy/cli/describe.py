@@ -35,12 +35,12 @@ def faults(
     print("\n\n".join(map(describe_fault, chosen)) if chosen else list_faults())
 
 
-class Format(StrEnum):
+class SchemaKind(StrEnum):
     PROFILE = "profile"
     SUITE = "suite"
 
 
-def schema(kind: Annotated[Format, typer.Argument(show_default=False)]) -> None:
+def schema(kind: Annotated[SchemaKind, typer.Argument(show_default=False)]) -> None:
     """Print the JSON Schema of profiles or suites, for an editor."""
     from stormproxy.reports.schemas import schema_of
 

@@ -10,7 +10,7 @@ import typer
 from stormproxy.cli.options import Listen, ProxyAuth, StateDirectory
 
 
-class Format(StrEnum):
+class EnvFormat(StrEnum):
     SHELL = "shell"
     DOTENV = "dotenv"
     JSON = "json"
@@ -20,7 +20,7 @@ def env(
     listen: Listen = None,
     proxy_auth: ProxyAuth = None,
     state_dir: StateDirectory = None,
-    form: Annotated[Format, typer.Option("--format", help="How to print them.")] = Format.SHELL,
+    form: Annotated[EnvFormat, typer.Option("--format", help="How to print them.")] = EnvFormat.SHELL,
 ) -> None:
     """Print the variables that send an agent through the proxy: eval "$(stormproxy env)"."""
     from stormproxy.network.addresses import DEFAULT_LISTEN, Address
@@ -31,9 +31,9 @@ def env(
     variables = agent_variables(
         with_credentials(address.url, proxy_auth), StateDir(state_dir).agent_roots(os.environ), os.environ
     )
-    if form is Format.JSON:
+    if form is EnvFormat.JSON:
         print(json.dumps(variables, indent=2))
-    elif form is Format.DOTENV:
+    elif form is EnvFormat.DOTENV:
         print(*(f"{name}={value}" for name, value in variables.items()), sep="\n")
     else:
         print(*shell_exports(variables), sep="\n")

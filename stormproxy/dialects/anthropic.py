@@ -79,9 +79,11 @@ class Anthropic(BlockDialect):
                     results.append(ToolResult(use, names.get(use, ""), parts, failed, mark, at > spoken))
         return ModelInput(text_of(body, "system"), first_turn(messages), results)
 
-    def error(self, call: ApiCall, problem: ApiError) -> Response:
-        status, body = _describe(problem)
-        return json_response(status, body, (("request-id", body["request_id"]), *retry_after_header(problem)))
+    def error(self, call: ApiCall, api_error: ApiError) -> Response:
+        status, body = _describe(api_error)
+        return json_response(
+            status, body, (("request-id", body["request_id"]), *retry_after_header(api_error))
+        )
 
     def limit_headers(self, allowances: Allowances, now: float) -> Headers:
         return tuple(
@@ -94,8 +96,8 @@ class Anthropic(BlockDialect):
             )
         )
 
-    def stream_error(self, call: ApiCall, problem: ApiError, sent: list[Event]) -> Event:
-        return Event(_describe(problem)[1], "error")
+    def stream_error(self, call: ApiCall, api_error: ApiError, sent: list[Event]) -> Event:
+        return Event(_describe(api_error)[1], "error")
 
     def is_last(self, event: Event) -> bool:
         return text_at(event.data, "type") == "message_stop"
@@ -166,11 +168,11 @@ def _ending(event: Event) -> Object:
     return object_at(event.data) if event.whole else object_at(event.data, "delta")
 
 
-def _describe(problem: ApiError) -> tuple[int, Object]:
-    usual, message = problem.pick(_ERRORS)
-    status = problem.status or usual
+def _describe(api_error: ApiError) -> tuple[int, Object]:
+    usual, message = api_error.pick(_ERRORS)
+    status = api_error.status or usual
     kind = _TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
-    error: Object = {"type": kind, "message": problem.message or message}
-    if problem.error_kind is ErrorKind.QUOTA and status == 429:
+    error: Object = {"type": kind, "message": api_error.message or message}
+    if api_error.error_kind is ErrorKind.QUOTA and status == 429:
         error["details"] = {"error_code": "enforced_spend_limit_reached"}
-    return status, {"type": "error", "error": error, "request_id": f"req_{problem.request_id[:24]}"}
+    return status, {"type": "error", "error": error, "request_id": f"req_{api_error.request_id[:24]}"}

@@ -72,8 +72,8 @@ def status_phrase(status: int) -> str:
     return HTTPStatus(status).phrase if status in HTTPStatus else "Error"
 
 
-def retry_after_header(problem: ApiError) -> Headers:
-    return () if problem.retry_after is None else (("retry-after", str(math.ceil(problem.retry_after))),)
+def retry_after_header(api_error: ApiError) -> Headers:
+    return () if api_error.retry_after is None else (("retry-after", str(math.ceil(api_error.retry_after))),)
 
 
 def common_limit_headers(allowances: Allowances) -> Headers:

@@ -46,15 +46,15 @@ class Dialect(ABC):
     def recognise(self, request: Request, body: Any) -> ApiCall | None: ...
 
     @abstractmethod
-    def error(self, call: ApiCall, problem: ApiError) -> Response:
+    def error(self, call: ApiCall, api_error: ApiError) -> Response:
         """The error as the provider would send it, with its status, body and headers."""
 
     def limit_headers(self, allowances: Allowances, now: float) -> Headers:
         return common_limit_headers(allowances)
 
-    def stream_error(self, call: ApiCall, problem: ApiError, sent: list[Event]) -> Event:
+    def stream_error(self, call: ApiCall, api_error: ApiError, sent: list[Event]) -> Event:
         """The event that reports an error once a stream has begun."""
-        return Event({"error": problem.message or problem.error_kind.value}, "error")
+        return Event({"error": api_error.message or api_error.error_kind.value}, "error")
 
     def read(self, events: list[Event]) -> Reply:
         """Read the reply in the events. This must accept any part of a stream, and payloads of any shape."""
@@ -131,7 +131,7 @@ class ModelDialect(Dialect):
             return "tool_calls"
         return next((ours for ours, theirs in self.finishes.items() if theirs == word), word or None)
 
-    def blocked_prompt(self, call: ApiCall, problem: ApiError) -> Response | None:
+    def blocked_prompt(self, call: ApiCall, api_error: ApiError) -> Response | None:
         """The response to a prompt that a filter blocked, or None if it is the same as for filtered output."""
         return None
 

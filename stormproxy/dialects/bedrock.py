@@ -76,9 +76,9 @@ class Bedrock(BlockDialect):
                     )
         return ModelInput(text_of(body, "system"), first_turn(messages), results)
 
-    def error(self, call: ApiCall, problem: ApiError) -> Response:
-        status, exception, body = _describe(problem)
-        headers: Headers = (("x-amzn-RequestId", problem.uuid),)
+    def error(self, call: ApiCall, api_error: ApiError) -> Response:
+        status, exception, body = _describe(api_error)
+        headers: Headers = (("x-amzn-RequestId", api_error.uuid),)
         if exception:
             headers += (("x-amzn-ErrorType", exception),)
         return json_response(status, body, headers)
@@ -86,8 +86,8 @@ class Bedrock(BlockDialect):
     def limit_headers(self, allowances: Allowances, now: float) -> Headers:
         return ()
 
-    def stream_error(self, call: ApiCall, problem: ApiError, sent: list[Event]) -> Event:
-        _, exception, body = _describe(problem)
+    def stream_error(self, call: ApiCall, api_error: ApiError, sent: list[Event]) -> Event:
+        _, exception, body = _describe(api_error)
         return Event(body, exception[0].lower() + exception[1:])
 
     def is_last(self, event: Event) -> bool:
@@ -140,11 +140,11 @@ class Bedrock(BlockDialect):
         return event.name in ("messageStop", "metadata")
 
 
-def _describe(problem: ApiError) -> tuple[int, str, Object]:
-    usual, message = problem.pick(_ERRORS)
-    status = problem.status or usual
+def _describe(api_error: ApiError) -> tuple[int, str, Object]:
+    usual, message = api_error.pick(_ERRORS)
+    status = api_error.status or usual
     return (
         status,
         _EXCEPTIONS.get(status, ""),
-        {"message": problem.message or message.format(problem.exceeded)},
+        {"message": api_error.message or message.format(api_error.exceeded)},
     )

@@ -55,14 +55,14 @@ class Gemini(ModelDialect):
         system = object_at(body, "systemInstruction") or object_at(body, "system_instruction")
         return ModelInput(text_of(system, "parts"), first_turn(turns), results)
 
-    def error(self, call: ApiCall, problem: ApiError) -> Response:
-        error = describe(problem)
+    def error(self, call: ApiCall, api_error: ApiError) -> Response:
+        error = describe(api_error)
         return json_response(error["code"], {"error": error})
 
     def limit_headers(self, allowances: Allowances, now: float) -> Headers:
         return ()
 
-    def blocked_prompt(self, call: ApiCall, problem: ApiError) -> Response | None:
+    def blocked_prompt(self, call: ApiCall, api_error: ApiError) -> Response | None:
         tokens = math.ceil(len(call.request.body) / 4)
         usage = {"promptTokenCount": tokens, "totalTokenCount": tokens}
         body = {
@@ -74,8 +74,8 @@ class Gemini(ModelDialect):
             return json_response(200, body)
         return Response(200, (("content-type", "text/event-stream"),), b"data: %b\r\n\r\n" % serialise(body))
 
-    def stream_error(self, call: ApiCall, problem: ApiError, sent: list[Event]) -> Event:
-        return Event({"error": describe(problem)})
+    def stream_error(self, call: ApiCall, api_error: ApiError, sent: list[Event]) -> Event:
+        return Event({"error": describe(api_error)})
 
     def is_last(self, event: Event) -> bool:
         return any(candidate.get("finishReason") for candidate in _candidates([event]))

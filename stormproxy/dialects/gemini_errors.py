@@ -31,18 +31,18 @@ _STATUSES = {
 }
 
 
-def describe(problem: ApiError) -> Object:
-    usual, message = problem.pick(_ERRORS)
-    code = problem.status or usual
+def describe(api_error: ApiError) -> Object:
+    usual, message = api_error.pick(_ERRORS)
+    code = api_error.status or usual
     details: dict[str, Object] = {}
-    if problem.error_kind is ErrorKind.QUOTA and code == 429:
+    if api_error.error_kind is ErrorKind.QUOTA and code == 429:
         details["QuotaFailure"] = {"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}]}
-    if problem.error_kind is ErrorKind.AUTH and code == 400:
+    if api_error.error_kind is ErrorKind.AUTH and code == 400:
         details["ErrorInfo"] = {"reason": "API_KEY_INVALID", "domain": "googleapis.com"}
-    if problem.retry_after is not None:
-        details["RetryInfo"] = {"retryDelay": f"{math.ceil(problem.retry_after)}s"}
+    if api_error.retry_after is not None:
+        details["RetryInfo"] = {"retryDelay": f"{math.ceil(api_error.retry_after)}s"}
     typed = [
         {"@type": f"type.googleapis.com/google.rpc.{name}", **fields} for name, fields in details.items()
     ]
-    error = {"code": code, "message": problem.message or message, "status": _STATUSES.get(code, "UNKNOWN")}
+    error = {"code": code, "message": api_error.message or message, "status": _STATUSES.get(code, "UNKNOWN")}
     return error | ({"details": typed} if typed else {})

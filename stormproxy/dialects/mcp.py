@@ -61,17 +61,17 @@ class Mcp(ToolDialect):
             session=session or None,
         )
 
-    def error(self, call: ApiCall, problem: ApiError) -> Response:
-        if problem.error_kind is ErrorKind.SESSION:
-            error = {"code": _INVALID_REQUEST, "message": problem.message or "Session not found"}
+    def error(self, call: ApiCall, api_error: ApiError) -> Response:
+        if api_error.error_kind is ErrorKind.SESSION:
+            error = {"code": _INVALID_REQUEST, "message": api_error.message or "Session not found"}
             return json_response(404, {"jsonrpc": "2.0", "id": None, "error": error})
-        status, headers = problem.status or problem.pick(STATUSES), retry_after_header(problem)
+        status, headers = api_error.status or api_error.pick(STATUSES), retry_after_header(api_error)
         if status == 401:
             headers += (("www-authenticate", 'Bearer error="invalid_token"'),)
-        return json_response(status, _error(call, problem), headers)
+        return json_response(status, _error(call, api_error), headers)
 
-    def stream_error(self, call: ApiCall, problem: ApiError, sent: list[Event]) -> Event:
-        return Event(_error(call, problem), "message")
+    def stream_error(self, call: ApiCall, api_error: ApiError, sent: list[Event]) -> Event:
+        return Event(_error(call, api_error), "message")
 
     def failure(self, call: ApiCall, message: str, status: int) -> Response:
         return self.output(call, message, 500)
@@ -141,8 +141,8 @@ def _hints(tool: Object) -> ToolHints:
     return ToolHints(writes, annotations.get("idempotentHint") is True, destructive, is_closed)
 
 
-def _error(call: ApiCall, problem: ApiError) -> Object:
-    message = problem.message or status_phrase(problem.status or problem.pick(STATUSES))
+def _error(call: ApiCall, api_error: ApiError) -> Object:
+    message = api_error.message or status_phrase(api_error.status or api_error.pick(STATUSES))
     return {
         "jsonrpc": "2.0",
         "id": dig(call.body, "id"),

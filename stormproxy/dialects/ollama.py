@@ -42,13 +42,13 @@ class Ollama(ModelDialect):
         chat = chat_conversation(body)
         return replace(chat, system=chat.system or text_at(body, "system"))
 
-    def error(self, call: ApiCall, problem: ApiError) -> Response:
-        status, message = problem.pick(_ERRORS)
-        body = {"error": problem.message or message}
-        return json_response(problem.status or status, body, retry_after_header(problem))
+    def error(self, call: ApiCall, api_error: ApiError) -> Response:
+        status, message = api_error.pick(_ERRORS)
+        body = {"error": api_error.message or message}
+        return json_response(api_error.status or status, body, retry_after_header(api_error))
 
-    def stream_error(self, call: ApiCall, problem: ApiError, sent: list[Event]) -> Event:
-        return Event({"error": problem.message or problem.pick(_ERRORS)[1]})
+    def stream_error(self, call: ApiCall, api_error: ApiError, sent: list[Event]) -> Event:
+        return Event({"error": api_error.message or api_error.pick(_ERRORS)[1]})
 
     def is_last(self, event: Event) -> bool:
         return dig(event.data, "done") is True

@@ -31,11 +31,11 @@ class OpenAIChat(OpenAIFamily, ModelDialect):
     def conversation(self, body: Any) -> ModelInput:
         return chat_conversation(body)
 
-    def blocked_prompt(self, call: ApiCall, problem: ApiError) -> Response | None:
-        return filter_error(call, problem)
+    def blocked_prompt(self, call: ApiCall, api_error: ApiError) -> Response | None:
+        return filter_error(call, api_error)
 
-    def stream_error(self, call: ApiCall, problem: ApiError, sent: list[Event]) -> Event:
-        payload: Object = {"error": describe(call, problem)[1]}
+    def stream_error(self, call: ApiCall, api_error: ApiError, sent: list[Event]) -> Event:
+        payload: Object = {"error": describe(call, api_error)[1]}
         if vendor_of(call.request) == "openrouter":
             choice = {"index": 0, "delta": {"content": ""}, "finish_reason": "error"}
             payload = object_at(sent[-1].data if sent else None) | payload | {"choices": [choice]}

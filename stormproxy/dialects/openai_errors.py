@@ -59,24 +59,24 @@ def deployment_of(request: Request) -> str:
     return found[1] if found else ""
 
 
-def describe(call: ApiCall, problem: ApiError) -> tuple[int, Object]:
+def describe(call: ApiCall, api_error: ApiError) -> tuple[int, Object]:
     """The status, and what goes under `error`."""
-    usual, kind, code, message = problem.pick(_OPENAI)
+    usual, kind, code, message = api_error.pick(_OPENAI)
     vendor = vendor_of(call.request)
     if vendor == "openrouter":
-        status = problem.status or _OPENROUTER_STATUS.get(problem.error_kind, usual)
-        return status, {"code": status, "message": problem.message or message}
-    if vendor == "azure" and problem.error_kind in _AZURE_GATEWAY:
-        usual, message = _AZURE_GATEWAY[problem.error_kind]
-        status, message = problem.status or usual, message.format(math.ceil(problem.retry_after or 1))
-        return status, {"code": str(status), "message": problem.message or message}
-    kind = problem.exceeded if problem.error_kind is ErrorKind.RATE_LIMIT else kind
-    error = {"message": problem.message or message, "type": kind, "param": None, "code": code}
-    return problem.status or usual, error
+        status = api_error.status or _OPENROUTER_STATUS.get(api_error.error_kind, usual)
+        return status, {"code": status, "message": api_error.message or message}
+    if vendor == "azure" and api_error.error_kind in _AZURE_GATEWAY:
+        usual, message = _AZURE_GATEWAY[api_error.error_kind]
+        status, message = api_error.status or usual, message.format(math.ceil(api_error.retry_after or 1))
+        return status, {"code": str(status), "message": api_error.message or message}
+    kind = api_error.exceeded if api_error.error_kind is ErrorKind.RATE_LIMIT else kind
+    error = {"message": api_error.message or message, "type": kind, "param": None, "code": code}
+    return api_error.status or usual, error
 
 
-def filter_error(call: ApiCall, problem: ApiError) -> Response:
-    message = problem.message or "The prompt was flagged by the content management policy."
+def filter_error(call: ApiCall, api_error: ApiError) -> Response:
+    message = api_error.message or "The prompt was flagged by the content management policy."
     error: Object = {
         "message": message,
         "type": "invalid_request_error",
@@ -96,15 +96,15 @@ def filter_error(call: ApiCall, problem: ApiError) -> Response:
             "status": 400,
             "innererror": inner,
         }
-    return json_response(400, {"error": error}, (("x-request-id", f"req_{problem.request_id}"),))
+    return json_response(400, {"error": error}, (("x-request-id", f"req_{api_error.request_id}"),))
 
 
 class OpenAIFamily(Dialect):
-    def error(self, call: ApiCall, problem: ApiError) -> Response:
-        headers = (("x-request-id", f"req_{problem.request_id}"), *retry_after_header(problem))
-        if problem.error_kind is ErrorKind.RATE_LIMIT and problem.retry_after is not None:
-            headers += (("retry-after-ms", str(math.ceil(round(problem.retry_after * 1000, 3)))),)
-        status, error = describe(call, problem)
+    def error(self, call: ApiCall, api_error: ApiError) -> Response:
+        headers = (("x-request-id", f"req_{api_error.request_id}"), *retry_after_header(api_error))
+        if api_error.error_kind is ErrorKind.RATE_LIMIT and api_error.retry_after is not None:
+            headers += (("retry-after-ms", str(math.ceil(round(api_error.retry_after * 1000, 3)))),)
+        status, error = describe(call, api_error)
         return json_response(status, {"error": error}, headers)
 
     def usage_slots(self, event: Event) -> list[Slot]:

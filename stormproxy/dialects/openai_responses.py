@@ -61,22 +61,22 @@ class OpenAIResponses(OpenAIFamily, ModelDialect):
         system = "\n".join(filter(None, (text_at(body, "instructions"), system_text(items))))
         return ModelInput(system, dig(body, "previous_response_id") or first_turn(items), results)
 
-    def error(self, call: ApiCall, problem: ApiError) -> Response:
-        return super().error(call, _worded(problem))
+    def error(self, call: ApiCall, api_error: ApiError) -> Response:
+        return super().error(call, _worded(api_error))
 
-    def blocked_prompt(self, call: ApiCall, problem: ApiError) -> Response | None:
-        return filter_error(call, problem)
+    def blocked_prompt(self, call: ApiCall, api_error: ApiError) -> Response | None:
+        return filter_error(call, api_error)
 
-    def stream_error(self, call: ApiCall, problem: ApiError, sent: list[Event]) -> Event:
-        _, error = describe(call, _worded(problem))
+    def stream_error(self, call: ApiCall, api_error: ApiError, sent: list[Event]) -> Event:
+        _, error = describe(call, _worded(api_error))
         number = max((count_at(event.data, "sequence_number") or 0 for event in sent), default=-1) + 1
         brief = {"code": str(error["code"] or error["type"]), "message": error["message"]}
-        if problem.shape == "failed":
+        if api_error.shape == "failed":
             begun = next((found for event in sent if (found := object_at(event.data, "response"))), {})
-            blank = {"id": f"resp_{problem.request_id}", "object": "response", "output": []}
+            blank = {"id": f"resp_{api_error.request_id}", "object": "response", "output": []}
             response = blank | begun | {"status": "failed", "error": brief}
             return Event({"type": TERMINAL[2], "sequence_number": number, "response": response}, TERMINAL[2])
-        fields = {**brief, "param": None} if problem.shape == "flat" else {"error": error}
+        fields = {**brief, "param": None} if api_error.shape == "flat" else {"error": error}
         return Event({"type": "error", "sequence_number": number, **fields}, "error")
 
     def is_last(self, event: Event) -> bool:
@@ -148,9 +148,9 @@ class OpenAIResponses(OpenAIFamily, ModelDialect):
         usage.update(output_tokens=tokens, total_tokens=(count_at(usage, "input_tokens") or 0) + tokens)
 
 
-def _worded(problem: ApiError) -> ApiError:
-    overflow = problem.error_kind is ErrorKind.CONTEXT
-    return replace(problem, message=problem.message or _TOO_LONG) if overflow else problem
+def _worded(api_error: ApiError) -> ApiError:
+    overflow = api_error.error_kind is ErrorKind.CONTEXT
+    return replace(api_error, message=api_error.message or _TOO_LONG) if overflow else api_error
 
 
 def _calls(items: list[Item]) -> list[Item]:

@@ -36,11 +36,11 @@ class PlainHttp(ToolDialect):
     def recognise(self, request: Request, body: Any) -> ApiCall:
         return ApiCall(request, self, purpose_of(request, body), body)
 
-    def error(self, call: ApiCall, problem: ApiError) -> Response:
-        status = problem.status or STATUSES[problem.error_kind]
-        usual = "Session expired" if problem.error_kind is ErrorKind.SESSION else status_phrase(status)
-        body = {"error": problem.message or usual, "status": status}
-        return json_response(status, body, retry_after_header(problem))
+    def error(self, call: ApiCall, api_error: ApiError) -> Response:
+        status = api_error.status or STATUSES[api_error.error_kind]
+        usual = "Session expired" if api_error.error_kind is ErrorKind.SESSION else status_phrase(status)
+        body = {"error": api_error.message or usual, "status": status}
+        return json_response(status, body, retry_after_header(api_error))
 
     def output(self, call: ApiCall, value: Any, status: int) -> Response:
         if not isinstance(value, str | None):

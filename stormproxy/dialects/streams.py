@@ -4,7 +4,7 @@ from typing import Any
 
 from stormproxy.wire.json_values import Object
 
-type Piece = tuple[Object, str]
+type TextField = tuple[Object, str]
 
 _TEXTS = frozenset(
     {"content", "text", "delta", "refusal", "response", "transcript"}
@@ -15,17 +15,17 @@ _PLACES = frozenset(
 )
 
 
-def running_texts(value: Any, path: tuple[Any, ...], strands: dict[Any, list[Piece]]) -> None:
-    """Collect an event's text fields in `strands`, grouped by the streamed text that each one continues."""
+def collect_streamed_texts(value: Any, path: tuple[Any, ...], groups: dict[Any, list[TextField]]) -> None:
+    """Collect an event's text fields in `groups`, grouped by the streamed text that each one continues."""
     if type(value) is list:
         for item in value:
-            running_texts(item, path, strands)
+            collect_streamed_texts(item, path, groups)
     elif type(value) is dict:
         for key in _PLACES.intersection(value):
             path += (str(value[key]),)
         for key, item in value.items():
             if type(item) is str:
                 if key in _TEXTS:
-                    strands[path, key].append((value, key))
+                    groups[path, key].append((value, key))
             elif item:
-                running_texts(item, (*path, key), strands)
+                collect_streamed_texts(item, (*path, key), groups)

@@ -58,10 +58,10 @@ def _environment(listen: Address, proxy_url: str, roots: Path) -> dict[str, str]
 
 
 async def examine(python: str, listen: Address, state_dir: Path | None) -> list[Diagnosis]:
-    clients, knocked = (*PYTHON_CLIENTS, *PROGRAMS), set[int]()
+    clients, dialled = (*PYTHON_CLIENTS, *PROGRAMS), set[int]()
 
     def note(_: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        knocked.add(writer.get_extra_info("sockname")[1])
+        dialled.add(writer.get_extra_info("sockname")[1])
         writer.close()
 
     async with AsyncExitStack() as stack:
@@ -82,7 +82,7 @@ async def examine(python: str, listen: Address, state_dir: Path | None) -> list[
         int(each.request.host.rpartition(":")[2]) for each in traffic.exchanges if ":" in each.request.host
     }
     return [
-        _diagnose(client, ports[client], arrived, knocked, errors[client.name], proxy.roots)
+        _diagnose(client, ports[client], arrived, dialled, errors[client.name], proxy.roots)
         for client in clients
         if client.name in errors
     ]
@@ -96,8 +96,8 @@ async def _try_all(
     def urls(client: Client) -> list[str]:
         return [f"{scheme}://127.0.0.1:{port}" for scheme, port in zip(_SCHEMES, ports[client], strict=True)]
 
-    orders = json.dumps([(each.name, each.needs, each.code, urls(each)) for each in PYTHON_CLIENTS])
-    output, log = await _run([python, "-c", PYTHON_RUNNER], environment, orders.encode())
+    jobs = json.dumps([(each.name, each.needs, each.code, urls(each)) for each in PYTHON_CLIENTS])
+    output, log = await _run([python, "-c", PYTHON_RUNNER], environment, jobs.encode())
     lines = [line for line in map(parse, output.splitlines()) if text_at(line, "client")]
     if not lines:
         raise UserError(f"{python} did not run as Python: {excerpt(log) or 'no message'}. Check --python.")
@@ -119,9 +119,9 @@ async def _run(command: Sequence[str], environment: Mapping[str, str], given: by
 
 
 def _diagnose(
-    client: Client, ports: list[int], arrived: set[int], knocked: set[int], error: str, roots: Path
+    client: Client, ports: list[int], arrived: set[int], dialled: set[int], error: str, roots: Path
 ) -> Diagnosis:
-    if direct := [scheme.upper() for scheme, port in zip(_SCHEMES, ports, strict=True) if port in knocked]:
+    if direct := [scheme.upper() for scheme, port in zip(_SCHEMES, ports, strict=True) if port in dialled]:
         advice = f"{' and '.join(direct)} went straight to the backend. {client.cure}"
         return Diagnosis(client.name, "bypasses", advice, client.is_known_to_bypass)
     if arrived.issuperset(ports):

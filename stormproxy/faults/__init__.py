@@ -18,7 +18,7 @@ from stormproxy.faults.registry import Registry
 __all__ = ["FAULTS", "Fault", "Firing"]
 
 FAULTS = Registry(
-    timing.Latency,
+    timing.LatencyFault,
     timing.SlowStream,
     timing.Stall,
     timing.Hang,
@@ -51,7 +51,7 @@ FAULTS = Registry(
     model.UnknownTool,
     model.BadToolArguments,
     model.DuplicateToolCall,
-    model.Refusal,
+    model.ModelRefusal,
     model.Reformat,
     tools.ToolError,
     tools.Injection,

@@ -2,7 +2,7 @@
 
 from stormproxy.faults.base import Fault, Firing
 from stormproxy.faults.incoming import Incoming
-from stormproxy.faults.midway import MidwayFault, Moment
+from stormproxy.faults.midway import MidwayFault, ResponseProgress
 from stormproxy.faults.traits import CHECK_THE_FINISH, Impact, Traits
 from stormproxy.wire.messages import Cut, Reset, Steps
 
@@ -27,8 +27,8 @@ class ResetConnection(MidwayFault):
     family = "connection"
     traits = Traits(Impact.ERROR, CHECK_THE_FINISH)
 
-    async def strike(self, shot: Firing, moment: Moment) -> Steps:
-        shot.strike(f"reset {moment.where}")
+    async def strike(self, shot: Firing, progress: ResponseProgress) -> Steps:
+        shot.strike(f"reset {progress.where}")
         yield Reset()
 
 
@@ -39,8 +39,8 @@ class CutConnection(MidwayFault):
     family = "connection"
     traits = Traits(Impact.ERROR, CHECK_THE_FINISH, rank=13)
 
-    async def strike(self, shot: Firing, moment: Moment) -> Steps:
-        shot.strike(f"cut {moment.where}")
+    async def strike(self, shot: Firing, progress: ResponseProgress) -> Steps:
+        shot.strike(f"cut {progress.where}")
         yield Cut()
 
 

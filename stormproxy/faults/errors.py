@@ -11,7 +11,7 @@ from stormproxy.dialects import ApiCall
 from stormproxy.dialects.api_errors import ApiError, ErrorKind, error_kind_for, status_phrase
 from stormproxy.dialects.framing import framing_for
 from stormproxy.faults.base import Fault, Firing, needs_llm
-from stormproxy.faults.midway import MidwayFault, Moment
+from stormproxy.faults.midway import MidwayFault, ResponseProgress
 from stormproxy.faults.traits import CHECK_THE_BODY, CHECK_THE_FINISH, Impact, Traits
 from stormproxy.wire.messages import Data, End, Head, Response, Steps
 from stormproxy.wire.pump import pause, play
@@ -39,8 +39,8 @@ class ErrorFault(Fault):
     """How long the error takes to come."""
 
     def response(self, shot: Firing) -> Response:
-        problem = ApiError(self.error_kind, request_id(shot), None, self.message, self.retry_after)
-        return shot.call.dialect.error(shot.call, problem)
+        api_error = ApiError(self.error_kind, request_id(shot), None, self.message, self.retry_after)
+        return shot.call.dialect.error(shot.call, api_error)
 
     async def apply(self, shot: Firing, backend: Steps) -> Steps:
         if self.delay:
@@ -62,10 +62,10 @@ class HttpError(ErrorFault):
 
     def response(self, shot: Firing) -> Response:
         message = self.message or status_phrase(self.status)
-        problem = ApiError(
+        api_error = ApiError(
             error_kind_for(self.status), request_id(shot), self.status, message, self.retry_after
         )
-        return shot.call.dialect.error(shot.call, problem)
+        return shot.call.dialect.error(shot.call, api_error)
 
 
 class QuotaExhausted(ErrorFault):
@@ -120,13 +120,13 @@ class ErrorIn200(Fault):
     """In place of the provider's usual wording."""
 
     def apply(self, shot: Firing, backend: Steps) -> Steps:
-        call, problem = shot.call, ApiError(ErrorKind.SERVER, request_id(shot), message=self.message)
+        call, api_error = shot.call, ApiError(ErrorKind.SERVER, request_id(shot), message=self.message)
         shot.strike("answered 200 with an error")
         if call.stream and call.dialect.stream_type:
             headers = (("content-type", call.dialect.stream_type),)
-            event = framing_for(headers).render(call.dialect.stream_error(call, problem, []))
+            event = framing_for(headers).render(call.dialect.stream_error(call, api_error, []))
             return play([Head(200, headers), Data(event), End()])
-        return play(replace(call.dialect.error(call, problem), status=200).steps())
+        return play(replace(call.dialect.error(call, api_error), status=200).steps())
 
 
 class GatewayHtml(Fault):
@@ -170,9 +170,9 @@ class StreamError(MidwayFault):
     message: str | None = None
     """In place of the provider's usual wording."""
 
-    async def strike(self, shot: Firing, moment: Moment) -> Steps:
-        problem = ApiError(ErrorKind(self.error), request_id(shot), message=self.message, shape=self.shape)
-        event = shot.call.dialect.stream_error(shot.call, problem, moment.sent)
-        shot.strike(f"sent an error event ({self.error}) {moment.where}")
-        yield Data(moment.incoming.framing.render(event))
+    async def strike(self, shot: Firing, progress: ResponseProgress) -> Steps:
+        api_error = ApiError(ErrorKind(self.error), request_id(shot), message=self.message, shape=self.shape)
+        event = shot.call.dialect.stream_error(shot.call, api_error, progress.sent)
+        shot.strike(f"sent an error event ({self.error}) {progress.where}")
+        yield Data(progress.incoming.framing.render(event))
         yield End()

@@ -41,7 +41,7 @@ class _Bucket:
 
 
 @dataclass(frozen=True)
-class _Ruling:
+class _Decision:
     allowances: Allowances
     exceeded: str = ""
     wait: float | None = None
@@ -74,7 +74,7 @@ class RateLimit(ErrorFault):
         }
         if not buckets:
             unit = "tokens" if is_llm else "requests"
-            shot.state = _Ruling(
+            shot.state = _Decision(
                 {unit: Allowance(_NOMINAL[unit], 0, self.retry_after or 0)}, unit, self.retry_after
             )
             return
@@ -85,18 +85,18 @@ class RateLimit(ErrorFault):
         shot.is_bystander = not wait
         for name, bucket in buckets.items():
             bucket.level -= 0 if wait else costs[name]
-        shot.state = _Ruling({name: bucket.allowance for name, bucket in buckets.items()}, unit, wait)
+        shot.state = _Decision({name: bucket.allowance for name, bucket in buckets.items()}, unit, wait)
 
     def charge(self, shot: Firing, tokens: int) -> None:
         if shot.is_bystander and "tokens" in shot.memory:
             shot.memory["tokens"].level -= tokens - _estimate(shot.call)
 
     def response(self, shot: Firing) -> Response:
-        ruling: _Ruling = shot.state
-        problem = ApiError(
-            self.error_kind, request_id(shot), None, self.message, ruling.wait, ruling.exceeded
+        decision: _Decision = shot.state
+        api_error = ApiError(
+            self.error_kind, request_id(shot), None, self.message, decision.wait, decision.exceeded
         )
-        response = shot.call.dialect.error(shot.call, problem)
+        response = shot.call.dialect.error(shot.call, api_error)
         return replace(response, headers=response.headers + _headers(shot))
 
     def apply(self, shot: Firing, backend: Steps) -> Steps:

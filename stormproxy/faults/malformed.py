@@ -16,7 +16,7 @@ from stormproxy.dialects.reply import Reply
 from stormproxy.faults.base import Fault, Firing
 from stormproxy.faults.editing import edit_events
 from stormproxy.faults.incoming import Incoming
-from stormproxy.faults.midway import MidwayFault, Moment
+from stormproxy.faults.midway import MidwayFault, ResponseProgress
 from stormproxy.faults.rewriting import Rewrite, RewritingFault, with_text_only
 from stormproxy.faults.traits import CHECK_THE_BODY, Impact, Traits
 from stormproxy.wire.json_values import parse
@@ -48,15 +48,15 @@ class InvalidJson(MidwayFault):
         shot.strike("broke the body's JSON")
         return play(incoming.with_body(break_json(body)))
 
-    async def strike(self, shot: Firing, moment: Moment) -> Steps:
-        while (event := await moment.incoming.take()) and event.data is None:
+    async def strike(self, shot: Firing, progress: ResponseProgress) -> Steps:
+        while (event := await progress.incoming.take()) and event.data is None:
             yield Data(event.raw)
         if event is None:
             shot.decline("no JSON event followed")
         else:
-            shot.strike(f"broke one event's JSON {moment.where}")
-            yield Data(moment.incoming.framing.wrap(break_json(event.payload or b""), event))
-        async for step in moment.resume():
+            shot.strike(f"broke one event's JSON {progress.where}")
+            yield Data(progress.incoming.framing.wrap(break_json(event.payload or b""), event))
+        async for step in progress.resume():
             yield step
 
 

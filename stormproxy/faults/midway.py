@@ -16,7 +16,7 @@ _DEFAULT_EVENTS = 3
 
 
 @dataclass
-class Moment:
+class ResponseProgress:
     """How much of a response has been sent when the fault takes effect."""
 
     incoming: Incoming
@@ -40,7 +40,7 @@ class MidwayFault(Fault):
     """The fault removes or damages the next event, so it does not apply if the stream has none left."""
 
     @abstractmethod
-    def strike(self, shot: Firing, moment: Moment) -> Steps: ...
+    def strike(self, shot: Firing, progress: ResponseProgress) -> Steps: ...
 
     def unfit(self, call: ApiCall) -> str | None:
         return needs_stream(call) if self.streams_only else None
@@ -64,8 +64,8 @@ class MidwayFault(Fault):
         size = 0 if self.after_events == 0 else len(body) // 2
         yield incoming.head.reframed(len(body))
         yield Data(body[:size])
-        moment = Moment(incoming, f"after {size} of {len(body)} bytes", unsent=body[size:])
-        async for step in self.strike(shot, moment):
+        progress = ResponseProgress(incoming, f"after {size} of {len(body)} bytes", unsent=body[size:])
+        async for step in self.strike(shot, progress):
             yield step
 
     async def _in_stream(self, shot: Firing, incoming: Incoming) -> Steps:
@@ -94,6 +94,6 @@ class MidwayFault(Fault):
             shot.decline(f"the stream was over after {len(sent)} events")
             steps = incoming.rest()
         else:
-            steps = self.strike(shot, Moment(incoming, f"after {len(sent)} events", sent))
+            steps = self.strike(shot, ResponseProgress(incoming, f"after {len(sent)} events", sent))
         async for step in steps:
             yield step

@@ -37,8 +37,8 @@ class ContentFilter(RewritingFault):
     def apply(self, shot: Firing, backend: Steps) -> Steps:
         call = shot.call
         assert isinstance(call.dialect, ModelDialect)
-        problem = ApiError(ErrorKind.REJECTED, request_id(shot))
-        if self.stage == "prompt" and (response := call.dialect.blocked_prompt(call, problem)):
+        api_error = ApiError(ErrorKind.REJECTED, request_id(shot))
+        if self.stage == "prompt" and (response := call.dialect.blocked_prompt(call, api_error)):
             shot.strike(f"blocked the prompt, with status {response.status}")
             return play(response.steps())
         return super().apply(shot, backend)
@@ -107,7 +107,7 @@ class DuplicateToolCall(ToolCallFault):
         return Rewrite(twice, f"called {call.name} twice")
 
 
-class Refusal(RewritingFault):
+class ModelRefusal(RewritingFault):
     """The model declines, in an ordinary reply."""
 
     name = "refusal"

@@ -12,7 +12,7 @@ from stormproxy.config.durations import Duration, format_duration
 from stormproxy.dialects import ApiCall
 from stormproxy.faults.base import Fault, Firing, needs_stream
 from stormproxy.faults.incoming import Incoming
-from stormproxy.faults.midway import MidwayFault, Moment
+from stormproxy.faults.midway import MidwayFault, ResponseProgress
 from stormproxy.faults.traits import Impact, Traits
 from stormproxy.wire.messages import Cut, Data, End, Head, Steps
 
@@ -20,7 +20,7 @@ _Z_99 = NormalDist().inv_cdf(0.99)
 _SLICES_PER_SECOND = 20
 
 
-class Latency(Fault):
+class LatencyFault(Fault):
     """The response starts late."""
 
     name = "latency"
@@ -114,16 +114,16 @@ class Stall(MidwayFault):
     keepalive: Annotated[Duration | None, BeforeValidator(_interval), OrElse(("boolean",))] = None
     """Send a comment or ping this often (`true`: every second), which defeats a client's read timeout."""
 
-    async def strike(self, shot: Firing, moment: Moment) -> Steps:
-        ping = shot.call.dialect.keepalive(moment.incoming.framing) if self.keepalive else b""
+    async def strike(self, shot: Firing, progress: ResponseProgress) -> Steps:
+        ping = shot.call.dialect.keepalive(progress.incoming.framing) if self.keepalive else b""
         interval = max(self.keepalive or 0, 0.01) if ping else self.duration
-        effect = f"stalled for {format_duration(self.duration)} {moment.where}"
+        effect = f"stalled for {format_duration(self.duration)} {progress.where}"
         remaining = self.duration
         while remaining > 1e-9 and not shot.is_released:
             await shot.delay(min(interval, remaining), effect + (", with keep-alives" if ping else ""))
             remaining -= interval
             yield Data(ping)
-        async for step in moment.resume():
+        async for step in progress.resume():
             yield step
 
 

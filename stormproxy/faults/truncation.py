@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt
 from stormproxy.dialects.reply import CHARACTERS_PER_TOKEN, Reply, ToolCall
 from stormproxy.faults.base import Firing
 from stormproxy.faults.incoming import Incoming
-from stormproxy.faults.midway import MidwayFault, Moment
+from stormproxy.faults.midway import MidwayFault, ResponseProgress
 from stormproxy.faults.rewriting import Rewrite, RewritingFault, ToolCallFault
 from stormproxy.faults.traits import CHECK_THE_CALL, CHECK_THE_FINISH, Impact, Traits
 from stormproxy.wire.messages import Data, End, Steps
@@ -26,8 +26,8 @@ class EarlyEnd(MidwayFault):
     needs_next_event = True
     traits = Traits(Impact.CORRUPTION, CHECK_THE_FINISH, rank=3)
 
-    async def strike(self, shot: Firing, moment: Moment) -> Steps:
-        shot.strike(f"ended cleanly {moment.where}")
+    async def strike(self, shot: Firing, progress: ResponseProgress) -> Steps:
+        shot.strike(f"ended cleanly {progress.where}")
         yield End()
 
 
@@ -45,10 +45,10 @@ class TruncatedBody(MidwayFault):
         for step in incoming.with_body(body[:size]):
             yield step
 
-    async def strike(self, shot: Firing, moment: Moment) -> Steps:
-        event = await moment.incoming.take()
+    async def strike(self, shot: Firing, progress: ResponseProgress) -> Steps:
+        event = await progress.incoming.take()
         assert event is not None
-        shot.strike(f"ended inside an event, {moment.where}")
+        shot.strike(f"ended inside an event, {progress.where}")
         yield Data(event.raw[: len(event.raw) // 2])
         yield End()
 

@@ -82,7 +82,7 @@ MUTATIONS = {
 }
 DEFAULT_TYPES = tuple(MUTATIONS)[:7]
 
-_DRAWS_PER_MUTATION = 20
+_ATTEMPTS_PER_MUTATION = 20
 _LONG = 1000
 
 
@@ -97,14 +97,14 @@ def shares(count: int, types: Sequence[str]) -> dict[str, int]:
 def mutate(prompt: str, name: str, count: int, seed: int) -> list[Mutation]:
     """Returns `count` different mutations of one type, or fewer if the prompt allows no more."""
     found: dict[str, Mutation] = {}
-    for draw in range(count * _DRAWS_PER_MUTATION):
-        source = generator(seed, prompt, name, draw)
+    for attempt in range(count * _ATTEMPTS_PER_MUTATION):
+        source = generator(seed, prompt, name, attempt)
         # At first only clearly different mutations are kept. If the type has too few, near repeats are allowed.
-        is_picky = draw < count * 6
+        must_differ = attempt < count * 6
         mutation = MUTATIONS[name].generate(
-            prompt if is_picky else wording.paraphrase(prompt, source).text, source
+            prompt if must_differ else wording.paraphrase(prompt, source).text, source
         )
-        if mutation.text != prompt and not (is_picky and _form(mutation) in map(_form, found.values())):
+        if mutation.text != prompt and not (must_differ and _form(mutation) in map(_form, found.values())):
             found.setdefault(mutation.text, mutation)
         if len(found) == count:
             break

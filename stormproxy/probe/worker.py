@@ -104,21 +104,21 @@ def serve(descriptor: int) -> None:
     loop = asyncio.new_event_loop()
     _provide_decorator()
     for line in connection.makefile("rb"):
-        order = json.loads(line)
+        request = json.loads(line)
         asyncio.set_event_loop(loop)
-        sys.path[:0] = [path for path in order["paths"] if path not in sys.path]
+        sys.path[:0] = [path for path in request["paths"] if path not in sys.path]
         try:
-            target, kind = find(order["target"]), order["kind"]
-            if order["action"] == "ask":
-                reply = {"text": _finished(_ask(target, order["question"], kind), kind, loop)}
-            elif order["action"] == "call":
+            target, kind = find(request["target"]), request["kind"]
+            if request["action"] == "ask":
+                reply = {"text": _finished(_ask(target, request["question"], kind), kind, loop)}
+            elif request["action"] == "call":
                 reply = {"text": _finished(target(), kind, loop)}
             elif callable(target) or any(
                 hasattr(target, name) for name in ("invoke", "ainvoke", "run", "arun")
             ):
                 reply = {}
             else:
-                raise TypeError(f"{order['target']} cannot be called, and has no `invoke`")
+                raise TypeError(f"{request['target']} cannot be called, and has no `invoke`")
         except BaseException:
             reply = {"error": traceback.format_exc()}
         connection.sendall(json.dumps(reply).encode() + b"\n")

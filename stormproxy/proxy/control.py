@@ -32,7 +32,7 @@ def _name_or_profile(value: Any) -> str | Profile:
     return value if isinstance(value, str) else Profile.model_validate(value)
 
 
-class _Application(ConfigModel):
+class _ApplyRequest(ConfigModel):
     profiles: Annotated[
         tuple[Annotated[Any, BeforeValidator(_name_or_profile)], ...], OneOrMany, Field(min_length=1)
     ]
@@ -53,7 +53,7 @@ class ControlServer:
         self._settings = settings
         self._interceptor = interceptor
         self._profile_manager = profile_manager
-        app = web.Application(middlewares=[self._guarded], client_max_size=4 * BODY_LIMIT)
+        app = web.Application(middlewares=[self._check_access], client_max_size=4 * BODY_LIMIT)
         app.add_routes(
             [
                 *(web.get(path, self._get_public) for path in _PUBLIC),
@@ -82,7 +82,7 @@ class ControlServer:
         return Response(403, _TEXT, b"The control API cannot be reached through the proxy.\n")
 
     @web.middleware
-    async def _guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def _check_access(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             if request.path not in _PUBLIC:
                 self._admit(request)
@@ -147,7 +147,7 @@ class ControlServer:
         return json_response({"stormproxy": __version__, "seed": self._settings.seed} | self.facts | now)
 
     async def _apply(self, request: web.Request) -> web.Response:
-        wanted = await read_body(request, _Application)
+        wanted = await read_body(request, _ApplyRequest)
         self._profile_manager.apply(wanted.profiles, wanted.for_)
         return await self._status(request)
 

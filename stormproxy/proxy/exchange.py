@@ -15,7 +15,7 @@ from stormproxy.session.capture import Capture
 from stormproxy.session.records import Ended
 from stormproxy.wire.compression import encoding_of
 from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, End, Ending, Request, Response, Step, Steps, Wait
-from stormproxy.wire.pump import Pump, starve
+from stormproxy.wire.pump import Pump, wait_for_backend
 
 _log = logging.getLogger(__name__)
 
@@ -187,7 +187,7 @@ class Exchange:
         self._dial()
         while True:
             while not self._inbox:
-                await starve()
+                await wait_for_backend()
             step = self._inbox.popleft()
             self.held -= len(step.content) if isinstance(step, Data) else 0
             if self.given.head is None:

@@ -16,9 +16,9 @@ from stormproxy.rules.schedule import Schedule
 from stormproxy.session.records import ProfilesRecord, timestamp
 
 # Files are polled, because a mounted ConfigMap changes by swapping a link, and some mounts send no events.
-_SECONDS_BETWEEN_LOOKS = 0.5
+_POLL_SECONDS = 0.5
 
-type Choice = Sequence[Path | Profile]
+type Selection = Sequence[Path | Profile]
 """The chosen profiles. A path stands for the last valid profile that its file held."""
 
 
@@ -29,31 +29,31 @@ class ProfileManager:
         self._seed = seed
         self._versions = {path: _version(path) for path in files}
         self._files = {path: read_profile_file(path) for path in self._versions}
-        self._lasting: Choice = tuple(self._files)
-        self._passing: tuple[Choice, asyncio.TimerHandle, float] | None = None
-        self.profiles = self._resolved(self._lasting)
+        self._permanent: Selection = tuple(self._files)
+        self._temporary: tuple[Selection, asyncio.TimerHandle, float] | None = None
+        self.profiles = self._resolved(self._permanent)
         self.main = self.new_lane(self.profiles)
         self.lanes = {"main": self.main}
-        self._lasting_schedule = self.main.standing.schedule
+        self._permanent_schedule = self.main.standing.schedule
         interceptor.metrics.show_profiles(self.profiles, self.main.standing.schedule.rule_stats.values())
 
     @property
     def seconds_left(self) -> float | None:
-        return self._passing and max(0.0, round(self._passing[2] - time.monotonic(), 1))
+        return self._temporary and max(0.0, round(self._temporary[2] - time.monotonic(), 1))
 
     def new_lane(self, profiles: Iterable[Profile] = ()) -> Lane:
         return Lane(RuleScope(Schedule(profiles, self._seed, time.monotonic())))
 
     def apply(self, wanted: Iterable[str | Profile], seconds: float | None = None) -> None:
-        choice = [self._named(each) if isinstance(each, str) else each for each in wanted]
-        self._resolved(choice)
+        selection = [self._named(each) if isinstance(each, str) else each for each in wanted]
+        self._resolved(selection)
         self._cancel_timer()
         if seconds is None:
-            self._lasting = choice
+            self._permanent = selection
         else:
             timer = asyncio.get_running_loop().call_later(seconds, self._expire)
-            self._passing = choice, timer, time.monotonic() + seconds
-        self._switch("applied" if choice else "cleared", resumed=None)
+            self._temporary = selection, timer, time.monotonic() + seconds
+        self._switch("applied" if selection else "cleared", resumed=None)
 
     def clear(self) -> None:
         self.apply(())
@@ -70,7 +70,7 @@ class ProfileManager:
 
     async def watch_files(self) -> None:
         while True:
-            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            await asyncio.sleep(_POLL_SECONDS)
             for path, known in self._versions.items():
                 if (version := _version(path)) != known:
                     self._versions[path] = version
@@ -80,8 +80,8 @@ class ProfileManager:
         old = self._files[path]
         try:
             self._files[path] = await asyncio.to_thread(read_profile_file, path)
-            for choice in (self._lasting, self._choice):
-                self._resolved(choice)
+            for selection in (self._permanent, self._selection):
+                self._resolved(selection)
         except Exception as error:
             self._files[path] = old
             why = self.reload_errors[path] = self._interceptor.redactor.text(str(error))
@@ -89,16 +89,16 @@ class ProfileManager:
         else:
             self.reload_errors.pop(path, None)
             # An edit does not bring back faults that were cleared.
-            if self._files[path] != old and path in self._choice:
+            if self._files[path] != old and path in self._selection:
                 self._switch("reloaded", resumed=self.main.standing.schedule)
         self._interceptor.metrics.reload_errors.set(len(self.reload_errors))
 
     @property
-    def _choice(self) -> Choice:
-        return self._passing[0] if self._passing else self._lasting
+    def _selection(self) -> Selection:
+        return self._temporary[0] if self._temporary else self._permanent
 
-    def _resolved(self, choice: Choice) -> tuple[Profile, ...]:
-        return distinct(self._files[each] if isinstance(each, Path) else each for each in choice)
+    def _resolved(self, selection: Selection) -> tuple[Profile, ...]:
+        return distinct(self._files[each] if isinstance(each, Path) else each for each in selection)
 
     def _named(self, name: str) -> Path | Profile:
         """Find a profile by name. Paths are not accepted, so that the API cannot be made to read other files."""
@@ -110,22 +110,22 @@ class ProfileManager:
         raise UserError(unknown("profile", name, own | built_in))
 
     def _cancel_timer(self) -> None:
-        if self._passing:
-            self._passing[1].cancel()
-        self._passing = None
+        if self._temporary:
+            self._temporary[1].cancel()
+        self._temporary = None
 
     def _expire(self) -> None:
-        self._passing = None
-        self._switch("expired", resumed=self._lasting_schedule)
+        self._temporary = None
+        self._switch("expired", resumed=self._permanent_schedule)
 
     def _switch(self, why: str, *, resumed: Schedule | None) -> None:
         interceptor, scope = self._interceptor, self.main.standing
-        self.profiles = self._resolved(self._choice)
+        self.profiles = self._resolved(self._selection)
         scope.schedule = Schedule(self.profiles, self._seed, time.monotonic())
         if resumed:
             scope.schedule.resume(resumed)
-        if not self._passing:
-            self._lasting_schedule = scope.schedule
+        if not self._temporary:
+            self._permanent_schedule = scope.schedule
         for exchange in list(scope.open):
             exchange.release()
         interceptor.metrics.show_profiles(self.profiles, scope.schedule.rule_stats.values())

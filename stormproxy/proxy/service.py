@@ -116,7 +116,7 @@ class ProxyServer:
                 self.interceptor.redactor,
                 is_folder=named is None,
                 budget=settings.disk_budget or (None if named else _DISK_BUDGET),
-                tell=self.interceptor.event_log.session_file,
+                notify=self.interceptor.event_log.session_file,
             )
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 from urllib.parse import unquote_plus
 
-from stormproxy.redaction.scalars import BREAK, QUOTE, SCHEME, Scalar, scalar_at
+from stormproxy.redaction.scalars import BREAK, QUOTE, SCHEME, ValueSpan, scalar_at
 from stormproxy.redaction.secret_names import Hint
 from stormproxy.redaction.secret_values import is_path, is_secret, reads_as_words
 
@@ -71,27 +71,27 @@ def named_secrets(text: str, hint_for: HintFor) -> Iterator[Named]:
             values = _values(text, found.end(), found[1], hint)
             yield from (each for each in values if not reads_as_words(text[each.start : each.end]))
     for found in _XML_ELEMENT.finditer(text) if "</" in text else ():
-        if (hint := hint_for(found[2], False)) and _weigh(found[2], hint, found[3]):
+        if (hint := hint_for(found[2], False)) and _is_secret_value(found[2], hint, found[3]):
             yield Named(*found.span(3), found[2], hint)
     for found in _FORM_PART.finditer(text) if '; name="' in text else ():
-        if (hint := hint_for(found[1], True)) and _weigh(found[1], hint, found[2]):
+        if (hint := hint_for(found[1], True)) and _is_secret_value(found[1], hint, found[2]):
             yield Named(*found.span(2), found[1], hint)
 
 
 def _assignments(text: str, backwards: str, hint_for: HintFor) -> Iterator[Named]:
     """Find secrets written as `name: value` or `name=value`, with or without quotes."""
 
-    def may_tell(name: str) -> bool:
+    def suggests_a_secret(name: str) -> bool:
         # The name may begin with the tail of an escape: \n, or \u0026 for an ampersand.
         forms = (name, name[1:] if name[0] in "nrt" else name[5:] if name.startswith("u00") else name)
         return any(hint_for(form, True) or (form == "code" and "code=" in text) for form in forms)
 
     # Each distinct name is judged only once, because a stream repeats a few keys thousands of times.
-    telling = {name for name in set(_NAME_REVERSED.findall(backwards)) if may_tell(name[::-1])}
-    if not telling:
+    suspect_names = {name for name in set(_NAME_REVERSED.findall(backwards)) if suggests_a_secret(name[::-1])}
+    if not suspect_names:
         return
     has_logprobs = "logprob" in text or "logProb" in text
-    places = [found.span(1) for found in _NAME_REVERSED.finditer(backwards) if found[1] in telling]
+    places = [found.span(1) for found in _NAME_REVERSED.finditer(backwards) if found[1] in suspect_names]
     done = previous = in_one_word = 0
     for start, end in ((len(text) - right, len(text) - left) for left, right in reversed(places)):
         if start < done or not (separator := _SEPARATOR.match(text, end)):
@@ -123,7 +123,7 @@ def _parameter(text: str, at: int, name: str, hint_for: HintFor) -> Iterator[Nam
     value, hint = unquote_plus(found[0]), hint_for(name, True)
     if name == "code" and (len(value) >= 20 or "grant_type=" in text[:4096]):
         hint = hint or Hint.CREDENTIAL
-    if hint and _weigh(name, hint, value):
+    if hint and _is_secret_value(name, hint, value):
         yield Named(found.start(), found.end(), name, hint, in_url=True)
 
 
@@ -140,11 +140,11 @@ def _values(
         if hint is not Hint.PASSWORD and (scheme := SCHEME.match(text, start, end)):
             if is_secret(Hint.AMBIGUOUS, text[scheme.end() : end]):
                 yield Named(scheme.end(), end, name, hint)
-        elif _weigh(name, hint, text[start:end]):
+        elif _is_secret_value(name, hint, text[start:end]):
             yield Named(start, end, name, hint, quote)
 
 
-def _scalars(text: str, at: int, name: str, key_quote: str, is_setting: bool) -> Iterator[Scalar]:
+def _scalars(text: str, at: int, name: str, key_quote: str, is_setting: bool) -> Iterator[ValueSpan]:
     """The value that starts here or, if it is a list, its items."""
     if text.startswith("[REDACTED", at):
         return
@@ -165,7 +165,7 @@ def _scalars(text: str, at: int, name: str, key_quote: str, is_setting: bool) ->
             return
 
 
-def _weigh(name: str, hint: Hint, value: str) -> bool:
+def _is_secret_value(name: str, hint: Hint, value: str) -> bool:
     if hint is not Hint.LISTED:
         # `pwd` can also be the working folder, and `pass` can be a grade or a count.
         if name.lower() in ("pwd", "oldpwd") and is_path(value):

@@ -47,7 +47,7 @@ class RedactionSettings:
     """The key for the labels of guessable secrets. Without one, labels can be compared only within this process."""
 
 
-class _Found(NamedTuple):
+class _Replacement(NamedTuple):
     start: int
     end: int
     replacement: str
@@ -152,16 +152,16 @@ class Redactor:
             text = "".join([*pieces, text[done:]])
         return self._known.remove_from(text)
 
-    def _find(self, text: str) -> Iterator[_Found]:
+    def _find(self, text: str) -> Iterator[_Replacement]:
         for start, end, name, hint, quote, in_url in named_secrets(text, self._hint_for):
             value = unquote_plus(text[start:end]) if in_url else text[start:end]
             marker = self._marker(value, _role_of(name, hint), hint)
             if in_url:
                 self._known.add(text[start:end], marker)
-            yield _Found(start, end, quote + marker + quote)
+            yield _Replacement(start, end, quote + marker + quote)
         for hint, spans in ((Hint.CREDENTIAL, keys_in(text)), (Hint.PASSWORD, passwords_in(text))):
             for start, end in spans:
-                yield _Found(start, end, self._marker(text[start:end], "secret", hint))
+                yield _Replacement(start, end, self._marker(text[start:end], "secret", hint))
 
     def _marker(self, secret: str, role: Role, hint: Hint) -> str:
         """Returns the secret's marker, and remembers it so that the secret gets the same one everywhere."""

@@ -21,7 +21,7 @@ _CODE = re.compile(
 )
 
 
-class Scalar(NamedTuple):
+class ValueSpan(NamedTuple):
     start: int
     end: int
     next: int
@@ -30,7 +30,7 @@ class Scalar(NamedTuple):
     """The quote that a number's replacement needs on each side."""
 
 
-def scalar_at(text: str, at: int, name: str, key_quote: str, is_setting: bool) -> Scalar | None:
+def scalar_at(text: str, at: int, name: str, key_quote: str, is_setting: bool) -> ValueSpan | None:
     """`key_quote` is the quote that closed the name. `is_setting` says that the name began its line, as in YAML."""
     if opening := _OPENING.match(text, at):
         quote, start = opening[1], opening.end()
@@ -39,13 +39,13 @@ def scalar_at(text: str, at: int, name: str, key_quote: str, is_setting: bool) -
             return None
         end = _string_end(text, start, quote)
         return (
-            Scalar(start, end, end + len(quote))
+            ValueSpan(start, end, end + len(quote))
             if text.startswith(quote, end)
-            else Scalar(start, end, len(text))
+            else ValueSpan(start, end, len(text))
         )
     if key_quote:
         number = _NUMBER.match(text, at)
-        return number and Scalar(*number.span(), number.end(), key_quote)
+        return number and ValueSpan(*number.span(), number.end(), key_quote)
     return _unquoted(text, at, name, is_setting)
 
 
@@ -66,7 +66,7 @@ def _string_end(text: str, start: int, quote: str) -> int:
     return len(text)
 
 
-def _unquoted(text: str, at: int, name: str, is_setting: bool) -> Scalar | None:
+def _unquoted(text: str, at: int, name: str, is_setting: bool) -> ValueSpan | None:
     scheme = SCHEME.match(text, at)
     start = scheme.end() if scheme else at
     # The limits keep the work linear when one long word holds many names.
@@ -87,7 +87,7 @@ def _unquoted(text: str, at: int, name: str, is_setting: bool) -> Scalar | None:
         is_code and re.fullmatch(r"[A-Za-z_.]+", value) and _is_variable(value, name)
     ):
         return None
-    return Scalar(at, start + len(value), start + len(value))
+    return ValueSpan(at, start + len(value), start + len(value))
 
 
 def _is_variable(word: str, name: str) -> bool:

@@ -104,8 +104,8 @@ def field_hint(name: str) -> Hint | None:
     if name.isupper() and len(words) > 1 and words[-1] == "key" and words[-2] not in _ORDINARY_KEYS:
         return Hint.FAINT
     # In a name such as `OPENAI_API_KEY_WORK`, the words that suggest a secret are not the last ones.
-    is_telling = len(words) > 1 and _hint_of(words[:-1]) in (Hint.PASSWORD, Hint.CREDENTIAL)
-    return Hint.FAINT if is_telling and words[-1] not in _FACTS else None
+    suggests_a_secret = len(words) > 1 and _hint_of(words[:-1]) in (Hint.PASSWORD, Hint.CREDENTIAL)
+    return Hint.FAINT if suggests_a_secret and words[-1] not in _FACTS else None
 
 
 @lru_cache(4096)

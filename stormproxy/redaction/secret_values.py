@@ -25,7 +25,7 @@ _MESSAGE = re.compile(
 )
 _PATH = re.compile(r"(?:~|\.{0,2})/(?:[\w.@ -]+/)*[\w.@ -]*|[A-Za-z]:[\\/].*")
 # The start of a long value is enough to tell what it is.
-_WEIGHED = 200
+_CHARACTERS_JUDGED = 200
 _PIECE = re.compile(r"[^\W_]+")
 _WORDS = re.compile(
     r"(?:[a-z]{2,20}|[A-Z][a-z]{1,19})(?:[A-Z][a-z]{2,15}){0,5}\d{0,4}|[A-Z]{2,15}\d{0,4}|\d{1,10}"
@@ -63,7 +63,7 @@ def is_path(value: str) -> bool:
 def reads_as_words(value: str) -> bool:
     """Whether it is made of words, numbers and short codes, as `PROJ-1234` is and a generated token is not."""
     codes = 0
-    for piece in _PIECE.findall(value, 0, _WEIGHED):
+    for piece in _PIECE.findall(value, 0, _CHARACTERS_JUDGED):
         is_word = piece.isalpha() if not piece.isascii() else _WORDS.fullmatch(piece)
         if not is_word or _UNPRONOUNCEABLE.search(piece):
             codes += len(piece)

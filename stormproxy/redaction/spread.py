@@ -6,19 +6,19 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from stormproxy.dialects.framing import Event
-from stormproxy.dialects.streams import Piece, running_texts
+from stormproxy.dialects.streams import TextField, collect_streamed_texts
 
 
 def redact_across(events: Iterable[Event], redact: Callable[[str], str]) -> bool:
     """Edits the events in place, and says whether it did."""
-    strands: dict[Any, list[Piece]] = defaultdict(list)
+    groups: dict[Any, list[TextField]] = defaultdict(list)
     for event in events:
-        running_texts(event.data, (), strands)
-    changes = [_redact_strand(pieces, redact) for pieces in strands.values()]
+        collect_streamed_texts(event.data, (), groups)
+    changes = [_redact_joined(pieces, redact) for pieces in groups.values()]
     return any(changes)
 
 
-def _redact_strand(pieces: list[Piece], redact: Callable[[str], str]) -> bool:
+def _redact_joined(pieces: list[TextField], redact: Callable[[str], str]) -> bool:
     whole = "".join([holder[key] for holder, key in pieces])
     if (hidden := redact(whole)) == whole:
         return False

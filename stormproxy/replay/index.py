@@ -24,7 +24,7 @@ class Entry:
     exchange: ExchangeRecord
     shape: Object
     number: int
-    shelves: list[dict["Entry", None]] = field(default_factory=list)
+    buckets: list[dict["Entry", None]] = field(default_factory=list)
 
     @property
     def time(self) -> datetime:
@@ -44,7 +44,7 @@ class Index:
     def __init__(self, volatility: Volatility) -> None:
         self.volatility = volatility
         self.learned = set(volatility.learned)
-        self._shelves: dict[tuple[str, ...], dict[Entry, None]] = defaultdict(dict)
+        self._buckets: dict[tuple[str, ...], dict[Entry, None]] = defaultdict(dict)
         self._stand_ins = StandIns()
         self._all: dict[Entry, None] = {}
         self._by_route: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
@@ -57,17 +57,17 @@ class Index:
             self._stand_ins.add(exchange.trial, entry.shape)
         if has_marker(entry.shape["path"]):
             keys[2] = _route(entry.shape)[:2]
-        entry.shelves = [self._shelves[key] for key in (keys if is_redacted else keys[:2])]
-        for shelf in (*entry.shelves, self._all):
-            shelf[entry] = None
+        entry.buckets = [self._buckets[key] for key in (keys if is_redacted else keys[:2])]
+        for bucket in (*entry.buckets, self._all):
+            bucket[entry] = None
         self._by_route[_route(entry.shape)].append(entry)
         if (port := exchange.request.port) and is_loopback(exchange.request.hostname):
             self._ports[exchange.request.method, outline({"": exchange.request.path})][port] = None
         return entry
 
     def retire(self, entry: Entry) -> None:
-        for shelf in entry.shelves:
-            del shelf[entry]
+        for bucket in entry.buckets:
+            del bucket[entry]
 
     def shape_of(self, request: RequestRecord) -> Object:
         return canonical(request, self.volatility)
@@ -100,15 +100,15 @@ class Index:
         return is_learned or self._stand_ins.allows(swap, entry.exchange.trial, entry.shape)
 
     def _matches_but_for_secrets(self, shape: Object, known: set[tuple[str, str]]) -> Iterator[RecordedMatch]:
-        exact, *alike = (self._shelves.get(key, {}) for key in _keys(shape))
+        exact, *alike = (self._buckets.get(key, {}) for key in _keys(shape))
         yield from map(RecordedMatch, exact)
-        alike.append(self._shelves.get(_route(shape)[:2], {}))  # Those whose path was redacted.
+        alike.append(self._buckets.get(_route(shape)[:2], {}))  # Those whose path was redacted.
         if has_marker(as_text(shape)):
             alike.append(
                 {
                     entry: None
                     for entry in self._by_route.get(_route(shape), ())[:_COMPARED]
-                    if entry in entry.shelves[0]
+                    if entry in entry.buckets[0]
                 }
             )
         seen = set()
@@ -123,7 +123,7 @@ class Index:
 
     def learn_from(self, shape: Object, used: set[Entry]) -> RecordedMatch | None:
         """Match a second clean run with the first, and learn that the words which differ change in every run."""
-        entries = (entry for entry in self._shelves.get(_keys(shape)[1], {}) if entry not in used)
+        entries = (entry for entry in self._buckets.get(_keys(shape)[1], {}) if entry not in used)
         found = [
             RecordedMatch(entry, changes + tuple(map(_change, swaps_in(entry.shape, shape))))
             for entry in entries
@@ -151,7 +151,7 @@ class Index:
             entry, found = pair
             return sum(
                 10 if each.path in ("method", "path") else 1 for each in found
-            ), entry not in entry.shelves[0]
+            ), entry not in entry.buckets[0]
 
         candidates = itertools.islice(self._by_route.get(_route(shape)) or self._all, _COMPARED)
         return min(((entry, unexplained(entry)) for entry in candidates), key=distance, default=None)

@@ -52,6 +52,6 @@ class RuleCounter:
         draw = generator(*self._origin, self.name, number).random() if when.probability < 1 else 0
         return when.holds(number, now - self._applied, draw)
 
-    def shot(self, call: ApiCall, number: int) -> Firing:
+    def firing(self, call: ApiCall, number: int) -> Firing:
         source = generator(*self._origin, self.name, number, "fault")
         return Firing(self.rule.fault, self.name, call, source, self.memory)

@@ -19,7 +19,7 @@ _REMEMBERED = 20_000
 
 class LocalTools:
     def __init__(self, counter: RuleCounter) -> None:
-        self.met_on_the_wire = False
+        self.matched_tool_traffic = False
         """The rule has matched the tool's own traffic since the last model call, so its result is not counted again."""
         self._counter = counter
         self._decisions: OrderedDict[bytes, int | None] = OrderedDict()
@@ -27,16 +27,16 @@ class LocalTools:
     def fire(self, call: ApiCall, now: float) -> list[Firing]:
         assert call.conversation is not None
         counter, match, conversation = self._counter, self._counter.rule.match, call.conversation
-        is_local = not self.met_on_the_wire or "llm" in match.backend
-        self.met_on_the_wire = False
+        is_local = not self.matched_tool_traffic or "llm" in match.backend
+        self.matched_tool_traffic = False
         if not conversation.results:
             if match.tool or not match.holds(call) or not counter.would_fire(counter.stats.matched + 1, now):
                 return []
-            shot = counter.shot(call, 0)
-            shot.declined = counter.rule.fault.unfit(call)
-            return [shot]
+            firing = counter.firing(call, 0)
+            firing.declined = counter.rule.fault.unfit(call)
+            return [firing]
 
-        shots = []
+        firings = []
         opening, seen = _digest(conversation.opening), Occurrences[bytes]()
         for index, result in enumerate(conversation.results):
             if not match.holds_for_result(call, result.name):
@@ -53,9 +53,9 @@ class LocalTools:
                 number = count if fires else None
             self._remember(number, exact, content)
             if number is not None:
-                shots.append(shot := counter.shot(call, number))
-                shot.result, shot.declined = index, _why_fixed(call.request)
-        return shots
+                firings.append(firing := counter.firing(call, number))
+                firing.result, firing.declined = index, _why_not_editable(call.request)
+        return firings
 
     def _remember(self, number: int | None, *keys: bytes) -> None:
         for key in keys:
@@ -69,7 +69,7 @@ def _digest(value: Any) -> bytes:
     return hashlib.blake2b(serialise(value), digest_size=12).digest()
 
 
-def _why_fixed(request: Request) -> str | None:
+def _why_not_editable(request: Request) -> str | None:
     if header(request.headers, "authorization").startswith("AWS4-") or "X-Amz-Signature=" in request.target:
         return (
             "the request is signed (AWS SigV4), and the backend would reject a changed body. "

@@ -36,22 +36,24 @@ class Schedule:
 
     def fire(self, call: ApiCall, now: float) -> list[Firing]:
         """The firings for this call, in the rules' order. One whose fault cannot apply is marked as declined."""
-        shots: list[Firing] = []
+        firings: list[Firing] = []
         for counter in self._counters:
             rule, local = counter.rule, self._local[counter]
             if _edits_results(rule, call):
-                taken = {shot.result for shot in shots}
+                taken = {firing.result for firing in firings}
                 fired = [
-                    shot for shot in local.fire(call, now) if shot.result is None or shot.result not in taken
+                    firing
+                    for firing in local.fire(call, now)
+                    if firing.result is None or firing.result not in taken
                 ]
             elif rule.match.holds(call):
-                local.met_on_the_wire = True
-                fired = _fire(counter, call, now, won=any(shot.wins for shot in shots))
+                local.matched_tool_traffic = True
+                fired = _fire(counter, call, now, won=any(firing.wins for firing in firings))
             else:
                 continue
-            counter.stats.fired += sum(not shot.is_bystander for shot in fired)
-            shots += fired
-        return shots
+            counter.stats.fired += sum(not firing.is_bystander for firing in fired)
+            firings += fired
+        return firings
 
 
 def _edits_results(rule: Rule, call: ApiCall) -> bool:
@@ -65,8 +67,8 @@ def _fire(counter: RuleCounter, call: ApiCall, now: float, *, won: bool) -> list
     number, fires = counter.count(now)
     if not (fires or fault.holds_over(call, counter.memory)) or (won and not fault.stacks):
         return []
-    shot = counter.shot(call, number)
-    shot.declined = fault.unfit(call)
-    if not shot.declined:
-        fault.arm(shot, now)
-    return [shot]
+    firing = counter.firing(call, number)
+    firing.declined = fault.unfit(call)
+    if not firing.declined:
+        fault.arm(firing, now)
+    return [firing]

@@ -148,11 +148,11 @@ def _redact_reply(
     reply = call.dialect.read(events)
     body = b"".join(event.raw for event in events)
 
-    def redact_strand(text: str) -> str:
+    def redact_text(text: str) -> str:
         # Secrets in a tool call's arguments get labels, because a later request repeats them. Those in prose do not.
         return redactor.traffic(text) if text.lstrip().startswith("{") else redactor.text(text)
 
-    if framing.streamed and isinstance(call.dialect, ModelDialect) and redact_across(events, redact_strand):
+    if framing.streamed and isinstance(call.dialect, ModelDialect) and redact_across(events, redact_text):
         body = b"".join(map(framing.render, events))
     if framing.binary:
         return b"".join(_redact_frame(framing, event, redactor) for event in framing.split(body)), reply

@@ -28,13 +28,13 @@ class Recorder:
         *,
         is_folder: bool = False,
         budget: int | None = None,
-        tell: Callable[[str, Path], None] = lambda *_: None,
+        notify: Callable[[str, Path], None] = lambda *_: None,
     ) -> None:
         self._folder, self._stem = (target, "") if is_folder else (target.parent, f"{target.stem}-")
         self._header = header
         self._redactor = redactor
         self._budget = budget
-        self._tell = tell
+        self._notify = notify
         self._keeps_bodies = header().bodies is not False
         self._older = _sizes(target) if is_folder and budget else {}
         self._older_size = sum(self._older.values())
@@ -60,7 +60,7 @@ class Recorder:
         old.close()
         self._older[old.path] = old.size
         self._older_size += old.size
-        self._tell("started", self.path)
+        self._notify("started", self.path)
 
     def close(self) -> None:
         self._writer.close()
@@ -85,7 +85,7 @@ class Recorder:
             with suppress(OSError), oldest.open("rb") as file:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 oldest.unlink()
-                self._tell("deleted", oldest)
+                self._notify("deleted", oldest)
 
 
 def _sizes(folder: Path) -> dict[Path, int]:

@@ -9,7 +9,7 @@ from stormproxy.config.documents import ConfigModel, OneOrMany, fold, folder_of,
 from stormproxy.suites.agents import Command, Expanded
 
 
-class _Described(ConfigModel):
+class _LenientModel(ConfigModel):
     """Unknown keys are ignored, because descriptors also carry schemas and settings for other tools."""
 
     model_config = ConfigDict(extra="ignore")
@@ -24,28 +24,28 @@ class _Described(ConfigModel):
         )
 
 
-class Auth(_Described):
+class Auth(_LenientModel):
     type: Annotated[str, one_of("auth type", ("api_key", "bearer", "basic", "none"))] = "none"
     header: str = "X-API-Key"
     env_var: str | None = None
     value: Expanded | None = None
 
 
-class Endpoint(_Described):
+class Endpoint(_LenientModel):
     path: str
     method: Annotated[str, AfterValidator(str.upper)] = "GET"
     description: str = ""
     tags: tuple[str, ...] = ()
 
 
-class Operation(_Described):
+class Operation(_LenientModel):
     name: str
     subcommands: tuple[str, ...] = ()
     description: str = ""
     tags: tuple[str, ...] = ()
 
 
-class Service(_Described):
+class Service(_LenientModel):
     name: str
     type: Annotated[str, one_of("service type", ("http", "mcp", "cli", "browser"))]
     base_url: Expanded | None = None
@@ -59,7 +59,7 @@ class Service(_Described):
     commands: tuple[Operation, ...] = ()
 
 
-class Database(_Described):
+class Database(_LenientModel):
     name: str
     type: Annotated[str, AfterValidator(fold)]
     dsn_env: str | None = None
@@ -67,7 +67,7 @@ class Database(_Described):
     """In place of `dsn_env`. For SQLite, the file."""
 
 
-class Startup(_Described):
+class Startup(_LenientModel):
     command: str | None = None
     health_check: Expanded | None = None
     health_timeout_seconds: PositiveFloat = 60
@@ -75,7 +75,7 @@ class Startup(_Described):
     teardown: str | None = None
 
 
-class Descriptor(_Described):
+class Descriptor(_LenientModel):
     project: str = ""
     services: tuple[Service, ...] = ()
     state_verifiers: tuple[Database, ...] = ()

@@ -34,7 +34,7 @@ def read_suite(document: Document) -> Suite:
     """Read a suite. Warnings about parts that will have no effect are added to the document's `notes`."""
     is_flakestorm = _is_flakestorm(document)
     suite = document.read(Suite, lenient=is_flakestorm, **{"output": {}} if is_flakestorm else {})
-    document.notes += _idle_parts(document, suite)
+    document.notes += _unused_parts(document, suite)
     return suite
 
 
@@ -43,7 +43,7 @@ def _is_flakestorm(document: Document) -> bool:
     return "format" not in keys and ("flakestorm" in name or ("version" in keys and "stormproxy" not in name))
 
 
-def _idle_parts(document: Document, suite: Suite) -> Iterator[str]:
+def _unused_parts(document: Document, suite: Suite) -> Iterator[str]:
     if suite.replays.sources:
         yield document.locate(
             ("replays", "sources"), "LangSmith import is not supported, so these are not replayed"

@@ -18,7 +18,7 @@ def pause(seconds: float) -> Generator[Wait]:
 
 
 @types.coroutine
-def starve() -> Generator[None]:
+def wait_for_backend() -> Generator[None]:
     """Suspend the fault until the backend has sent more."""
     yield None
 

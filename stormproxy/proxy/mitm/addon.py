@@ -44,7 +44,7 @@ _OPTIONS: dict[str, tuple[Any, Any, str]] = {
 }
 
 
-class _EventLog(io.StringIO):
+class _LogStream(io.StringIO):
     def write(self, text: str) -> int:
         if text.strip():
             logging.info("stormproxy: %s", text.strip())
@@ -55,7 +55,7 @@ class Stormproxy:
     """The addon. Its options can be changed while mitmproxy runs."""
 
     def __init__(self) -> None:
-        self._event_log = EventLog(_EventLog())
+        self._event_log = EventLog(_LogStream())
         self._interceptor = Interceptor(self._event_log, Redactor(os.environ), None, paced=False)
         self._seed = fresh_seed()
         self._profiles: tuple[Profile, ...] = ()

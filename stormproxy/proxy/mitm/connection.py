@@ -24,7 +24,7 @@ from stormproxy.proxy.exchange import Exchange
 from stormproxy.proxy.interceptor import Interceptor
 from stormproxy.proxy.lanes import Lane
 from stormproxy.proxy.mitm.layer import FaultLayer
-from stormproxy.proxy.mitm.link import Caller, Refusal
+from stormproxy.proxy.mitm.link import ClientLink, Refusal
 from stormproxy.proxy.mitm.sockets import Sockets
 from stormproxy.proxy.mitm.tls import configure
 from stormproxy.proxy.mitm.tunnel import ConnectLayer, Sniffer
@@ -79,7 +79,7 @@ def _lookup[T](places: dict[Address, T], host: str, port: int) -> T | None:
     return None
 
 
-class Connection(Sockets, Caller):
+class Connection(Sockets, ClientLink):
     def __init__(self, shared: SharedState, listener_config: ListenerConfig) -> None:
         super().__init__()
         self.under_way = set()

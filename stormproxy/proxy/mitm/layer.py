@@ -6,7 +6,7 @@ from mitmproxy.proxy.layers import http as mitm
 from mitmproxy.proxy.layers.http._http1 import Http1Connection
 
 from stormproxy.network.addresses import Origin
-from stormproxy.proxy.mitm.link import Caller
+from stormproxy.proxy.mitm.link import ClientLink
 from stormproxy.proxy.mitm.stream import HEAD_TOO_LARGE, Commands, FaultStream
 from stormproxy.proxy.mitm.translation import response_bytes
 from stormproxy.wire.messages import HEAD_LIMIT
@@ -14,11 +14,11 @@ from stormproxy.wire.messages import HEAD_LIMIT
 # With more HTTP/2 frames than this (mostly 16 kB each) waiting for a peer's window, we stop reading more.
 _MOST_FRAMES = 256
 # With this many we close the connection, because when both sides are behind neither can be made to wait.
-_HOPELESS_FRAMES = 16 * 1024
+_FRAMES_BEFORE_CLOSING = 16 * 1024
 
 
 class FaultLayer(mitm.HttpLayer):
-    def __init__(self, context: Context, link: Caller, origin: Origin | None) -> None:
+    def __init__(self, context: Context, link: ClientLink, origin: Origin | None) -> None:
         super().__init__(context, mitm.HTTPMode.transparent if origin else mitm.HTTPMode.regular)
         self._link = link
         self._origin = origin
@@ -37,7 +37,7 @@ class FaultLayer(mitm.HttpLayer):
             elif h2 := getattr(parser, "h2_conn", None):
                 frames = sum(map(len, h2.stream_buffers.values()))
                 self._link.set_backlog(peer, "window", frames > _MOST_FRAMES)
-                if frames > _HOPELESS_FRAMES:
+                if frames > _FRAMES_BEFORE_CLOSING:
                     yield commands.CloseConnection(peer)
 
     def make_stream(self, stream_id: int) -> Commands:

@@ -73,7 +73,7 @@ class Link(ABC):
         asyncio.get_running_loop().call_later(_TIME_TO_READ if after_data else 0, abort)
 
 
-class Caller(Link):
+class ClientLink(Link):
     """The link to a client of our own listeners, where we handle the connection from its first byte."""
 
     redirected_from: Address | None = None

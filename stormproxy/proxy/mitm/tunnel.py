@@ -12,7 +12,7 @@ from mitmproxy.proxy.layers.tls import HTTP_ALPNS, parse_client_hello
 
 from stormproxy.network.addresses import Address, Origin
 from stormproxy.proxy.mitm.layer import FaultLayer
-from stormproxy.proxy.mitm.link import Caller, Refusal
+from stormproxy.proxy.mitm.link import ClientLink, Refusal
 from stormproxy.proxy.mitm.stream import HEAD_TOO_LARGE, Commands
 from stormproxy.proxy.mitm.translation import response_bytes
 from stormproxy.wire.messages import HEAD_LIMIT
@@ -27,7 +27,7 @@ _UNFINISHED_REQUEST_LINE = re.compile(rb"[A-Z-]{1,24}( \S*( [HTP/1.0]{0,8}\r?)?)
 class ConnectLayer(layer.Layer):
     """The start of a connection to the forward proxy: a CONNECT, or plain requests."""
 
-    def __init__(self, context: Context, link: Caller) -> None:
+    def __init__(self, context: Context, link: ClientLink) -> None:
         super().__init__(context)
         self._link = link
         self._received = b""
@@ -74,7 +74,7 @@ class ConnectLayer(layer.Layer):
 class Sniffer(layer.Layer):
     """Detects the protocol inside a tunnel or its TLS. It opens no connection for a client that speaks HTTP."""
 
-    def __init__(self, context: Context, link: Caller, *, tls: bool = False) -> None:
+    def __init__(self, context: Context, link: ClientLink, *, tls: bool = False) -> None:
         super().__init__(context)
         assert context.server.address is not None
         self._destination = Address(*context.server.address[:2])
