@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator
 from typing import Annotated, Any
 
+from cachetools import FIFOCache
 from pydantic import ByteSize, Field
 
 from stormproxy.config.documents import OneOrMany
@@ -113,13 +114,11 @@ class SessionExpired(ErrorFault):
         return "the MCP server keeps no session" if call.rpc and not call.session else None
 
     def holds_over(self, call: ApiCall, memory: Memory) -> bool:
-        return call.session in memory
+        return call.session in memory.get("expired", ())
 
     def arm(self, shot: Firing, now: float) -> None:
         if shot.call.session:
-            shot.memory[shot.call.session] = True
-        if len(shot.memory) > _SESSIONS_REMEMBERED:
-            del shot.memory[next(iter(shot.memory))]
+            shot.memory.setdefault("expired", FIFOCache(_SESSIONS_REMEMBERED))[shot.call.session] = True
 
 
 def _with_text(value: Any, text: str) -> Any:

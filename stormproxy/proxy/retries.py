@@ -1,6 +1,6 @@
 """Notices a request that repeats one that failed."""
 
-from collections import OrderedDict
+from cachetools import FIFOCache
 
 from stormproxy.wire.messages import Request
 
@@ -12,7 +12,7 @@ _SLACK = 0.02
 
 class Retries:
     def __init__(self) -> None:
-        self._failed: OrderedDict[int, float] = OrderedDict()
+        self._failed: FIFOCache[int, float] = FIFOCache(_REMEMBERED)
 
     def note(self, request: Request, *, began: float, ended: float, failed: bool) -> bool:
         """Whether this was a retry. Equal requests that overlap are not retries of each other."""
@@ -22,6 +22,4 @@ class Retries:
         last = self._failed.pop(key, None)
         if failed:
             self._failed[key] = ended
-            if len(self._failed) > _REMEMBERED:
-                self._failed.popitem(last=False)
         return last is not None and -_SLACK <= began - last < _SECONDS

@@ -1,7 +1,8 @@
 """What earlier traffic has said about the agent's tools."""
 
-from collections import OrderedDict
 from dataclasses import replace
+
+from cachetools import FIFOCache
 
 from stormproxy.dialects import ApiCall, ToolDialect
 from stormproxy.dialects.framing import framing_for
@@ -15,8 +16,8 @@ class ToolRegistry:
     """The registry is kept across trials, because an agent lists its tools only once, when it starts."""
 
     def __init__(self) -> None:
-        self._names: OrderedDict[str, str] = OrderedDict()
-        self._hints: OrderedDict[tuple[str, str], ToolHints] = OrderedDict()
+        self._names: FIFOCache[str, str] = FIFOCache(_REMEMBERED)
+        self._hints: FIFOCache[tuple[str, str], ToolHints] = FIFOCache(_REMEMBERED)
 
     def learn(self, call: ApiCall, response: ResponseRecord) -> None:
         for made in response.reply.tool_calls if response.reply else ():
@@ -25,9 +26,6 @@ class ToolRegistry:
             events = framing_for(response.headers).split(response.content)
             for name, hints in call.dialect.hints(call, events).items():
                 self._hints[_server(call), name] = hints
-        for known in (self._names, self._hints):
-            while len(known) > _REMEMBERED:
-                known.popitem(last=False)
 
     def complete(self, call: ApiCall) -> ApiCall:
         if hints := self._hints.get((_server(call), call.tool or "")):

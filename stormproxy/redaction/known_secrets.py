@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from urllib.parse import quote
 
+from cachetools import FIFOCache
+
 from stormproxy.redaction.markers import MARKER
 
 _REMEMBERED = 512
@@ -18,10 +20,10 @@ _WORD_START = re.compile(r"(?:\A|[\W_]|\\[nrt]|%[0-9A-F]{2})\Z")
 class KnownSecrets:
     def __init__(self) -> None:
         self._pinned: dict[str, str] = {}
-        self._recent: dict[str, str] = {}
+        self._recent: FIFOCache[str, str] = FIFOCache(_REMEMBERED)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._pinned | self._recent)
+        return iter({**self._pinned, **self._recent})
 
     def marker_of(self, secret: str) -> str | None:
         return self._pinned.get(secret) or self._recent.get(secret)
@@ -30,10 +32,7 @@ class KnownSecrets:
         if secret in self._pinned or not _is_worth_keeping(secret, is_listed):
             return
         for form in _forms(secret):
-            self._recent.pop(form, None)
             self._recent[form] = marker
-        while len(self._recent) > _REMEMBERED:
-            del self._recent[next(iter(self._recent))]
 
     def pin(self, secret: str) -> None:
         """A pinned secret is never forgotten to make room for others."""

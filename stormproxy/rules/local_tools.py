@@ -4,9 +4,10 @@ So a rule counts each result once, as a call of its own, and repeats its decisio
 """
 
 import hashlib
-from collections import Counter as Occurrences
-from collections import OrderedDict
+from collections import Counter
 from typing import Any
+
+from cachetools import FIFOCache
 
 from stormproxy.dialects import ApiCall
 from stormproxy.faults import Firing
@@ -22,7 +23,7 @@ class LocalTools:
         self.matched_tool_traffic = False
         """The rule has matched the tool's own traffic since the last model call, so its result is not counted again."""
         self._counter = counter
-        self._decisions: OrderedDict[bytes, int | None] = OrderedDict()
+        self._decisions: FIFOCache[bytes, int | None] = FIFOCache(_REMEMBERED)
 
     def fire(self, call: ApiCall, now: float) -> list[Firing]:
         assert call.conversation is not None
@@ -37,7 +38,7 @@ class LocalTools:
             return [firing]
 
         firings = []
-        opening, seen = _digest(conversation.opening), Occurrences[bytes]()
+        opening, seen = _digest(conversation.opening), Counter[bytes]()
         for index, result in enumerate(conversation.results):
             if not match.holds_for_result(call, result.name):
                 continue
@@ -51,18 +52,11 @@ class LocalTools:
             else:
                 count, fires = counter.count(now) if is_local else (0, False)
                 number = count if fires else None
-            self._remember(number, exact, content)
+            self._decisions[exact] = self._decisions[content] = number
             if number is not None:
                 firings.append(firing := counter.firing(call, number))
                 firing.result, firing.declined = index, _why_not_editable(call.request)
         return firings
-
-    def _remember(self, number: int | None, *keys: bytes) -> None:
-        for key in keys:
-            self._decisions[key] = number
-            self._decisions.move_to_end(key)
-        while len(self._decisions) > _REMEMBERED:
-            self._decisions.popitem(last=False)
 
 
 def _digest(value: Any) -> bytes:
