@@ -8,6 +8,7 @@ from typing import Any
 import httpx
 
 from stormproxy.agents.base import Answer, crash, has_traceback
+from stormproxy.config.json_paths import standard_path, values_at
 from stormproxy.dialects import DIALECTS
 from stormproxy.dialects.api_errors import status_phrase
 from stormproxy.dialects.framing import Event, framing_for
@@ -21,7 +22,6 @@ _USUAL_KEYS = (
 # Frameworks and gateways send these stock pages when the agent's own code did not handle an error.
 _STOCK_PAGE = re.compile(r"<html|<!doctype|Server got itself in trouble", re.IGNORECASE)
 _PIECE_KEYS = ("delta", "token", "chunk", *_USUAL_KEYS)
-_MISSING = object()
 _CHAT = DIALECTS["openai_chat"]
 _REPEATED = 8
 
@@ -47,10 +47,17 @@ def _reports_failure(value: Any) -> bool:
     )
 
 
+def _is_error(event: Event) -> bool:
+    return event.name == "error" or _reports_failure(event.data)
+
+
+def _selected(spec: HttpSpec, event: Event) -> list[Any]:
+    return values_at(standard_path(spec.response_path), event.data) if spec.response_path else []
+
+
 def _said(spec: HttpSpec, event: Event) -> str | None:
-    found = follow(event.data, spec.response_path) if spec.response_path else _MISSING
-    if found is not _MISSING:
-        return as_text(found)
+    if found := _selected(spec, event):
+        return "\n".join(map(as_text, found))
     if isinstance(dig(event.data, "choices"), list):
         return _CHAT.read([event]).text
     if event.whole:
@@ -63,16 +70,11 @@ def _said(spec: HttpSpec, event: Event) -> str | None:
 
 def _from_stream(spec: HttpSpec, events: list[Event]) -> Answer:
     if spec.response_path:
-        events = [
-            event
-            for event in events
-            if event.name == "error"
-            or _reports_failure(event.data)
-            or follow(event.data, spec.response_path) is not _MISSING
-        ] or events
+        # If the response_path selects from some events, the others are not part of the answer.
+        events = [event for event in events if _is_error(event) or _selected(spec, event)] or events
     text = ""
     for event in events:
-        if event.name == "error" or _reports_failure(event.data):
+        if _is_error(event):
             failure = _failure(200, (event.payload or b"").decode(errors="replace"), event.data)
             return replace(failure, text=text or failure.text)
         piece = "" if event.payload == b"[DONE]" else _said(spec, event) or ""
@@ -89,19 +91,6 @@ def _failure(status: int, text: str, value: Any) -> Answer:
     if has_traceback(words) or (stock and status >= 500):
         return crash(f"status {status}", words, text)
     return Answer("declined", text, f"status {status}: {words.strip() or status_phrase(status)}")
-
-
-def follow(value: Any, path: str) -> Any:
-    """`$.choices[0].message`, `choices.0.message` and `$['a b']` are all understood."""
-    for quoted, _, plain in re.findall(r"""\[(?=['"]).(.*?)(['"])\]|([^.\[\]]+)""", path.strip().lstrip("$")):
-        key = quoted or plain
-        if isinstance(value, list) and re.fullmatch(r"-?\d+", key) and -len(value) <= int(key) < len(value):
-            value = value[int(key)]
-        elif isinstance(value, dict) and key in value:
-            value = value[key]
-        else:
-            return _MISSING
-    return value
 
 
 def _guess(value: Any) -> Any:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stormproxy.agents.base import has_traceback
+from stormproxy.config.json_paths import values_at
 from stormproxy.config.scalars import AmbiguousText
 from stormproxy.core.text import excerpt
 from stormproxy.redaction.secret_names import is_secret_field
@@ -27,10 +28,7 @@ class StepResult:
 
 
 def first_at(path: str, value: Any) -> Any:
-    import jsonpath
-
-    found = jsonpath.findall(path, value) if isinstance(value, dict | list) else []
-    return found[0] if found else MISSING
+    return next(iter(values_at(path, value)), MISSING)
 
 
 def shortfalls(expect: Expectations, result: StepResult, variables: Variables) -> Iterator[str]:

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, Val
 
 from stormproxy.config.documents import ConfigModel, OrElse, by_type, fold, folder_of, one_of, problem_at
 from stormproxy.config.durations import Duration
+from stormproxy.config.json_paths import checked_path
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
 
@@ -43,6 +44,10 @@ def _url(text: str) -> str:
         if not valid:
             raise ValueError("should be a URL, such as http://127.0.0.1:8000/invoke")
     return text
+
+
+def _response_path(path: str) -> str:
+    return checked_path(path, allow_dotted=True)
 
 
 def _folder(path: Path, info: ValidationInfo) -> Path:
@@ -116,8 +121,8 @@ class HttpSpec(AgentSpec):
     query_params: dict[str, Expanded] = Field(default_factory=dict)
     request_template: str | dict[str, Any] | None = None
     """The body, with `{prompt}` where the prompt goes. By default `{"input": "{prompt}"}`."""
-    response_path: str | None = None
-    """Where the answer is in a JSON response, such as `$.choices[0].message.content`."""
+    response_path: Annotated[str, AfterValidator(_response_path)] | None = None
+    """A JSONPath to the answer in a JSON response, such as `$.choices[0].message.content`."""
     parse_structured_input: bool = True
     """A prompt's lines of the form `Name: value` fill the template's `{name}`."""
 

@@ -7,21 +7,12 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from stormproxy.config.documents import ConfigModel, OneOrMany, one_of, problem_at
+from stormproxy.config.json_paths import checked_path
 from stormproxy.suites.references import ProfileReference
 
 TRANSPORTS = ("http", "mcp", "cli", "db", "wait", "agent")
 _NEEDS = {"http": "endpoint", "mcp": "tool", "db": "sql", "agent": "prompt"}
 _MOST_COMBINATIONS = 100
-
-
-def _json_path(path: str) -> str:
-    import jsonpath
-
-    try:
-        jsonpath.compile(path)
-    except jsonpath.JSONPathError:
-        raise ValueError(f"'{path}' is not a JSONPath, such as $.items[0].id") from None
-    return path
 
 
 def _words(command: str) -> str:
@@ -32,7 +23,7 @@ def _words(command: str) -> str:
     return command
 
 
-JsonPath = Annotated[str, AfterValidator(_json_path)]
+JsonPath = Annotated[str, AfterValidator(checked_path)]
 Words = Annotated[tuple[str, ...], OneOrMany]
 BodyPart = str | dict[str, Any] | list[Any]
 
@@ -64,7 +55,7 @@ class Expectations(ConfigModel):
     def _paths_compile(self) -> Self:
         for key in self.body or ():
             if key.startswith("$"):
-                _json_path(key)
+                checked_path(key)
         return self
 
 

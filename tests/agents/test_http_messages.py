@@ -45,6 +45,17 @@ def test_text_template_is_sent_as_text():
         ("$.choices[0].message.content", {"choices": [{"message": {"content": "hi"}}]}, "hi"),
         ("choices.-1", {"choices": ["a", "b"]}, "b"),
         ("$['a.b'].c", {"a.b": {"c": {"d": "é"}}}, '{"d": "é"}'),
+        ("choices.0.message", {"choices": [{"message": "hi"}], "output": "no"}, "hi"),
+        ("$.my answer.0", {"my answer": {"0": "hi"}, "output": "no"}, "hi"),
+        ("data[@text]", {"data": {"@text": "hi"}}, "hi"),
+        ("$['a[*]..b']", {"a[*]..b": "hi", "output": "no"}, "hi"),
+        ("a.0", {"a": "not a list", "output": "hi"}, "hi"),
+        ("$", {"output": "hi"}, '{"output": "hi"}'),
+        ("a.0.parts[?@.n > 1].t", {"a": [{"parts": [{"n": 1, "t": "no"}, {"n": 2, "t": "hi"}]}]}, "hi"),
+        ("$.messages[-1:].t", {"messages": [{"t": "no"}, {"t": "hi"}]}, "hi"),
+        ("$..t", {"a": {"b": {"t": "hi"}}, "output": "no"}, "hi"),
+        ("$.parts[*].t", {"parts": [{"t": "one"}, {"t": "two"}]}, "one\ntwo"),
+        ("$['a','b']", {"a": "one", "b": "two"}, "one\ntwo"),
         (None, {"id": 1, "Reply": "hi", "error": None}, "hi"),
         (None, [{"output": "hi"}, {"output": "no"}], "hi"),
         (None, {"a": 1, "b": 2}, '{"a": 1, "b": 2}'),
@@ -53,6 +64,19 @@ def test_text_template_is_sent_as_text():
 def test_answer_is_found(path, body, text):
     answer = read_answer(spec(response_path=path), httpx.Response(200, json=body))
     assert (answer.ended, answer.text) == ("answered", text)
+
+
+def test_a_filter_picks_the_answer_out_of_a_stream():
+    parts = [("thought", "Hmm."), ("text", "Hel"), ("text", "lo")]
+    body = "".join(f"data: {json.dumps({'parts': [{'kind': kind, 't': t}]})}\n\n" for kind, t in parts)
+    response = httpx.Response(200, headers={"content-type": "text/event-stream"}, text=body)
+    assert read_answer(spec(response_path="parts[?@.kind == 'text'].t"), response).text == "Hello"
+
+
+@pytest.mark.parametrize("path", ["$.a[?", "$.a[?@.b ==]", "$.a[1:", "$.a[?@.b =~ /(/]"])
+def test_a_bad_response_path_is_refused(path):
+    with pytest.raises(ValueError, match="is not a JSONPath"):
+        spec(response_path=path)
 
 
 @pytest.mark.parametrize(
