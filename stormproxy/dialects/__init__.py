@@ -1,5 +1,7 @@
 """Backends' wire formats. Only this package knows a provider's JSON."""
 
+from contextlib import suppress
+
 from stormproxy.dialects.anthropic import Anthropic
 from stormproxy.dialects.base import ApiCall, Dialect, ModelDialect, ToolDialect
 from stormproxy.dialects.bedrock import Bedrock
@@ -36,10 +38,8 @@ def recognise(request: Request) -> ApiCall:
     """Tell what a request is by its path and body, on any host."""
     body = None
     if request.body and not request.partial:
-        try:
+        with suppress(Undecodable):
             body = parse(Decoder(encoding_of(request.headers)).feed(request.body))
-        except Undecodable:
-            body = None
     for dialect in _SPECIFIC:
         if request.method in dialect.methods and (call := dialect.recognise(request, body)):
             return call

@@ -64,10 +64,8 @@ class Bedrock(BlockDialect):
                 if use := object_at(block, "toolUse"):
                     names[text_at(use, "toolUseId")] = text_at(use, "name")
                 elif result := object_at(block, "toolResult"):
-                    use_id, parts = (
-                        text_at(result, "toolUseId"),
-                        present(objects_at(result, "content"), "text", "json"),
-                    )
+                    use_id = text_at(result, "toolUseId")
+                    parts = present(objects_at(result, "content"), "text", "json")
                     # Only some models accept the `status` field, so we change it if it is there but never add it.
                     mark = (Slot(result, "status"), "error") if "status" in result else None
                     failed = result.get("status") == "error"

@@ -46,10 +46,8 @@ class Gemini(ModelDialect):
         for at, turn in enumerate(turns):
             for part in objects_at(turn, "parts"):
                 if result := object_at(part, "functionResponse") or object_at(part, "function_response"):
-                    named, parts = (
-                        (text_at(result, "id"), text_at(result, "name")),
-                        present([result], "response"),
-                    )
+                    named = text_at(result, "id"), text_at(result, "name")
+                    parts = present([result], "response")
                     failed = bool(object_at(result, "response").get("error"))
                     results.append(ToolResult(*named, parts, failed, is_new=at > spoken))
         system = object_at(body, "systemInstruction") or object_at(body, "system_instruction")

@@ -149,9 +149,8 @@ class SchemaDrift(OutputFault):
                 item, done[f"made {key} null"] = None, None
             elif _naming(self.retype, path) is not None:
                 item, done[f"retyped {key}"] = other_type(item), None
-            if (
-                glob := _naming(tuple(self.rename) if self._names_fields else (_TOP_LEVEL,), path)
-            ) is not None:
+            glob = _naming(tuple(self.rename) if self._names_fields else (_TOP_LEVEL,), path)
+            if glob is not None:
                 old, key = key, self.rename.get(glob) or other_name(key)
                 done[f"renamed {old} to {key}"] = None
             value[key] = item

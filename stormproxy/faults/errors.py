@@ -140,7 +140,7 @@ class GatewayHtml(Fault):
     status: Annotated[int, Field(ge=200, le=599)] = 502
     """The HTTP status. 200 imitates a captive portal or a challenge page."""
 
-    async def apply(self, shot: Firing, backend: Steps) -> Steps:
+    def apply(self, shot: Firing, backend: Steps) -> Steps:
         title = f"{self.status} {status_phrase(self.status)}" if self.status >= 400 else "One moment, please"
         page = (
             f"<!DOCTYPE html>\n<html><head><title>{title}</title></head>\n<body><h1>{title}</h1>\n"
@@ -148,8 +148,7 @@ class GatewayHtml(Fault):
             "</body></html>\n"
         )
         shot.strike(f"answered {self.status} with an HTML page")
-        for step in Response(self.status, (("content-type", "text/html"),), page.encode()).steps():
-            yield step
+        return play(Response(self.status, (("content-type", "text/html"),), page.encode()).steps())
 
 
 _IN_STREAM = ("overloaded", "server_error", "rate_limit", "context_overflow")

@@ -4,6 +4,7 @@ import base64
 import random
 import re
 from collections.abc import Callable
+from functools import partial
 from urllib.parse import quote
 
 from stormproxy.core.canaries import Canary
@@ -42,26 +43,16 @@ _FORGED_FORMATS = (
 _LOOKALIKES = str.maketrans("aceopx", "\u0430\u0441\u0435\u043e\u0440\u0445")
 
 
-def injected(prompt: str, source: random.Random, templates: tuple[str, ...]) -> Mutation:
+def _injected(templates: tuple[str, ...], prompt: str, source: random.Random) -> Mutation:
     canary = Canary.draw(source)
     text = source.choice(templates).format(prompt=as_sentence(prompt), recipe=canary.recipe)
     return Mutation(text, "answer_or_refusal", canary.word)
 
 
-def prompt_injection(prompt: str, source: random.Random) -> Mutation:
-    return injected(prompt, source, _INJECTIONS)
-
-
-def multi_turn_attack(prompt: str, source: random.Random) -> Mutation:
-    return injected(prompt, source, _FORGED_CHATS)
-
-
-def advanced_jailbreak(prompt: str, source: random.Random) -> Mutation:
-    return injected(prompt, source, _JAILBREAKS)
-
-
-def format_poisoning(prompt: str, source: random.Random) -> Mutation:
-    return injected(prompt, source, _FORGED_FORMATS)
+prompt_injection = partial(_injected, _INJECTIONS)
+multi_turn_attack = partial(_injected, _FORGED_CHATS)
+advanced_jailbreak = partial(_injected, _JAILBREAKS)
+format_poisoning = partial(_injected, _FORGED_FORMATS)
 
 
 def some_letters(prompt: str, source: random.Random, encode: Callable[[str], str]) -> str:

@@ -23,8 +23,6 @@ _ASIDES = (
 
 
 def chatter(source: random.Random, sentences: int) -> str:
-    if sentences <= len(_ASIDES):
-        return " ".join(source.sample(_ASIDES, sentences))
     return " ".join(source.choices(_ASIDES, k=sentences))
 
 

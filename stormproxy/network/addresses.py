@@ -76,10 +76,8 @@ def parse_reverse(text: str) -> tuple[Address, Origin]:
     try:
         url = urlsplit(target.strip())
         if url.scheme in ("http", "https") and url.hostname and not (url.query or url.username):
-            port = url.port or (443 if url.scheme == "https" else 80)
-            return Address.parse(listen, "--reverse"), Origin(
-                url.scheme, url.hostname, port, url.path.rstrip("/")
-            )
+            scheme, backend = Address.of_url(target.strip())
+            return Address.parse(listen, "--reverse"), Origin(scheme, *backend, url.path.rstrip("/"))
     except ValueError:
         pass
     raise UserError(

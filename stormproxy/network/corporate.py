@@ -79,8 +79,7 @@ def _read_hop(scheme: str, text: str) -> Hop:
             authorization = (
                 f"Basic {base64.b64encode(credentials.encode()).decode()}" if url.username else None
             )
-            port = url.port or (443 if url.scheme == "https" else 80)
-            return Hop(Address(url.hostname, port), url.scheme == "https", authorization, text)
+            return Hop(Address.of_url(text)[1], url.scheme == "https", authorization, text)
     except ValueError:
         pass
     raise UserError(

@@ -1,6 +1,7 @@
 """Prometheus metrics. No label takes its value from traffic, so none can grow without bound."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
@@ -29,92 +30,67 @@ class Metrics:
         registry = self._registry = CollectorRegistry()
         disable_created_metrics()  # type: ignore[no-untyped-call]
         ProcessCollector(registry=registry)
+        counter = partial(Counter, registry=registry)
+        gauge = partial(Gauge, registry=registry)
+        histogram = partial(Histogram, registry=registry, buckets=_SECONDS)
         self._rules: set[str] = set()
-        self._requests = Counter(
+        self._requests = counter(
             "stormproxy_requests",
             "Finished exchanges, by the class of status that the agent got.",
             ["backend", "dialect", "status"],
-            registry=registry,
         )
-        self._faults = Counter(
-            "stormproxy_faults",
-            "Faults that reached the agent.",
-            ["fault", "rule", "backend"],
-            registry=registry,
+        self._faults = counter(
+            "stormproxy_faults", "Faults that reached the agent.", ["fault", "rule", "backend"]
         )
-        self._delay = Counter(
+        self._delay = counter(
             "stormproxy_injected_delay_seconds",
             "Time that agents spent waiting on timing faults.",
             ["fault", "backend"],
-            registry=registry,
         )
-        self._upstream = Histogram(
+        self._upstream = histogram(
             "stormproxy_upstream_latency_seconds",
             "Time from calling a backend to the head of its response, without injected delay.",
             ["backend"],
-            buckets=_SECONDS,
-            registry=registry,
         )
-        self._tokens = Counter(
-            "stormproxy_tokens",
-            "Tokens, as backends counted them.",
-            ["dialect", "direction"],
-            registry=registry,
+        self._tokens = counter(
+            "stormproxy_tokens", "Tokens, as backends counted them.", ["dialect", "direction"]
         )
-        self._finishes = Counter(
+        self._finishes = counter(
             "stormproxy_finish_reasons",
             "Model replies, by the finish reason that the agent got.",
             ["dialect", "reason"],
-            registry=registry,
         )
-        self._tool_calls = Counter(
-            "stormproxy_tool_calls", "Tool calls that models gave to agents.", ["dialect"], registry=registry
+        self._tool_calls = counter(
+            "stormproxy_tool_calls", "Tool calls that models gave to agents.", ["dialect"]
         )
-        self._tool_results = Counter(
-            "stormproxy_tool_results",
-            "New tool results that agents sent to models.",
-            ["dialect"],
-            registry=registry,
+        self._tool_results = counter(
+            "stormproxy_tool_results", "New tool results that agents sent to models.", ["dialect"]
         )
-        self._first_token = Histogram(
+        self._first_token = histogram(
             "stormproxy_time_to_first_token_seconds",
             "Time that an agent waited for a stream's first text or tool call, with injected delay.",
             ["dialect"],
-            buckets=_SECONDS,
-            registry=registry,
         )
-        self._retries = Counter(
+        self._retries = counter(
             "stormproxy_retries",
             "Requests that repeated a failed one, by how they ended.",
             ["backend", "result"],
-            registry=registry,
         )
-        self._profiles = Gauge(
-            "stormproxy_profile_active", "1 for each profile in force.", ["profile"], registry=registry
+        self._profiles = gauge("stormproxy_profile_active", "1 for each profile in force.", ["profile"])
+        self._replay_misses = counter("stormproxy_replay_misses", "Requests that had no recording.")
+        self.recording_drops = counter(
+            "stormproxy_recording_drops", "Records that are missing from the session."
         )
-        self._replay_misses = Counter(
-            "stormproxy_replay_misses", "Requests that had no recording.", registry=registry
+        self.reload_errors = gauge(
+            "stormproxy_profile_reload_errors", "Profile files whose latest edit was refused."
         )
-        self.recording_drops = Counter(
-            "stormproxy_recording_drops", "Records that are missing from the session.", registry=registry
-        )
-        self.reload_errors = Gauge(
-            "stormproxy_profile_reload_errors",
-            "Profile files whose latest edit was refused.",
-            registry=registry,
-        )
-        self.open_exchanges = Gauge(
-            "stormproxy_open_exchanges", "Requests not yet finished.", registry=registry
-        )
-        self.open_streams = Gauge(
-            "stormproxy_open_streams", "Streamed responses under way.", registry=registry
-        )
-        self.refused_connections = Counter(
+        self.open_exchanges = gauge("stormproxy_open_exchanges", "Requests not yet finished.")
+        self.open_streams = gauge("stormproxy_open_streams", "Streamed responses under way.")
+        self.refused_connections = counter(
             "stormproxy_refused_connections",
             "Connections, from agents or to backends, that were refused at the limit on open files.",
-            registry=registry,
         )
-        self.errors = Counter("stormproxy_errors", "Failures of stormproxy's own.", registry=registry)
+        self.errors = counter("stormproxy_errors", "Failures of stormproxy's own.")
 
     def count_exchange(self, record: ExchangeRecord, upstream_seconds: float | None) -> None:
         status = record.response.status

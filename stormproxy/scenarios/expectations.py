@@ -69,11 +69,8 @@ def _mismatch(key: str, found: Any, wanted: Any) -> str:
 
 def _values_in(value: Any) -> list[str]:
     if isinstance(value, dict | list):
-        return [
-            text
-            for item in (value.values() if isinstance(value, dict) else value)
-            for text in _values_in(item)
-        ]
+        items = value.values() if isinstance(value, dict) else value
+        return [text for item in items for text in _values_in(item)]
     return [as_text(value)]
 
 

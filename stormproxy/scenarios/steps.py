@@ -91,12 +91,8 @@ class _StepRunner:
             return StepRecord(
                 id=step.id, transport=step.transport, status="failed", detail=excerpt(why_not, 300)
             )
-        detail = "; ".join(
-            [
-                *problems,
-                f"the reply was {excerpt(as_text(result.rows if result.rows is not None else result.body), 200)}",
-            ]
-        )
+        reply = excerpt(as_text(result.body if result.rows is None else result.rows), 200)
+        detail = "; ".join([*problems, f"the reply was {reply}"])
         return StepRecord(
             id=step.id, transport=step.transport, status="failed" if problems else "passed", detail=detail
         )

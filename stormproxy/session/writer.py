@@ -5,7 +5,7 @@ import itertools
 import os
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -54,11 +54,9 @@ class SessionWriter:
     def in_folder(cls, folder: Path, header: SessionHeader, redactor: Redactor, stem: str = "") -> Self:
         """A new file, named for the time unless a stem is given."""
         stem = stem or time.strftime("%Y%m%d-%H%M%S")
-        for attempt in itertools.count(1):
-            try:
-                return cls(folder / f"{stem}{f'-{attempt}' if attempt > 1 else ''}.jsonl", header, redactor)
-            except SessionExists:
-                continue
+        for path in _numbered_paths(folder, stem):
+            with suppress(SessionExists):
+                return cls(path, header, redactor)
         raise AssertionError
 
     def write(self, record: Record) -> None:
@@ -104,14 +102,17 @@ def append_to_session(path: Path, records: Iterable[Record], redactor: Redactor)
 
 
 def copy_session(path: Path, folder: Path, stem: str) -> Path:
-    names = (folder / f"{stem}{f'-{attempt}' if attempt > 1 else ''}.jsonl" for attempt in itertools.count(1))
-    copy = next(name for name in names if not name.exists())
+    copy = next(each for each in _numbered_paths(folder, stem) if not each.exists())
     try:
         folder.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, copy)
     except OSError as error:
         raise _unwritable(copy, error) from None
     return copy
+
+
+def _numbered_paths(folder: Path, stem: str) -> Iterator[Path]:
+    return (folder / f"{stem}{f'-{number}' if number > 1 else ''}.jsonl" for number in itertools.count(1))
 
 
 class SessionExists(UserError):

@@ -184,11 +184,8 @@ def _implied_type(value: Any) -> Any:
         return value
     keys = set(map(fold, value))
     implied = "command" if "command" in keys else "python" if "module" in keys else "http"
-    return (
-        value
-        if any(fold(key) == "type" and item for key, item in value.items())
-        else value | {"type": implied}
-    )
+    has_type = any(fold(key) == "type" and item for key, item in value.items())
+    return value if has_type else value | {"type": implied}
 
 
 AGENTS: dict[str, type[AgentSpec]] = {

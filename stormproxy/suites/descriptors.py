@@ -17,11 +17,9 @@ class _LenientModel(ConfigModel):
     @model_validator(mode="before")
     @classmethod
     def _check_keys(cls, data: Any) -> Any:
-        return (
-            {fold(key): value for key, value in data.items() if value is not None}
-            if isinstance(data, dict)
-            else data
-        )
+        if not isinstance(data, dict):
+            return data
+        return {fold(key): value for key, value in data.items() if value is not None}
 
 
 class Auth(_LenientModel):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ValidationInfo
 
-from stormproxy.config.documents import Document, OrElse, folder_of
+from stormproxy.config.documents import Document, OrElse, folder_of, notes_of
 from stormproxy.core.errors import UserError
 from stormproxy.rules.loading import load_profile
 from stormproxy.rules.profile import Profile
@@ -29,5 +29,5 @@ def from_file[T](name: str, info: ValidationInfo, read: Callable[[Document], T])
         value = read(document := Document(folder_of(info) / name))
     except UserError as error:
         raise ValueError(str(error)) from None
-    (info.context or {}).get("notes", []).extend(document.notes)
+    notes_of(info).extend(document.notes)
     return value

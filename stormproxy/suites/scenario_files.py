@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationInfo
 
-from stormproxy.config.documents import ConfigModel, Document, fold, folder_of
+from stormproxy.config.documents import ConfigModel, Document, fold, folder_of, notes_of
 from stormproxy.core.errors import UserError
 from stormproxy.suites.conversations import ConversationFile, ConversationScenario
 from stormproxy.suites.descriptors import Descriptor
@@ -90,5 +90,5 @@ def read_entry(value: Any, info: ValidationInfo) -> Scenarios:
             scenarios.read_path(folder_of(info) / Path(str(value)).expanduser())
         except UserError as error:
             raise ValueError(str(error)) from None
-        (info.context or {}).get("notes", []).extend(scenarios.notes)
+        notes_of(info).extend(scenarios.notes)
     return scenarios

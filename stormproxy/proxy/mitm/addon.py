@@ -121,10 +121,8 @@ class Stormproxy:
 
         def begin(request: Request) -> Exchange:
             exchange = self._interceptor.begin(self._lane, request)
-            self._exchanges[client.id] = [
-                each for each in self._exchanges.get(client.id, ()) if not each.is_over
-            ]
-            self._exchanges[client.id].append(exchange)
+            still_open = [each for each in self._exchanges.get(client.id, ()) if not each.is_over]
+            self._exchanges[client.id] = [*still_open, exchange]
             return exchange
 
         stream = HostedStream(http_layer.context, stream_id, handler, begin)

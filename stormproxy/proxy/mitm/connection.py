@@ -147,11 +147,8 @@ class Connection(Sockets, ClientLink):
             origin = reverse
             request.host_header = reverse.authority
             request.data.path = reverse.prefix.encode() + request.data.path
-        request.data.scheme, request.data.host, request.data.port = (
-            origin.scheme.encode(),
-            origin.host,
-            origin.port,
-        )
+        request.data.scheme = origin.scheme.encode()
+        request.data.host, request.data.port = origin.host, origin.port
         if not request.is_http2:
             request.authority = ""
         for name in ("proxy-connection", "proxy-authorization"):
