@@ -5,6 +5,8 @@ import re
 from functools import cache
 from typing import Any
 
+from stormproxy.wire.json_values import DEPTH_LIMIT
+
 # Where a path stops being a plain list of keys: at `..`, a wildcard, a filter, a slice or a union.
 _SELECTOR = r"""\.\.|\.\*(?=[.\[]|$)|\[\s*(?:[*?]|-?\d*\s*:|(?:-?\d+|'[^']*'|"[^"]*")\s*,)"""
 _PART = re.compile(
@@ -14,10 +16,10 @@ _PART = re.compile(
 
 def checked_path(path: str, *, allow_dotted: bool = False) -> str:
     """Returns the path, or raises ValueError if it is not a JSONPath."""
-    import jsonpath  # It is slow to import, and most suites have no path.
+    import jsonpath
 
     try:
-        jsonpath.compile(standard_path(path) if allow_dotted else path)
+        _compiled(standard_path(path) if allow_dotted else path)
     except (jsonpath.JSONPathError, re.error) as error:
         why = str(error).partition("\n")[0]
         raise ValueError(f"'{path}' is not a JSONPath ({why}); write one such as $.items[0].id") from None
@@ -25,10 +27,17 @@ def checked_path(path: str, *, allow_dotted: bool = False) -> str:
 
 
 def values_at(path: str, value: Any) -> list[Any]:
-    import jsonpath
+    # The library would parse a string as JSON, so only objects and lists are searched.
+    return _compiled(path).findall(value) if isinstance(value, dict | list) else []
 
-    # The library would parse a string as JSON.
-    return jsonpath.findall(path, value) if isinstance(value, dict | list) else []
+
+@cache
+def _compiled(path: str) -> Any:
+    import jsonpath  # It is slow to import, and most suites have no path.
+
+    environment = jsonpath.JSONPathEnvironment()
+    environment.max_recursion_depth = DEPTH_LIMIT + 2  # Its default is below the depth that we parse.
+    return environment.compile(path)
 
 
 @cache

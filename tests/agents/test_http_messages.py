@@ -54,6 +54,7 @@ def test_text_template_is_sent_as_text():
         ("a.0.parts[?@.n > 1].t", {"a": [{"parts": [{"n": 1, "t": "no"}, {"n": 2, "t": "hi"}]}]}, "hi"),
         ("$.messages[-1:].t", {"messages": [{"t": "no"}, {"t": "hi"}]}, "hi"),
         ("$..t", {"a": {"b": {"t": "hi"}}, "output": "no"}, "hi"),
+        ("$..t", json.loads("[" * 120 + '{"t": "hi"}' + "]" * 120), "hi"),
         ("$.parts[*].t", {"parts": [{"t": "one"}, {"t": "two"}]}, "one\ntwo"),
         ("$['a','b']", {"a": "one", "b": "two"}, "one\ntwo"),
         (None, {"id": 1, "Reply": "hi", "error": None}, "hi"),
