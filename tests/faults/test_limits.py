@@ -20,7 +20,7 @@ def test_a_budget_of_requests_tells_the_truth():
         True,
     )
     assert (at(19.9).status, at(20).status, at(20).status) == (429, 200, 429)
-    assert rules.tallies["test#1"].fired == 3
+    assert rules.rule_stats["test#1"].fired == 3
 
 
 def test_a_call_within_its_budget_is_open_to_later_rules():
