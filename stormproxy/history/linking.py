@@ -8,7 +8,7 @@ from stormproxy.core.text import excerpt
 from stormproxy.faults.traits import Impact
 from stormproxy.history.calls import Call, Effect, Seen, ToolRequest
 from stormproxy.history.results import reports_failure
-from stormproxy.history.words import stems_in, values_in
+from stormproxy.history.words import is_reading_verb, stems_in, values_in
 from stormproxy.rules.matching import Tool
 from stormproxy.wire.json_values import parse
 
@@ -66,7 +66,7 @@ def _likeness(call: Call, request: ToolRequest) -> float:
     values = list(values_in(request.arguments))
     said = [value for value in values_in(parse(call.result) or call.result) if len(value) > 3][:20]
     return (
-        _SAME_NAME * (call.tool == request.name)
+        _SAME_NAME * _is_name_of(request.name, call.tool)
         + _LIKE_NAME * bool(own_words & stems_in(request.name))
         + _SAME_RESULT * any(value in request.output for value in said)
         + _SAME_VALUES * sum(value in sent for value in values) / max(1, len(values))
@@ -77,7 +77,7 @@ def _joined(
     request: ToolRequest, traffic: list[tuple[Call, float]], tools: Mapping[str, Tool], *, ended_the_run: bool
 ) -> Call | None:
     """Gives the traffic its request. Returns a local call if the tool acted where the proxy cannot see."""
-    declared = tools.get(request.name, Tool())
+    declared = _declaration_of(request.name, tools)
     writes = declared.writes if declared.writes is not None else declared.irreversible or None
     # A read or an audit log beside a local write must not be taken for the write itself.
     own = [
@@ -96,6 +96,16 @@ def _joined(
         _take_faults(own[-1], request)
         return None
     return _local_call(request, declared, writes) if request.answered_in or ended_the_run else None
+
+
+def _declaration_of(name: str, tools: Mapping[str, Tool]) -> Tool:
+    return tools.get(name) or next((tool for own, tool in tools.items() if _is_name_of(name, own)), Tool())
+
+
+def _is_name_of(offered: str, own: str | None) -> bool:
+    """MCP clients often put the server's name in front of a tool's, as in `mcp__shop__refund` or `shop_refund`."""
+    prefix = offered.removesuffix(own or "\0")
+    return offered == own or (prefix != offered and prefix[-1] in "_.-/:" and not is_reading_verb(prefix))
 
 
 def _may_write(call: Call) -> bool:

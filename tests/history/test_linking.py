@@ -129,3 +129,15 @@ def test_a_use_counts_once_however_many_requests_and_retries_it_took():
 
 def test_asking_for_an_http_write_does_not_make_it_a_use():
     assert history(ASKS, TOLD).tool_uses == []
+
+
+def test_a_declaration_holds_under_the_prefix_that_an_mcp_client_adds():
+    def local_writes(name):
+        return len(history(model((name, {})), model(after=[(name, "done")]), tools=LOCAL).local_writes)
+
+    assert list(map(local_writes, ["mcp__shop__refund", "shop_refund", "get_refund", "norefund"])) == [
+        1,
+        1,
+        0,
+        0,
+    ]
