@@ -1,4 +1,7 @@
-"""Hunts each flawed agent and each twin, replays the findings, and compares with faults thrown at random."""
+"""Hunts each flawed agent and each twin, replays the findings, and compares with faults thrown at random.
+
+Arguments name the flaws to hunt, and --no-random leaves out the comparison, which takes half of the time.
+"""
 
 import json
 import os
@@ -115,7 +118,7 @@ def first_failure(results, outcome):
     )
 
 
-def main(chosen):
+def main(chosen, with_random):
     folder, cost, hunts, firsts = Path(tempfile.mkdtemp(prefix="hunt-benchmark-")), Counter(), {}, []
     flaws = {name: FLAWS[name] for name in chosen or FLAWS}
     with stand_ins() as environment:
@@ -138,9 +141,8 @@ def main(chosen):
             )
             cost.update(found["cost"])
             suite = write_suite(folder, name, prompt, profiles=[random_profile()])
-            chance = stormproxy(
-                environment, "run", suite, "--seed", 1, "--repeat", RANDOM_TRIALS, "--concurrency", 8
-            )
+            rounds = ("--seed", 1, "--repeat", RANDOM_TRIALS, "--concurrency", 8)
+            chance = stormproxy(environment, "run", suite, *rounds) if with_random else {"trials": []}
             firsts.append((first_failure(found, outcome), first_failure(chance, outcome)))
             print(f"{name:<22} wanted {outcome}; {summary(found)}; first at {firsts[-1]}", flush=True)
 
@@ -171,4 +173,4 @@ def main(chosen):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main([each for each in sys.argv[1:] if each != "--no-random"], "--no-random" not in sys.argv)
