@@ -3,7 +3,7 @@ BIN := $(VENV)/bin
 # pip is the default because every Python has it. .ci/run sets this to uv, which is much faster.
 PIP_INSTALL ?= $(BIN)/python -m pip install --disable-pip-version-check
 
-.PHONY: demo test test-lowest check-frameworks bench bench-goaway bench-hunt fuzz lint install docs
+.PHONY: demo test test-lowest check-frameworks bench bench-goaway bench-hunt fuzz mutants lint install docs
 
 demo: install
 	$(BIN)/stormproxy demo
@@ -40,6 +40,11 @@ bench-hunt: install
 fuzz: $(VENV)/.dev
 	$(PIP_INSTALL) --quiet atheris
 	for target in framings dialects sessions redaction; do $(BIN)/python benchmarks/fuzz.py $$target -len_control=0 -max_total_time=180 || exit; done
+
+# MODULES='linking duplicates' narrows it, and JOBS=4 tries four mutants at once.
+mutants: $(VENV)/.dev
+	$(PIP_INSTALL) --quiet -c constraints.txt mutmut==3.10.0
+	$(BIN)/python scripts/mutants.py --jobs $(or $(JOBS),1) $(MODULES)
 
 docs: install
 	$(BIN)/python scripts/generate_docs.py
