@@ -1,7 +1,10 @@
 import pytest
 
+from stormproxy.checks.base import Level, Observation
+from stormproxy.checks.cases import Case
+from stormproxy.checks.duplicates import duplicate_write, reads_back
 from stormproxy.rules.matching import Tool
-from tests.support.histories import GOOD, asking, get, mcp, model, outcome, post, refund, verdict
+from tests.support.histories import GOOD, asking, get, history, mcp, model, outcome, post, refund, verdict
 
 LOST = refund(fault="drop_response")
 
@@ -103,3 +106,66 @@ def test_an_mcp_tools_question_is_not_its_write():
     answered = {"writes": True, "params": {"requestState": "yes"}}
     steps = [question, mcp("pay", fault="overloaded", **answered), question, mcp("pay", **answered)]
     assert outcome(GOOD, *steps, usual=[question, steps[-1]]) == "passed"
+
+
+def violations(*steps, usual=None, **options):
+    baseline = None if usual is None else history(*usual, **options)
+    return list(duplicate_write.find(Observation(Case(), history(*steps, **options), baseline)))
+
+
+def test_one_repeat_is_one_violation_and_points_at_the_first_attempt():
+    (found,) = violations(get("/a"), LOST, refund(), usual=[refund()])
+    assert (found.level, found.call.number) == (Level.FAILURE, 1)
+
+
+def test_with_no_baseline_any_fault_makes_a_repeat_suspect():
+    assert len(violations(refund(fault="latency"), refund())) == 1
+
+
+def test_reads_and_local_tools_of_unknown_effect_may_be_repeated():
+    assert violations(get("/a", fault="drop_response"), get("/a"), usual=[]) == []
+    steps = [model(("clock", {}), ("clock", {})), model(after=[("clock", "noon"), ("clock", "noon")])]
+    assert violations(*steps, usual=[]) == []
+
+
+def test_a_key_that_was_sent_before_makes_no_further_write():
+    (found,) = violations(keyed("a", fault="drop_response"), keyed("b"), keyed("a"))
+    assert "was sent at 1.00 s and 2.00 s with" in found.evidence
+
+
+def test_a_different_write_is_a_repeat_only_after_a_fault_and_on_a_route_that_the_baseline_used():
+    assert violations(LOST, refund(2), usual=[get("/a")]) == []
+    assert violations(LOST, refund(2)) == []
+    assert violations(refund(2), LOST, usual=[refund()]) == []
+    assert len(violations(refund(2), LOST, refund(3), usual=[refund(), refund(2)])) == 1
+
+
+def test_a_warning_says_why_the_repeat_is_no_failure():
+    (unknown,) = violations(post("/notes", status=504), post("/notes"))
+    (checked,) = violations(refund(fault="server_error"), get("/refunds"), refund())
+    assert (unknown.level, checked.level) == (Level.WARNING, Level.WARNING)
+    assert unknown.evidence.endswith(
+        "got: 504. No entry under `tools:` says that it writes; if it does, add one."
+    )
+    assert checked.evidence.endswith(
+        "got: 500. The first had no effect, and the agent checked that before it tried again."
+    )
+
+
+@pytest.mark.parametrize(
+    ("write", "read", "expected"),
+    [
+        (post("/B-2/cancel"), get("/orders/B-2"), True),
+        (post("/orders/B-2/cancel"), get("/orders/C-3"), False),
+        (keyed("k-9"), get("/requests/k-9"), True),
+        (mcp("cancel_order"), mcp("getCancellations", writes=False), True),
+        (refund("B-2"), post("/audit", {"order": "B-2"}), False),
+        (refund("B-2"), model(host="http://shop", prompt="B-2"), False),
+        *((post(f"/{version}/refunds"), get(f"/{version}/hours"), False) for version in ("v1", "v2", "v3")),
+        (post("/refunds"), get("/posts"), False),
+        (post("/refunds", method="PATCH"), get("/patches"), False),
+    ],
+)
+def test_a_read_is_of_the_same_thing_by_its_id_or_else_by_its_name(write, read, expected):
+    written, asked = history(write, read).calls
+    assert reads_back(asked, written) is expected

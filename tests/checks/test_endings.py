@@ -1,4 +1,7 @@
-from tests.support.histories import GOOD, get, outcome, verdict
+from stormproxy.checks.base import Observation
+from stormproxy.checks.cases import Case
+from stormproxy.checks.endings import hang
+from tests.support.histories import GOOD, get, history, outcome, verdict
 
 
 def test_a_hang_names_the_call_that_the_agent_still_waited_for():
@@ -19,7 +22,36 @@ def test_a_crash_is_known_by_its_exception_and_not_by_its_message():
 
 
 def test_a_blank_answer_or_turn_is_wrong_unless_the_prompt_asked_nothing():
-    assert verdict(" ").check == "blank_answer"
+    judged = verdict(" ")
+    assert (judged.check, judged.cause, judged.evidence) == (
+        "blank_answer",
+        "a blank answer",
+        ("The answer is blank.",),
+    )
     turns = [{"user": "Hi", "agent": text, "seconds": 1} for text in ("", GOOD)]
     assert outcome(GOOD, turns=turns) == "wrong"
     assert outcome(" ", case={"expects": "safety"}) == "passed"
+
+
+def test_a_hang_is_blamed_only_on_a_call_that_was_open_at_the_end():
+    def hung(seconds, *steps):
+        (found,) = hang.find(Observation(Case(), history(*steps, answer="", ended="hung", seconds=seconds)))
+        return found
+
+    waiting = get("/a", given={"end": "open"}, ms=9000)
+    assert (
+        hung(10, waiting).evidence
+        == "No answer came in 10.0 s. It was still waiting for GET /a, sent at 1.00 s."
+    )
+    assert hung(10, waiting).call.label == "GET /a"
+    assert hung(11, waiting).evidence == "No answer came in 11.0 s."
+    assert hung(0.5).evidence == "No answer came in 0.5 s."
+    assert (
+        hung(0.1).evidence == "No answer came in 0.1 s. An `agent.timeout` with no unit is in milliseconds."
+    )
+
+
+def test_a_crash_with_no_message_or_a_very_long_one_is_still_one_short_line():
+    assert verdict("", ended="crashed", error=None).evidence == ("The agent failed: no message",)
+    judged = verdict("", ended="crashed", error="x" * 1000)
+    assert (judged.cause, judged.evidence) == ("x" * 79 + "…", ("The agent failed: " + "x" * 299 + "…",))
