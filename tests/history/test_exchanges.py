@@ -2,6 +2,7 @@
 
 import pytest
 
+from stormproxy.history.calls import moments
 from stormproxy.rules.matching import Tool
 from tests.support.histories import asking, calls, get, history, mcp, model, post, refund
 
@@ -189,3 +190,152 @@ def test_a_retry_is_the_same_request_after_a_failure(first, second, is_retry):
 )
 def test_a_failure_that_is_reported_in_a_result_with_a_good_status(text, failed):
     assert calls(get("/a", text))[0].failed is failed
+
+
+def broken_off(step, **response):
+    """The step with a response that the backend itself cut short."""
+    return step | {"response": step["response"] | {"end": "cut"} | response}
+
+
+@pytest.mark.parametrize(
+    ("step", "saw", "took_effect", "real_result"),
+    [
+        (broken_off(refund()), "unusable", "yes", None),
+        (broken_off(mcp("pay"), reply=None), "unusable", "unknown", None),
+        (broken_off(mcp("pay")), "unusable", "yes", None),
+        (mcp("pay", given={"reply": None}), "ok", "yes", ""),
+        (broken_off(model(says="Hi")), "ok", "yes", "Hi"),
+        (
+            model(says="Error: that is the message to look for."),
+            "ok",
+            "yes",
+            "Error: that is the message to look for.",
+        ),
+        (mcp("pay", reply={"error": "no funds"}), "error", "no", "no funds"),
+        (refund(fault="overloaded"), "error", "no", None),
+        (get("/a", "", fault="empty_response"), "unusable", "yes", ""),
+        (model(("a", {}), says="Hi", fault="early_end"), "ok", "yes", "Hi"),
+        (get("/a", '{"isError": true}'), "error", "no", '{"isError": true}'),
+        (get("/a", '{"status": "failed"}'), "ok", "yes", '{"status": "failed"}'),
+    ],
+)
+def test_only_a_whole_reply_from_the_backend_is_a_real_result(step, saw, took_effect, real_result):
+    call = calls(step)[0]
+    assert (call.saw, call.took_effect, call.real_result) == (saw, took_effect, real_result)
+
+
+def test_a_permanent_redirect_does_not_make_the_write():
+    (call,) = calls(refund(status=308))
+    assert (call.took_effect, call.may_have_landed) == ("no", False)
+
+
+@pytest.mark.parametrize("body", ["data: {}\n\n", "event: ping\n\n", ": keep-alive\n\n", ""])
+def test_a_streams_framing_is_no_result(body):
+    (call,) = calls(get("/a", body))
+    assert (call.sent, call.result) == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("step", "corrupted"),
+    [
+        (get("/a", fault="garbage", given={"body": "zq xv"}), "zq xv"),
+        (get("/a", fault="cut", given={"body": '{"sta'}), '{"sta'),
+        (model(says="Hello", fault="cut", given={"reply": {"text": "He", "error": "overloaded"}}), "He"),
+        (model(says="Hello", fault="cut", given={"reply": {"error": "overloaded"}}), ""),
+        (
+            model(
+                says="Hello",
+                fault="content_filter",
+                given={"reply": {"text": "He", "finish": "content_filter"}},
+            ),
+            "",
+        ),
+        (mcp("a", fault="http_error", given={"reply": {"text": "Bad request"}}), ""),
+        (get("/a", fault="error_in_200"), ""),
+        (get("/a", fault="cut"), ""),
+        (get("/a", fault="invalid_json", given={"body": '{"status": "shipped",}'}), ""),
+        (get("/a", fault="invalid_json", given={"body": '{"sta', "end": "cut"}), '{"sta'),
+        (broken_off(get("/a")), ""),
+    ],
+)
+def test_corrupted_text_is_what_a_fault_cut_short_or_made_up_under_a_good_status(step, corrupted):
+    assert calls(step)[0].corrupted == corrupted
+
+
+@pytest.mark.parametrize(
+    ("step", "is_disturbed", "fate"),
+    [
+        (get("/a"), False, "200"),
+        (get("/a", fault="latency"), False, "200"),
+        (
+            get("/a", fault="latency", given={"end": "abandoned"}),
+            True,
+            "200, the agent gave up (latency: did it)",
+        ),
+        (get("/a", fault="schema_drift"), True, "200 (schema_drift: did it)"),
+        (get("/a", fault="http_error"), True, "400"),
+        (get("/a", fault="drop_response"), True, "no response, cut"),
+    ],
+)
+def test_a_fault_is_named_only_where_a_good_status_hides_it(step, is_disturbed, fate):
+    (call,) = calls(step)
+    assert (call.is_disturbed, call.fate) == (is_disturbed, fate)
+
+
+@pytest.mark.parametrize(
+    ("step", "tokens"),
+    [
+        (model(tokens=7), 7),
+        (model(says="Hi"), None),
+        (model(says="Hi", fault="cut"), 0),
+        (model(given={"reply": None}), 0),
+        (mcp("a"), 0),
+    ],
+)
+def test_tokens_are_unknown_only_for_a_models_whole_reply_with_no_count(step, tokens):
+    assert calls(step)[0].tokens == tokens
+
+
+def test_a_fault_hides_neither_a_real_outage_nor_a_tools_question():
+    (call,) = calls(get("/a", status=503, fault="drop_response"))
+    assert call.outage == "The backend itself failed on GET http://shop/a: status 503."
+    assert (
+        calls(mcp("pay", writes=True, reply={"finish": "input_required"}, fault="drop_response"))[0].writes
+        is False
+    )
+
+
+def test_an_mcp_request_that_is_not_for_a_tool_reads_and_is_known_by_its_parameters():
+    def read(uri):
+        return mcp(None, params={"uri": uri}) | {"rpc": "resources/read"}
+
+    first, second, third = calls(read("a"), read("b"), read("a"))
+    assert (first.writes, first.identity == second.identity, first.identity == third.identity) == (
+        False,
+        False,
+        True,
+    )
+
+
+def test_a_tool_that_can_be_undone_may_still_write():
+    assert calls(post("/a"), tools={"a": Tool(path="/a", irreversible=False)})[0].writes is None
+
+
+def test_a_suite_may_name_a_tool_by_its_host_and_its_key_by_a_json_path():
+    tools = {"pay": Tool(host="bank", idempotency_key="$.once.ref")}
+    named, other = calls(post("/a", {"once": {"ref": "k"}}, host="http://bank"), post("/a"), tools=tools)
+    assert (named.tool, named.idempotency_keys, other.tool) == ("pay", {"k"}, None)
+
+
+def test_a_retry_may_start_as_soon_as_the_status_has_come():
+    failed = get("/a", fault="overloaded", given={"head_ms": 500}, ms=5000)
+    for start, is_retry in ((1.4999, False), (1.5, True)):
+        assert bool(calls(failed, get("/a", at=start))[1].retries) is is_retry
+    assert calls(get("/a", status=500), get("/a", at=1))[1].retries.status == 500
+    assert calls(get("/a", fault="schema_drift"), get("/a"))[1].retries.number == 0
+
+
+def test_evidence_lists_a_few_moments_and_cuts_a_long_name():
+    made = calls(*[get("/" + "a" * 200)] * 4)
+    assert (moments(made[:1]), moments(made)) == ("at 1.00 s", "at 1.00 s, 2.00 s, 3.00 s and 4.00 s")
+    assert made[0].label == "GET /" + "a" * 74 + "…"

@@ -25,3 +25,8 @@ def test_a_trials_session_gives_its_prompt_and_its_answer():
     records = [PromptRecord(trial="t", text="Hi", golden="Hi"), answer]
     (found,) = histories_in(session(get("/a", trial="t"), records=records), {})
     assert (found.prompt, found.text) == ("Hi", "Hello.")
+
+
+def test_the_longest_known_prompt_names_a_conversation():
+    (found,) = histories_in(session(model(prompt="Task: cancel order 7")), {}, ["order 7", "cancel order 7"])
+    assert (found.prompt, found.text, found.system_prompts) == ("cancel order 7", "", set())
