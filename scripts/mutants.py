@@ -135,6 +135,9 @@ class Runner:
             if type(each) is FunctionType and each.__code__.co_filename in self.files
         }
         self.measure_coverage()
+        # A test that fails the second time it is run would seem to kill every mutant that it covers.
+        for number in range(len(self.tests)):
+            self.run_test(number)
         if not session.testsfailed:
             self.run_mutants()
         return True
@@ -246,10 +249,13 @@ def main() -> int:
         parser.error(
             f"nothing to mutate in {' or '.join(PACKAGES)} has {' or '.join(options.modules)} in its path"
         )
-    print(f"Running the tests as they are, and then with each of {len(runner.mutants)} mutants.", flush=True)
+    print(
+        f"Running the tests twice as they are, and then with each of {len(runner.mutants)} mutants.",
+        flush=True,
+    )
     # Other plugins only slow each test down.
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    quick = ["-q", "--assert=plain", "--capture=sys", "--disable-warnings", "-p", "no:cacheprovider"]
+    quick = ["-qq", "--assert=plain", "--capture=sys", "--disable-warnings", "-p", "no:cacheprovider"]
     if status := pytest.main([*TESTS, "-k", WITHOUT_MODEL_TESTS, *quick], plugins=[runner]):
         return status
     return 0 if report(runner.mutants, runner.survivors) else 1
