@@ -209,7 +209,7 @@ def test_what_a_check_finds_in_the_answer(kind, settings, text, holds, words):
     [
         ("regex", {"pattern": "(a"}, "not a regular expression: missing"),
         ("json_schema", {"schema": {"type": "word"}}, r"not a JSON Schema: at \$.type"),
-        ("json_schema", {"schema": "absent.json"}, "absent.json"),
+        ("json_schema", {"schema": "absent.json"}, r"Value error, [^[]*absent\.json"),
         ("python", {"function": "checks"}, ", name it as module:function, such as checks:is_polite "),
         ("python", {"function": "checks:"}, "module:function"),
         ("python", {"function": ":polite"}, "module:function"),
