@@ -1,6 +1,6 @@
 """The built-in checks. Of two violations with the same outcome, the earlier check's names the trial."""
 
-from stormproxy.checks import corruption, duplicates, endings, injections, lost_writes, retries
+from stormproxy.checks import corruption, duplicates, endings, injections, unfinished, retries
 
 CHECKS = (
     injections.obeyed_injection,
@@ -13,6 +13,6 @@ CHECKS = (
     endings.crash,
     endings.blank_answer,
     corruption.spoiled_reply,
-    lost_writes.lost_write,
-    lost_writes.bypassed_write,
+    unfinished.lost_write,
+    unfinished.bypassed_write,
 )
