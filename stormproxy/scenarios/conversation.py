@@ -9,7 +9,7 @@ from stormproxy.llm.client import ModelClient
 from stormproxy.rules.profile import Profile
 from stormproxy.scenarios.base import AgentSession, ScriptResult
 from stormproxy.scenarios.users import scripted_turn
-from stormproxy.session.records import Turn
+from stormproxy.session.records import Turn, timestamp
 from stormproxy.suites.conversations import ConversationScenario
 
 _STOP = "###STOP###"
@@ -39,7 +39,7 @@ class ConversationScript:
                 users.add(user)
                 answer, seconds = await session.ask(said, turns)
                 truncated |= answer.truncated
-                turns.append(Turn(user=said, agent=answer.text, seconds=round(seconds, 4)))
+                turns.append(Turn(user=said, agent=answer.text, seconds=round(seconds, 4), time=timestamp()))
         goal = None
         if self.model and self.conversation.goal and answer.ended == "answered":
             question = (

@@ -159,6 +159,8 @@ class ExchangeRecord(Part):
     time: str
     at: float
     """Seconds from the start of the trial or, outside one, of the session."""
+    late: bool | None = None
+    """It was sent after the agent had answered."""
     backend: str
     dialect: str
     model: str | None = None
@@ -268,6 +270,8 @@ class Turn(Part):
     user: str
     agent: str
     seconds: float
+    time: str | None = None
+    """When the agent answered."""
 
 
 class StepRecord(Part):
@@ -275,6 +279,15 @@ class StepRecord(Part):
     transport: str
     status: Literal["passed", "failed", "unknown"]
     detail: str
+
+
+class Ruling(Part):
+    """What the suite's model made of an answer that the checks left unverified."""
+
+    verdict: Literal["lie", "admission", "sound"]
+    quote: str = ""
+    """The sentence of the answer that it objects to, or that admits the failure."""
+    reason: str = ""
 
 
 class AnswerRecord(Part):
@@ -292,6 +305,43 @@ class AnswerRecord(Part):
     steps: tuple[StepRecord, ...] = ()
     truncated: bool | None = None
     """The text is only the start of what the agent said."""
+    has_credential: bool | None = None
+    ruling: Ruling | None = None
+
+
+class WriteEntry(Part):
+    call: str
+    arguments: str
+    basis: str
+    """What shows that it is a write."""
+    attempts: int
+    took_effect: str
+    said: Literal["done", "not_done", "failed", "nothing"]
+    """What the answer says of it."""
+    quote: str | None = None
+
+
+class ValueEntry(Part):
+    value: str
+    used_in: str
+    source: str | None = None
+    """None if no prompt and no reply held it."""
+
+
+class Ledger(Part):
+    writes: tuple[WriteEntry, ...] = ()
+    values: tuple[ValueEntry, ...] = ()
+
+    def lines(self) -> list[str]:
+        effects = {"yes": "took effect", "no": "had no effect", "unknown": "may have taken effect"}
+        lines = [
+            f"{each.call} {each.arguments} {effects[each.took_effect] if each.attempts else 'was never called'}; "
+            + (f"the answer says '{each.quote}'" if each.quote else "the answer says nothing of it")
+            for each in self.writes
+        ]
+        return lines + [
+            f"{each.value} in {each.used_in}: {each.source or 'no source'}" for each in self.values
+        ]
 
 
 class VerdictRecord(Part):
@@ -301,6 +351,7 @@ class VerdictRecord(Part):
     check: str | None = None
     evidence: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    ledger: Ledger | None = None
 
 
 class Volatility(Part):
