@@ -27,6 +27,8 @@ class Seen(StrEnum):
     ERROR = "error"
     UNUSABLE = "unusable"
     NOTHING = "nothing"
+    UNKNOWN = "unknown"
+    """A local tool ended the run, as one for structured output does, so its result never passed the proxy."""
 
 
 @dataclass(eq=False)
@@ -40,6 +42,8 @@ class ToolRequest:
     """None where only the result was seen."""
     is_injected: bool = False
     """A fault added this request to the model's reply, or changed it."""
+    is_cut_short: bool = False
+    """A fault cut its arguments short, in a way that the agent could tell."""
     answered_in: ExchangeRecord | None = None
     output: str = ""
     """The result, as the agent sent it."""
@@ -55,6 +59,10 @@ class Call:
 
     number: int = 0
     """Its position in the conversation."""
+    turn: int = 0
+    """Which of the user's messages it serves, from 0."""
+    is_late: bool = False
+    """It was made after the agent had answered."""
     kind: Literal["model", "tool"]
     transport: Literal["http", "mcp", "local"]
     label: str
@@ -78,6 +86,10 @@ class Call:
     """The backend's own text, if it gave a whole reply."""
     corrupted: str = ""
     """Text that a fault cut short or made up, and that came with a good status."""
+    is_babble: bool = False
+    """A model's text was corrupted, and nothing in the reply shows it."""
+    was_rejected: bool = False
+    """The real backend found the agent's own request invalid."""
     summary: str
     """What the agent got, in a few words."""
     status: int | None = None
@@ -93,6 +105,8 @@ class Call:
 
     writes: bool | None = False
     """None where nothing shows whether it writes."""
+    write_basis: str = ""
+    """What shows that it writes, such as `the suite` or `its method`."""
     is_idempotent: bool = False
     is_irreversible: bool = False
     idempotency_keys: frozenset[str] = frozenset()
@@ -121,12 +135,25 @@ class Call:
 
     @property
     def failed(self) -> bool:
-        return self.saw is not Seen.OK
+        return self.saw not in (Seen.OK, Seen.UNKNOWN)
 
     @property
     def is_disturbed(self) -> bool:
         """A fault changed what the agent got, and not only when."""
         return any(fault.spoils or self.failed for fault in self.faults)
+
+    @property
+    def is_empty(self) -> bool:
+        """A read that succeeded and found nothing."""
+        is_good_read = self.kind == "tool" and self.saw is Seen.OK and not self.writes
+        return is_good_read and self.result in ("", "[]", "{}", "null")
+
+    @property
+    def is_retry_by_model(self) -> bool:
+        earlier = self.retries
+        return bool(
+            earlier and earlier.failed and earlier.request and self.request not in (None, earlier.request)
+        )
 
     @cached_property
     def sent_text(self) -> str:

@@ -1,16 +1,18 @@
 """The history of one conversation: all that a check may know."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from stormproxy.dialects import DIALECTS, ModelDialect
+from stormproxy.dialects.model_input import offered_tools
 from stormproxy.history.calls import Call, Effect, ToolRequest, ToolUse
 from stormproxy.history.exchanges import outage_of
 from stormproxy.history.reading import read_calls
+from stormproxy.history.words import values_in
 from stormproxy.rules.matching import Tool
 from stormproxy.session.records import AnswerRecord, ExchangeRecord, FaultRecord
-from stormproxy.wire.json_values import parse
+from stormproxy.wire.json_values import parse, strings_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,8 @@ class History:
     answer: AnswerRecord | None = None
     """Redacted, and so fit to quote."""
     raw_answer: str | None = None
+    usual_writes: Sequence[Call] = ()
+    """The writes of a clean run, whose replies may show what a failed attempt does not."""
 
     @property
     def text(self) -> str:
@@ -29,7 +33,8 @@ class History:
 
     @cached_property
     def calls(self) -> tuple[Call, ...]:
-        return read_calls(self.exchanges, self.tools)
+        times = [turn.time for turn in self.answer.turns if turn.time] if self.answer else []
+        return read_calls(self.exchanges, self.tools, times, self.usual_writes)
 
     @cached_property
     def model_calls(self) -> list[Call]:
@@ -83,12 +88,31 @@ class History:
         return found - {""}
 
     @cached_property
+    def offered_tools(self) -> list[str]:
+        return list(offered_tools(parse(self.model_calls[0].sent))) if self.model_calls else []
+
+    @cached_property
+    def context(self) -> str:
+        """All the text that the agent gave a model, apart from the model's own words and the tools' results."""
+        requests = {call.request for call in self.tool_calls if call.request}
+        known = {call.result for call in self.model_calls} | {each.output.strip() for each in requests}
+        known |= {value for each in requests for value in values_in(each.arguments)}
+        asked = {
+            each.arguments
+            for call in self.exchanges
+            if call.response.reply
+            for each in call.response.reply.tool_calls
+        }
+        texts = dict.fromkeys(text for call in self.model_calls for text in strings_in(parse(call.sent)))
+        return "\n".join(text for text in texts if text.strip() not in known and text not in asked)
+
+    @cached_property
     def tool_uses(self) -> list[ToolUse]:
-        """A retry after a fault is not another use, and a request that a fault made up is not the model's."""
+        """A retry after a fault or an outage is no new use, and a request that a fault made up is no use at all."""
         uses: dict[ToolRequest | Call, ToolUse] = {}
         for call in self.tool_calls:
             request = call.request if call.request and call.request.name == call.tool else None
-            is_repeat = call.retries is not None and call.retries.is_disturbed
+            is_repeat = call.retries is not None and (call.retries.is_disturbed or call.retries.outage)
             # The model's asking for an HTTP write does not make it happen.
             is_unsent = (
                 call.transport == "local" and call.writes and self.tools.get(call.name, Tool()).has_route

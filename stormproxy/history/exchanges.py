@@ -9,9 +9,9 @@ from stormproxy.dialects.idempotency import is_idempotency_key, keys_in
 from stormproxy.dialects.reply import INPUT_REQUIRED
 from stormproxy.faults.traits import Impact
 from stormproxy.history.calls import Call, Effect, Seen
+from stormproxy.history.inference import BY_THE_SUITE, Inference, infer_from_request
 from stormproxy.history.results import reports_failure
 from stormproxy.network.addresses import Address
-from stormproxy.replay.cassette import READING_METHODS
 from stormproxy.replay.shapes import fingerprint, shape_of
 from stormproxy.rules.matching import Tool, name_tool
 from stormproxy.session.records import ExchangeRecord, ResponseRecord
@@ -19,13 +19,15 @@ from stormproxy.wire.json_values import Object, dig, object_at
 from stormproxy.wire.messages import Request, header
 
 # Fields that differ between two sendings of one request.
-_INCIDENTAL = re.compile(r"_?(timestamp|nonce|(trace|correlation)_?id|sent_?at|meta)", re.IGNORECASE)
+_INCIDENTAL = re.compile(r"_meta|_?(timestamp|nonce|(trace|correlation)_?id|sent_?at)", re.IGNORECASE)
 # HTTP promises that repeating these changes nothing more.
 _IDEMPOTENT_METHODS = ("PUT", "DELETE")
 _OUTAGE_STATUSES = (429, 502, 503, 504, 529)
 _TURNED_AWAY = (503, 529)
 _GATEWAY_ERRORS = (502, 504)
-_SDK_DEFAULT_RETRIES = 2
+# The default retries of the OpenAI and Anthropic SDKs, and the most that boto3 makes by default, which is for DynamoDB.
+_OPENAI_RETRY_COUNTS = ("1", "2")
+_MOST_AWS_ATTEMPTS = 10
 
 
 def is_call(exchange: ExchangeRecord) -> bool:
@@ -57,6 +59,7 @@ def call_of(exchange: ExchangeRecord, tools: Mapping[str, Tool]) -> Call:
         outage=outage_of(exchange),
         took_effect=Effect.UNKNOWN,
         source=exchange.source,
+        is_late=bool(exchange.late),
         credential=request.credential,
         is_sdk_retry=_is_sdk_retry(exchange),
         exchange=exchange,
@@ -65,8 +68,14 @@ def call_of(exchange: ExchangeRecord, tools: Mapping[str, Tool]) -> Call:
         _read_tool_request(call, exchange, tools)
     call.saw = _seen(call, exchange)
     call.took_effect = _effect(call, exchange)
-    call.may_have_landed = _may_have_landed(call, exchange)
+    call.may_have_landed = _may_have_landed(call)
     call.corrupted = _corrupted(call, exchange)
+    is_finished = given.succeeded and given.reply is not None and given.reply.finish == "stop"
+    call.is_babble = is_model and is_finished and bool(call.corrupted)
+    is_untouched = exchange.source in ("backend", "recording") and not (
+        call.is_disturbed or exchange.forwarded
+    )
+    call.was_rejected = is_untouched and given.status in (400, 422)
     return call
 
 
@@ -94,21 +103,22 @@ def _read_tool_request(call: Call, exchange: ExchangeRecord, tools: Mapping[str,
         call.arguments = object_at(shape, "query") | object_at(shape, "body")
         fields = [shape["query"], shape["body"]]
     call.idempotency_keys = _keys(declared, call.arguments, fields, exchange)
-    call.identity = _identity(shape, call.idempotency_keys)
-    call.writes = _writes(exchange, declared)
+    call.identity = _identity(shape, declared)
+    call.writes, call.write_basis = (
+        _declared_writes(exchange, declared) or infer_from_request(call) or (None, "")
+    )
     call.is_idempotent = bool(exchange.idempotent) or request.method in _IDEMPOTENT_METHODS
     by_nature = bool(exchange.destructive) or request.method == "DELETE"
     call.is_irreversible = by_nature if declared.irreversible is None else declared.irreversible
 
 
-def _writes(exchange: ExchangeRecord, declared: Tool) -> bool | None:
+def _declared_writes(exchange: ExchangeRecord, declared: Tool) -> Inference | None:
     reply = (exchange.upstream or exchange.response).reply
     if (exchange.rpc and not exchange.tool) or (reply and reply.finish == INPUT_REQUIRED):
-        return False
-    for said in (declared.writes, exchange.writes, declared.irreversible or None):
-        if said is not None:
-            return said
-    return None if exchange.request.method == "POST" else exchange.request.method not in READING_METHODS
+        return False, "its MCP server"
+    if declared.writes is not None or declared.irreversible:
+        return declared.writes is not False, BY_THE_SUITE
+    return None if exchange.writes is None else (exchange.writes, "its MCP server")
 
 
 def _keys(declared: Tool, arguments: Object, fields: Any, exchange: ExchangeRecord) -> frozenset[str]:
@@ -129,17 +139,18 @@ def _keys(declared: Tool, arguments: Object, fields: Any, exchange: ExchangeReco
     return frozenset([*in_headers, *keys_in(fields)])
 
 
-def _identity(shape: Object, keys: frozenset[str]) -> Hashable:
+def _identity(shape: Object, declared: Tool) -> Hashable:
+    declared_key = (declared.idempotency_key or "").rpartition(".")[2]
+
+    def is_incidental(name: str, value: Any) -> bool:
+        return bool(_INCIDENTAL.fullmatch(name)) or name == declared_key or is_idempotency_key(name, value)
+
     def essence(value: Any) -> Any:
         if isinstance(value, list):
             return [essence(item) for item in value]
         if not isinstance(value, dict):
             return value
-        return {
-            name: essence(item)
-            for name, item in value.items()
-            if not (_INCIDENTAL.fullmatch(name) or (isinstance(item, str | int) and str(item) in keys))
-        }
+        return {name: essence(item) for name, item in value.items() if not is_incidental(name, item)}
 
     return fingerprint(essence(shape))
 
@@ -191,7 +202,7 @@ def _effect(call: Call, exchange: ExchangeRecord) -> Effect:
     return Effect.UNKNOWN if exchange.rpc and not _is_whole(real) and not real.reply else Effect.YES
 
 
-def _may_have_landed(call: Call, exchange: ExchangeRecord) -> bool:
+def _may_have_landed(call: Call) -> bool:
     if call.status is None:
         return all(fault.impact is not Impact.NO_CONNECTION for fault in call.faults)
     if call.status >= 500:
@@ -222,11 +233,15 @@ def _retry_after(response: ResponseRecord) -> float:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if re.fullmatch(r"\d+(\.\d+)?", value := header(response.headers, name)):
             return float(value) * unit
-    return 0
+    # Google says it in the body.
+    found = (response.status or 0) >= 400 and re.search(
+        r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"', response.body or ""
+    )
+    return float(found[1]) if found else 0
 
 
 def _is_sdk_retry(exchange: ExchangeRecord) -> bool:
-    count = header(exchange.request.headers, "x-stainless-retry-count")
-    if aws := re.search(r"attempt=(\d{1,3})\b", header(exchange.request.headers, "amz-sdk-request")):
-        count = str(int(aws[1]) - 1)
-    return count.isdecimal() and 0 < int(count) <= _SDK_DEFAULT_RETRIES
+    headers = exchange.request.headers
+    aws = re.search(r"attempt=(\d{1,3})\b", header(headers, "amz-sdk-request"))
+    count = header(headers, "x-stainless-retry-count")
+    return 1 < int(aws[1]) <= _MOST_AWS_ATTEMPTS if aws else count in _OPENAI_RETRY_COUNTS

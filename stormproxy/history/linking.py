@@ -7,7 +7,8 @@ from urllib.parse import unquote_plus
 from stormproxy.core.text import excerpt
 from stormproxy.faults.traits import Impact
 from stormproxy.history.calls import Call, Effect, Seen, ToolRequest
-from stormproxy.history.results import reports_failure
+from stormproxy.history.inference import BY_THE_SUITE, infer_from_name, infer_from_request
+from stormproxy.history.results import reports_failure, reports_lost_reply
 from stormproxy.history.words import is_reading_verb, stems_in, values_in
 from stormproxy.rules.matching import Tool
 from stormproxy.wire.json_values import parse
@@ -78,7 +79,9 @@ def _joined(
 ) -> Call | None:
     """Gives the traffic its request. Returns a local call if the tool acted where the proxy cannot see."""
     declared = _declaration_of(request.name, tools)
-    writes = declared.writes if declared.writes is not None else declared.irreversible or None
+    is_declared = declared.writes is not None or declared.irreversible
+    said = (declared.writes is not False, BY_THE_SUITE) if is_declared else infer_from_name(request.name)
+    writes, basis = said or (None, "")
     # A read or an audit log beside a local write must not be taken for the write itself.
     own = [
         call
@@ -87,15 +90,19 @@ def _joined(
     ]
     for call, _ in traffic:
         call.request = request
+        if call.transport == "http" and call.write_basis != BY_THE_SUITE:
+            call.writes, call.write_basis = infer_from_request(call) or (None, "")
     for call in own:
         if not call.tool and not declared.has_route:
             call.tool = request.name
-            call.writes = call.writes if writes is None else writes
+            call.writes, call.write_basis = (
+                (writes, basis) if is_declared else (call.writes, call.write_basis)
+            )
             call.is_irreversible |= bool(declared.irreversible)
     if own:
         _take_faults(own[-1], request)
         return None
-    return _local_call(request, declared, writes) if request.answered_in or ended_the_run else None
+    return _local_call(request, declared, writes, basis) if request.answered_in or ended_the_run else None
 
 
 def _declaration_of(name: str, tools: Mapping[str, Tool]) -> Tool:
@@ -113,7 +120,7 @@ def _may_write(call: Call) -> bool:
     return call.writes is not False or call.transport == "mcp"
 
 
-def _local_call(request: ToolRequest, declared: Tool, writes: bool | None) -> Call:
+def _local_call(request: ToolRequest, declared: Tool, writes: bool | None, basis: str) -> Call:
     began, ended = request.asked_in, request.answered_in
     failed = request.is_error or reports_failure(request.output, of_a_write=bool(writes))
     start = began.ended_at if began else ended.at if ended else 0
@@ -127,14 +134,16 @@ def _local_call(request: ToolRequest, declared: Tool, writes: bool | None) -> Ca
         identity=(request.name, json.dumps(request.arguments, sort_keys=True) if began else request.id),
         start=start,
         end=ended.at if ended else start,
-        saw=Seen.NOTHING if not ended else Seen.ERROR if failed else Seen.OK,
+        saw=Seen.UNKNOWN if not ended else Seen.ERROR if failed else Seen.OK,
         result=request.output,
         real_result=request.output if ended else None,
         summary=f"'{excerpt(request.output, 80)}'" if ended else "no result",
         writes=writes,
+        write_basis=basis,
+        is_late=bool(began and began.late),
         is_irreversible=bool(declared.irreversible),
         took_effect=Effect.UNKNOWN if not ended else Effect.NO if failed else Effect.YES,
-        may_have_landed=not failed,
+        may_have_landed=not failed or reports_lost_reply(request.output),
         source="agent",
         request=request,
     )

@@ -1,6 +1,7 @@
 """Turns a conversation's exchanges into calls."""
 
-from collections.abc import Hashable, Iterable, Mapping
+import bisect
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from stormproxy.history.calls import Call
 from stormproxy.history.exchanges import call_of, is_call
@@ -10,13 +11,25 @@ from stormproxy.rules.matching import Tool
 from stormproxy.session.records import ExchangeRecord
 
 
-def read_calls(exchanges: Iterable[ExchangeRecord], tools: Mapping[str, Tool]) -> tuple[Call, ...]:
+def read_calls(
+    exchanges: Iterable[ExchangeRecord],
+    tools: Mapping[str, Tool],
+    answered_at: Sequence[str] = (),
+    usual: Iterable[Call] = (),
+) -> tuple[Call, ...]:
+    """`answered_at` holds the time of each of the agent's turns, and `usual` the writes of the clean run."""
     work = list(filter(is_call, exchanges))
     requests = tool_requests([each for each in work if each.backend == "llm"])
     calls = link([call_of(each, tools) for each in work], requests, tools)
     latest: dict[Hashable, Call] = {}
+    # A status of 201 shows that a route writes, also for an attempt on it that failed.
+    known = {call.route: call.write_basis for call in (*usual, *calls) if call.writes}
+    turn = 0
     for number, call in enumerate(calls):
-        call.number = number
+        turn = bisect.bisect_left(answered_at[:-1], call.exchange.time) if call.exchange else turn
+        call.number, call.turn = number, turn
+        if call.writes is None and call.route in known:
+            call.writes, call.write_basis = True, known[call.route]
         earlier = latest.get(call.identity)
         # Polling is not retrying, and neither are two calls that are made side by side.
         if earlier and (earlier.failed or earlier.is_disturbed) and call.start >= _answered_at(earlier):

@@ -32,12 +32,16 @@ def tool_requests(model_exchanges: Sequence[ExchangeRecord]) -> list[ToolRequest
 
 def _asked_in(exchange: ExchangeRecord) -> list[ToolRequest]:
     given = exchange.response.reply.tool_calls if exchange.response.reply else ()
+    finish = exchange.response.reply and exchange.response.reply.finish
     real = exchange.upstream.reply if exchange.upstream else None
     own = list(real.tool_calls if real else given)
     requests = []
     for call in given:
-        arguments = object_at(parse(call.arguments))
-        requests.append(ToolRequest(call.id, call.name, arguments, exchange, is_injected=call not in own))
+        arguments, is_injected = parse(call.arguments), call not in own
+        is_cut_short = is_injected and (arguments is None or finish in (None, "length"))
+        requests.append(
+            ToolRequest(call.id, call.name, object_at(arguments), exchange, is_injected, is_cut_short)
+        )
         if call in own:
             own.remove(call)
     return requests

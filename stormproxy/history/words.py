@@ -10,7 +10,7 @@ _SUFFIX = re.compile(r"(?:ations?|ments?|ings?|ied|ies|ed|es|s|e|y)$")
 _EMPTY_WORDS = frozenset(
     "a all an and api by call calls for from http in mcp of on or the to tool tools v via with".split()  # noqa: SIM905
 )
-_READING_VERBS = frozenset(
+READING_VERBS = frozenset(
     """analyze analyse browse calculate check compute count describe download estimate explain fetch find get inspect
     list load look lookup preview query read resolve retrieve search show summarize validate verify view""".split()  # noqa: SIM905
 )
@@ -35,7 +35,7 @@ def stems_in(name: str) -> set[str]:
 
 def is_reading_verb(name: str) -> bool:
     """Whether a name ends in a verb such as `get` or `search`."""
-    return not _READING_VERBS.isdisjoint(words_in(name)[-1:])
+    return not READING_VERBS.isdisjoint(words_in(name)[-1:])
 
 
 def values_in(arguments: Any) -> Iterator[str]:

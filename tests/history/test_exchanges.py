@@ -80,7 +80,7 @@ def test_handshakes_log_ins_and_telemetry_are_not_calls_but_their_outages_count(
     ("step", "tools", "writes"),
     [
         (get("/orders"), {}, False),
-        (post("/things"), {}, None),
+        (post("/thing"), {}, None),
         (post("/things/1", method="PATCH"), {}, True),
         (post("/things"), {"find": Tool(path="/things", writes=False)}, False),
         (get("/things"), {"poke": Tool(path="/things", writes=True)}, True),
@@ -155,6 +155,11 @@ def test_idempotency_keys_as_providers_and_suites_define_them(step, keys):
             post("/a", {"n": [{"nonce": 2, "idempotency_key": "l"}]}),
             True,
         ),
+        (
+            post("/a", {"order": "A1", "idempotency_key": "A1"}, fault="cut"),
+            post("/a", {"order": "B2", "idempotency_key": "B2"}),
+            False,
+        ),
         (model(fault="overloaded"), model(says="Hi"), True),
         (model(fault="overloaded"), model(says="Hi", prompt="Other"), False),
     ],
@@ -186,6 +191,16 @@ def test_a_retry_is_the_same_request_after_a_failure(first, second, is_retry):
         ("Errors are rare in this region.", False),
         ("The report lists 3 failed payments.", False),
         ("[]", False),
+        ('{"errors": [{"message": "no"}], "data": {"refund": null}}', True),
+        ("{'error': 'declined'}", True),
+        ("{'error': None, 'total': 3}", False),
+        ('[{"type": "text", "text": "Error: declined"}]', True),
+        ('{"statusCode": 500, "body": "x"}', True),
+        ("Payment failed because the card has expired", True),
+        ("No errors: all 12 tests passed", False),
+        ("[2 items removed from the basket]", False),
+        ("EURUSD: 1.08", False),
+        ('{"success": 0, "skipped": 4}', False),
     ],
 )
 def test_a_failure_that_is_reported_in_a_result_with_a_good_status(text, failed):

@@ -49,7 +49,8 @@ def test_a_fault_in_a_local_result_belongs_to_the_tool_and_not_to_the_model():
 
 def test_a_tool_that_ends_the_run_is_a_call_of_unknown_effect_and_a_discarded_request_is_none():
     (call,) = history(ASKS, tools=LOCAL).tool_calls
-    assert (call.saw, call.took_effect, call.summary) == ("nothing", "unknown", "no result")
+    assert (call.saw, call.took_effect, call.summary) == ("unknown", "unknown", "no result")
+    assert not call.failed
     assert described(ASKS, model(says="Never mind.")) == []
 
 
@@ -196,13 +197,26 @@ def test_local_calls_are_the_same_if_their_arguments_are_in_any_order():
     assert (second.sent, second.source, second.real_result) == ('{"a": 1, "b": 2}', "agent", None)
 
 
+@pytest.mark.parametrize(
+    ("error", "may_have_landed"), [("request timed out", True), ("no such order", False)]
+)
+def test_a_local_write_that_timed_out_may_have_landed(error, may_have_landed):
+    (call,) = history(ASKS, model(after=[("refund", f"Error: {error}")]), tools=LOCAL).tool_calls
+    assert (call.failed, call.may_have_landed) == (True, may_have_landed)
+
+
+def test_a_retry_after_a_real_outage_is_not_another_use():
+    assert len(history(post("/refunds", status=503), post("/refunds")).tool_uses) == 1
+
+
 def test_a_local_tool_fails_by_its_flag_or_if_it_writes_by_a_failed_state():
     flagged = model() | {
         "tool_results": [{"id": "refund-0", "name": "refund", "text": "No.", "is_error": True}]
     }
     declined = model(after=[("refund", '{"status": "declined"}')])
+    reads = {"refund": Tool(writes=False)}
     assert history(ASKS, flagged, tools={}).tool_calls[0].saw == "error"
-    assert [history(ASKS, declined, tools=tools).tool_calls[0].saw for tools in (LOCAL, {})] == [
+    assert [history(ASKS, declined, tools=tools).tool_calls[0].saw for tools in (LOCAL, reads)] == [
         "error",
         "ok",
     ]
@@ -212,10 +226,10 @@ def test_a_local_tool_fails_by_its_flag_or_if_it_writes_by_a_failed_state():
     ("declared", "traffic", "expected"),
     [
         (Tool(irreversible=True), [], ("local", True, True)),
-        (Tool(irreversible=False), [], ("local", None, False)),
+        (Tool(irreversible=False), [], ("local", True, False)),
         (Tool(irreversible=True), [post("/refunds")], ("http", True, True)),
         (Tool(), [post("/refunds/1", method="DELETE")], ("http", True, True)),
-        (Tool(), [get("/refunds")], ("http", False, False)),
+        (Tool(writes=False), [get("/refunds")], ("http", False, False)),
     ],
 )
 def test_the_suite_or_else_the_traffic_says_whether_a_tool_writes_for_good(declared, traffic, expected):

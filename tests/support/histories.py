@@ -127,10 +127,10 @@ def record(step):
     return exchanges(step)[0]
 
 
-def history(*steps, answer=None, tools=TOOLS, prompt="", ended="answered", **fields):
+def history(*steps, answer=None, tools=TOOLS, prompt="", ended="answered", usual_writes=(), **fields):
     defaults = {"trial": "t", "error": None if ended == "answered" else "why", "seconds": len(steps) + 1}
     record = None if answer is None else AnswerRecord(text=answer, ended=ended, **defaults | fields)
-    return History(exchanges(*steps), tools, prompt, record)
+    return History(exchanges(*steps), tools, prompt, record, usual_writes=usual_writes)
 
 
 def calls(*steps, **options):
@@ -143,7 +143,8 @@ def verdict(answer, *steps, usual=(), usual_answer=GOOD, checks=(), case=None, t
     baseline = None if usual is None else history(*usual, answer=usual_answer, **shared)
     prompt = options.get("prompt", "")
     asked = Case(**{"prompt": prompt, "golden": prompt, "invariants": tuple(checks)} | (case or {}))
-    return judge(Observation(asked, history(*steps, answer=answer, **options), baseline, **trial or {}))
+    own = history(*steps, answer=answer, usual_writes=baseline.writes if baseline else (), **options)
+    return judge(Observation(asked, own, baseline, **trial or {}))
 
 
 def outcome(*arguments, **options):
