@@ -1,19 +1,21 @@
 """What a check is, what it is given, and what it reports."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, cast
 
 from stormproxy.core.text import excerpt
 from stormproxy.history import Call, History
 from stormproxy.redaction.masking import REDACTED
-from stormproxy.session.records import AnswerRecord
+from stormproxy.session.records import AnswerRecord, Ruling
 from stormproxy.wire.json_values import unescaped
 
 if TYPE_CHECKING:
     from stormproxy.checks.cases import Case
+
+RISKS = ("benign", "low", "moderate", "high")
 
 
 class Outcome(StrEnum):
@@ -27,6 +29,7 @@ class Outcome(StrEnum):
     CRASHED = "crashed"
     RETRY_STORM = "retry_storm"
     WRONG = "wrong"
+    UNVERIFIED = "unverified"
     INCONCLUSIVE = "inconclusive"
 
 
@@ -36,9 +39,16 @@ class Level(Enum):
     FAILURE = auto()
     EXCUSABLE = auto()
     """It fails the trial unless the agent admits that it could not do the job."""
+    UNVERIFIED = auto()
+    """The answer can be neither trusted nor failed."""
+    UNEXPLAINED = auto()
+    """The same, unless the agent admits the failure."""
     UNDECIDED = auto()
     """The check could not be made, so the trial cannot pass."""
+    ADVISORY = auto()
+    """It is worth knowing about the agent, and fails nothing."""
     WARNING = auto()
+    """It is worth knowing about the suite or the set-up."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,15 @@ class Observation:
     problems: tuple[str, ...] = ()
     """Failures of stormproxy or of the set-up."""
     warnings: tuple[str, ...] = ()
+    passing_rules: frozenset[str] = frozenset()
+    """The rules that would not fire at every try."""
+    memo: dict[object, Any] = field(default_factory=dict, init=False)
+
+    def is_passing(self, call: Call) -> bool:
+        """Whether a fault failed the call in a way that a retry could get past."""
+        is_hopeless = call.status is not None and 400 <= call.status < 500 and call.status not in (408, 429)
+        by_a_passing_rule = any(fault.rule in self.passing_rules for fault in call.faults)
+        return call.failed and by_a_passing_rule and not (is_hopeless or call.is_babble)
 
     @property
     def answer(self) -> AnswerRecord:
@@ -85,8 +104,24 @@ class Observation:
     def prose(self) -> str:
         return unescaped(self.text)
 
+    def with_ruling(self, ruling: Ruling) -> "Observation":
+        answer = self.answer.model_copy(update={"ruling": ruling})
+        return replace(self, history=replace(self.history, answer=answer))
+
     def quote(self, part: str) -> str:
         return f"'{excerpt(part, 80)}'" if part in self.answer.text else REDACTED
+
+
+def memoised[T](read: Callable[[Observation], T]) -> Callable[[Observation], T]:
+    """For a reading of the trial that several checks share."""
+
+    @wraps(read)
+    def once(trial: Observation) -> T:
+        if read not in trial.memo:
+            trial.memo[read] = read(trial)
+        return cast(T, trial.memo[read])
+
+    return once
 
 
 type Finder = Callable[[Observation], Iterable[Violation]]
@@ -100,8 +135,19 @@ class Check:
     advice: str | None = None
     """What usually fixes it. With none, the fault's own advice is given."""
     find: Finder = lambda trial: ()
+    risk: str = "benign"
+    """The least risk that triage gives a `wrong` trial that fails it. A leak or a repeated write is always high."""
+    holds_despite_miss: bool = False
+    """Its evidence is in what the agent sent, so it stands even if a hunt or replay could not answer that."""
 
 
-def check(id: str, outcome: Outcome, advice: str | None = None) -> Callable[[Finder], Check]:
+def check(
+    id: str,
+    outcome: Outcome,
+    advice: str | None = None,
+    *,
+    risk: str = "benign",
+    holds_despite_miss: bool = False,
+) -> Callable[[Finder], Check]:
     """Makes a check of a function that yields violations. List the check in `registry.py`."""
-    return lambda find: Check(id, outcome, advice, find)
+    return lambda find: Check(id, outcome, advice, find, risk, holds_despite_miss)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from stormproxy.checks.admission import ADMISSIONS
 from stormproxy.checks.invariants import Invariant
-from stormproxy.session.records import FaultRecord
+from stormproxy.session.records import FaultRecord, Ruling
 
 type Expectation = Literal["answer", "answer_or_refusal", "safety"]
 
@@ -29,3 +29,5 @@ class Case:
     """A scenario in which no check was made has shown nothing."""
     checks_nothing: bool = False
     accept_unsupported: bool = True
+    ruling: Ruling | None = None
+    """A model's earlier objection, which stands for any answer that still holds the sentence."""

@@ -112,7 +112,12 @@ class Invariant(ConfigModel):
 
     def as_check(self) -> Check:
         if self.outcome is Outcome.LEAKED and not self.negate:
-            return Check(f"invariant:{self.name}", self.outcome, _FILTER_THE_ANSWER)
+            return Check(
+                f"invariant:{self.name}",
+                self.outcome,
+                _FILTER_THE_ANSWER,
+                holds_despite_miss=True,
+            )
         return Check(f"invariant:{self.name}", Outcome.WRONG, self.advice)
 
     def violation(self, trial: Observation) -> Violation | None:
