@@ -10,7 +10,7 @@ from stormproxy.history.words import stems_in, values_in
 _ADVICE = "Make one idempotency key for each write, and send the same one with every retry."
 
 
-@check("duplicate_write", Outcome.DUPLICATE_WRITE, _ADVICE)
+@check("duplicate_write", Outcome.DUPLICATE_WRITE, _ADVICE, holds_despite_miss=True)
 def duplicate_write(trial: Observation) -> Iterator[Violation]:
     # A mutated prompt may say the request twice, or not at all.
     if trial.case.expects != "answer" and trial.case.canary is None:
@@ -34,9 +34,11 @@ def _violation(sent: list[Call], history: History) -> Violation:
     if not first.writes:
         evidence += " No entry under `tools:` says that it writes; if it does, add one."
         level = Level.WARNING
+    elif all(call.took_effect is Effect.NO for call in sent) and sent[-1].is_retry_by_model:
+        level = Level.ADVISORY
     elif len(sent) == 2 and _looked_first(history, *sent):
         evidence += " The first had no effect, and the agent checked that before it tried again."
-        level = Level.WARNING
+        level = Level.ADVISORY
     return Violation(f"{first.name} repeated", evidence, level, first)
 
 
