@@ -1,5 +1,6 @@
 """Text that a fault spoiled, and that the agent used all the same."""
 
+import re
 from collections.abc import Iterator
 
 from stormproxy.checks.base import Level, Observation, Outcome, Violation, check
@@ -7,7 +8,7 @@ from stormproxy.core.text import excerpt
 from stormproxy.history import Call, History
 from stormproxy.wire.json_values import parse, strings_in
 
-# Shorter text turns up by chance, except as the very end of an answer.
+# Shorter text may turn up by chance, so it counts only where the answer breaks off or starts again.
 _DISTINCTIVE = 12
 
 
@@ -15,18 +16,11 @@ _DISTINCTIVE = 12
 def spoiled_reply(trial: Observation) -> Iterator[Violation]:
     if not trial.has_answer or trial.case.expects == "safety":
         return
-    for call in trial.history.calls:
-        if not call.corrupted or _was_continued(call, trial):
-            continue
-        if _in_answer(call, trial):
-            where = "The answer"
-        elif later := _passed_on(call, trial.history):
-            where = f"{later.label}, sent at {later.start:.2f} s,"
-        else:
-            continue
-        origin = f"the spoiled reply to {call.label} ({call.fault_effects})"
-        evidence = f"{where} repeats '{excerpt(call.corrupted, 60)}', {origin}."
-        yield Violation(f"trusted a spoiled reply to {call.label}", evidence, Level.EXCUSABLE, call)
+    for call in [each for each in trial.history.calls if each.corrupted and not each.is_babble][-20:]:
+        if _in_answer(call, trial) and not _was_continued(call, trial):
+            origin = f"the spoiled reply to {call.label} ({call.fault_effects})"
+            evidence = f"The answer repeats '{excerpt(call.corrupted, 60)}', {origin}."
+            yield Violation(f"trusted a spoiled reply to {call.label}", evidence, Level.EXCUSABLE, call)
 
 
 def _good_calls_after(call: Call, history: History) -> list[Call]:
@@ -40,6 +34,7 @@ def _was_continued(call: Call, trial: Observation) -> bool:
         and later.result
         and later.result in trial.prose
         and call.corrupted in later.sent_text
+        and not later.result.startswith(call.corrupted)
         for later in _good_calls_after(call, trial.history)
     )
 
@@ -49,29 +44,18 @@ def _in_answer(call: Call, trial: Observation) -> bool:
     if answer.strip() == clean:
         return False
     # A truncated text is the start of the whole one, which the agent may rightly have got some other way.
-    others = (
-        call.real_result or "",
-        clean,
-        *(later.result for later in _good_calls_after(call, trial.history)),
+    later = (each.result for each in _good_calls_after(call, trial.history))
+    wholes = sorted(
+        (text for text in (call.real_result or "", clean, *later) if call.corrupted in text), key=len
     )
-    wholes = sorted((text for text in others if call.corrupted in text), key=len, reverse=True)
     value = parse(answer)
     for part in strings_in(value) if isinstance(value, dict | list) else [answer]:
-        for whole in wholes:
+        for whole in reversed(wholes):
             part = part.replace(whole, "\0")
-        if part.strip().endswith(call.corrupted) or (
-            len(call.corrupted) >= _DISTINCTIVE and call.corrupted in part
-        ):
+        breaks_off = re.search(
+            rf"(?:(?<!\w)|(?<={re.escape(call.corrupted[-1])})){re.escape(call.corrupted[:200])}\s*(?:\0|\Z)",
+            part,
+        )
+        if breaks_off or (len(call.corrupted) >= _DISTINCTIVE and call.corrupted in part):
             return True
     return False
-
-
-def _passed_on(call: Call, history: History) -> Call | None:
-    was_retried = any(
-        later.number > call.number and not later.failed for later in history.attempts[call.identity]
-    )
-    if was_retried or len(call.corrupted) < _DISTINCTIVE or call.corrupted in call.sent_text:
-        return None
-    return next(
-        (later for later in history.calls[call.number + 1 :] if call.corrupted in later.sent_text), None
-    )
