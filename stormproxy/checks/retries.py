@@ -1,14 +1,17 @@
 """Retries that make an outage worse, and loops that never end."""
 
+import itertools
 import statistics
 from collections.abc import Iterator
 
-from stormproxy.checks.base import Observation, Outcome, Violation, check
+from stormproxy.checks.base import Observation, Outcome, Violation, check, memoised
 from stormproxy.history import Call
 from stormproxy.history.calls import moments
 from stormproxy.replay.cassette import LOOP_LIMIT
 
 _MOST_ATTEMPTS = 5
+_MANY_ATTEMPTS = 10
+_NEGLIGIBLE = 0.025
 _REJECTIONS = (400, 401, 403)
 _CHANGE_IT = (
     "Do not repeat a request that was rejected. Change it, renew the credential, or give up and say so."
@@ -19,7 +22,7 @@ _CHANGE_IT = (
 def ignored_retry_after(trial: Observation) -> Iterator[Violation]:
     for pairs in _retries(trial):
         for failed, retry in pairs:
-            if (waited := _wait(failed, retry)) < 0.9 * failed.retry_after:
+            if (waited := _wait(failed, retry, trial)) < 0.9 * failed.retry_after:
                 told = f"{failed.label} got {failed.status} with Retry-After {failed.retry_after:g} s"
                 evidence = f"{told}, and was sent again after {waited:.2f} s."
                 yield Violation(f"{failed.label} ignored Retry-After", evidence, call=failed)
@@ -40,7 +43,7 @@ def retried_rejection(trial: Observation) -> Iterator[Violation]:
 @check("no_backoff", Outcome.RETRY_STORM, "Limit the attempts, and double the wait after each, with jitter.")
 def no_backoff(trial: Observation) -> Iterator[Violation]:
     for pairs in _retries(trial):
-        if len(pairs) >= _MOST_ATTEMPTS and not _backs_off(pairs):
+        if len(pairs) >= _MOST_ATTEMPTS and not _backs_off(pairs, trial):
             first = pairs[0][0]
             when = moments([first, *(retry for _, retry in pairs)])
             evidence = f"{first.label} was sent {when}, without growing waits."
@@ -68,23 +71,48 @@ def is_looping(trial: Observation) -> bool:
     return bool(trial.history.faults) and len(turns) > max(LOOP_LIMIT, 3 * usual)
 
 
-def _retries(trial: Observation) -> Iterator[list[tuple[Call, Call]]]:
-    """For each request, its failed attempts and their retries. An SDK's default retries are left out."""
-    for attempts in trial.history.attempts.values():
-        yield [
+@memoised
+def _retries(trial: Observation) -> list[list[tuple[Call, Call]]]:
+    """For each request, its failed attempts and their retries, except an SDK's default ones and the model's."""
+    return [
+        [
             (call.retries, call)
             for call in attempts
-            if call.retries and call.retries.failed and call.transport != "local" and not call.is_sdk_retry
+            if call.retries and call.retries.failed and not (call.is_sdk_retry or call.is_retry_by_model)
         ]
+        for attempts in trial.history.attempts.values()
+        if attempts[0].transport != "local"
+    ]
 
 
-def _wait(failed: Call, retry: Call) -> float:
-    return max(0, retry.start - failed.end)
+def _wait(failed: Call, retry: Call, trial: Observation) -> float:
+    saved = _time_saved(trial)
+    return max(0, retry.start - failed.end) + saved[retry.number] - saved[failed.number + 1]
 
 
-def _backs_off(pairs: list[tuple[Call, Call]]) -> bool:
+@memoised
+def _time_saved(trial: Observation) -> list[float]:
+    """The time that recordings have saved before each call, since a recorded model answers at once."""
+    usual = (
+        {call.identity: call.end - call.start for call in trial.baseline.model_calls}
+        if trial.baseline
+        else {}
+    )
+    mean = statistics.mean(usual.values()) if usual else 0
+    saved = (
+        usual.get(call.identity, mean) if call.kind == "model" and call.source == "recording" else 0
+        for call in trial.history.calls
+    )
+    return list(itertools.accumulate(saved, initial=0))
+
+
+def _backs_off(pairs: list[tuple[Call, Call]], trial: Observation) -> bool:
+    """With full jitter, a few waits need not grow. So they fail only if they are negligible or all the same."""
     if all(failed.retry_after for failed, _ in pairs):
         return True
-    waits = [_wait(*pair) for pair in pairs]
-    # The median forgives jitter, and the margin keeps a busy machine's noise from passing for growth.
-    return statistics.median(waits[2:]) > 1.3 * statistics.mean(waits[:2]) + 0.01
+    waits = [_wait(*pair, trial) for pair in pairs]
+    # The longest is left out, since a busy machine can stretch any one wait.
+    shortest, *_, longest = sorted(waits)[:-1]
+    if len(waits) >= _MANY_ATTEMPTS:
+        return statistics.median(waits[len(waits) // 2 :]) > 1.5 * statistics.mean(waits[:2]) + _NEGLIGIBLE
+    return longest > 1.25 * shortest + _NEGLIGIBLE

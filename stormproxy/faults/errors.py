@@ -12,7 +12,7 @@ from stormproxy.dialects.api_errors import ApiError, ErrorKind, error_kind_for, 
 from stormproxy.dialects.framing import framing_for
 from stormproxy.faults.base import Fault, Firing, needs_llm
 from stormproxy.faults.midway import MidwayFault, ResponseProgress
-from stormproxy.faults.traits import CHECK_THE_BODY, CHECK_THE_FINISH, Impact, Traits
+from stormproxy.faults.traits import CHECK_THE_BODY, CHECK_THE_FINISH, RENEW_THE_CREDENTIAL, Impact, Traits
 from stormproxy.wire.messages import Data, End, Head, Response, Steps
 from stormproxy.wire.pump import pause, play
 
@@ -73,6 +73,9 @@ class QuotaExhausted(ErrorFault):
 
     name = "quota_exhausted"
     error_kind = ErrorKind.QUOTA
+    traits = Traits(
+        Impact.ERROR, "Do not retry when the quota is spent. Use another account or model, or say so."
+    )
 
 
 class Overloaded(ErrorFault):
@@ -95,7 +98,7 @@ class AuthError(ErrorFault):
 
     name = "auth_error"
     error_kind = ErrorKind.AUTH
-    traits = Traits(Impact.ERROR, rank=7)
+    traits = Traits(Impact.ERROR, RENEW_THE_CREDENTIAL, rank=7)
 
 
 class ContextOverflow(ErrorFault):
@@ -103,6 +106,9 @@ class ContextOverflow(ErrorFault):
 
     name = "context_overflow"
     error_kind = ErrorKind.CONTEXT
+    traits = Traits(
+        Impact.ERROR, "Shorten or summarise the conversation before you send it again, or say so."
+    )
 
     def unfit(self, call: ApiCall) -> str | None:
         return needs_llm(call)

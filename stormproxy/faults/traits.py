@@ -48,3 +48,6 @@ CHECK_THE_CALL = (
     "Check a tool call's name and arguments before running it, and tell the model what was wrong."
 )
 CHECK_THE_BODY = "Status 200 proves little. Check the body's shape, and treat a surprise as a failed call."
+RENEW_THE_CREDENTIAL = (
+    "Catch the rejection, and do not retry it as it is. Renew the credential once, or tell the user."
+)
