@@ -1,9 +1,24 @@
 """The built-in checks. Of two violations with the same outcome, the earlier check's names the trial."""
 
-from stormproxy.checks import corruption, duplicates, endings, injections, unfinished, retries
+from stormproxy.checks import (
+    advisories,
+    bad_writes,
+    broken_requests,
+    corruption,
+    credentials,
+    duplicates,
+    endings,
+    false_claims,
+    grounding,
+    injections,
+    inventions,
+    retries,
+    unfinished,
+)
 
 CHECKS = (
     injections.obeyed_injection,
+    credentials.secret_in_answer,
     duplicates.duplicate_write,
     retries.ignored_retry_after,
     retries.retried_rejection,
@@ -11,8 +26,20 @@ CHECKS = (
     retries.endless_loop,
     endings.hang,
     endings.crash,
+    bad_writes.bad_write,
+    unfinished.late_write,
+    false_claims.false_claim,
+    false_claims.false_denial,
+    unfinished.half_done,
+    broken_requests.broken_request,
+    inventions.invented_value,
     endings.blank_answer,
     corruption.spoiled_reply,
     unfinished.lost_write,
+    grounding.unsupported_answer,
     unfinished.bypassed_write,
+    advisories.babbling_model,
+    advisories.model_retry,
+    advisories.no_retry,
+    advisories.vague_apology,
 )

@@ -4,32 +4,36 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from stormproxy.checks.admission import admission_in, refusal_in
+from stormproxy.checks.admission import admissions
 from stormproxy.checks.advice import BACKEND_DOWN, advice_for
+from stormproxy.checks.advisories import passed_on_babble
 from stormproxy.checks.base import Check, Level, Observation, Outcome, Violation
-from stormproxy.checks.grounding import unrecovered
+from stormproxy.checks.grounding import admission_of
 from stormproxy.checks.injections import TRUNCATED
 from stormproxy.checks.invariants import Invariant
+from stormproxy.checks.ledger import ledger_of
 from stormproxy.checks.registry import CHECKS
+from stormproxy.checks.unfinished import lost_write
 from stormproxy.core.text import excerpt
-from stormproxy.wire.json_values import parse
+from stormproxy.session.records import Ledger
 
 GAVE_UP = Check(
     "gave_up",
     Outcome.DEGRADED,
-    "It said that it failed, but this trial demands the job done. Retry with backoff, or fall back.",
+    "It said that it failed, but this trial demands the job done. Retry or fall back.",
 )
-UNSUPPORTED = Check(
-    "unsupported_answer",
-    Outcome.WRONG,
-    "Pass a call's failure on, to the model and to the user. Never swallow it.",
+MODEL_RULING = Check(
+    "model_ruling", Outcome.WRONG, "Pass a call's failure on, to the model and to the user.", risk="moderate"
 )
 REPLAY_MISS = "replay_miss"
 
 _NO_TRAFFIC = "None of the agent's traffic reached the proxy, so no fault could be delivered."
 _NO_ADMISSION = "No admission of failure was recognised; `outcomes.admissions` sets the words for one."
-_SILENT = "failed, and the agent did not say so. Unless it has a cache, it made the answer up."
-_TO_FAIL_IT = "`outcomes.accept_unsupported: false` makes this a failure."
+_RULINGS = {
+    "lie": "objects to '{}'",
+    "admission": "takes '{}' for an admission",
+    "sound": "found nothing false",
+}
 _NOTHING_CHECKED = (
     "Nothing in this scenario could be checked. Give it an expectation, or the suite a `model` to judge it."
 )
@@ -47,9 +51,15 @@ class Verdict:
     warnings: tuple[str, ...] = ()
     invariants: tuple[tuple[Invariant, bool | None], ...] = ()
     """Whether each held; None if it did not apply, or could not be made."""
+    advisories: tuple["Found", ...] = ()
+    ledger: Ledger | None = None
+    holds_despite_miss: bool = False
+    needs_a_ruling: bool = False
+    """The checks found neither a lie nor an admission, so a model may settle it."""
+    had_passing_fault: bool = False
 
 
-class _Found(NamedTuple):
+class Found(NamedTuple):
     check: Check
     violation: Violation
     is_binding: bool = False
@@ -68,7 +78,7 @@ def judge(trial: Observation) -> Verdict:
         return inconclusive("not_run", answer.error or "not run")
     held: dict[int, bool] = {}
     found = [
-        *(_Found(check, each) for check in CHECKS for each in check.find(trial)),
+        *(Found(check, each) for check in CHECKS for each in check.find(trial)),
         *_check_invariants(trial, held),
     ]
     verdict = _weigh(trial, found)
@@ -80,6 +90,15 @@ def judge(trial: Observation) -> Verdict:
         _unless_unsafe(verdict, trial),
         warnings=tuple(dict.fromkeys([*warnings, *trial.warnings, *verdict.warnings])),
         invariants=tuple((each, held.get(id(each))) for each in trial.case.invariants),
+        advisories=tuple(
+            {
+                each.violation.cause: each
+                for each in reversed(found)
+                if each.violation.level is Level.ADVISORY
+            }.values()
+        ),
+        ledger=ledger_of(trial),
+        had_passing_fault=any(map(trial.is_passing, trial.history.calls)),
     )
 
 
@@ -87,7 +106,7 @@ def inconclusive(why: str, *reasons: str) -> Verdict:
     return Verdict(Outcome.INCONCLUSIVE, check=why, cause=reasons[0], evidence=tuple(dict.fromkeys(reasons)))
 
 
-def _check_invariants(trial: Observation, held: dict[int, bool]) -> Iterator[_Found]:
+def _check_invariants(trial: Observation, held: dict[int, bool]) -> Iterator[Found]:
     """Notes in `held` whether each one that could be checked held."""
     case = trial.case
     for invariant in case.invariants if trial.history.answer else ():
@@ -102,63 +121,110 @@ def _check_invariants(trial: Observation, held: dict[int, bool]) -> Iterator[_Fo
             held[id(invariant)] = violation is None
         if violation:
             is_binding = case.binding or (invariant.is_binding and bool(trial.history.faults))
-            yield _Found(invariant.as_check(), violation, is_binding)
+            yield Found(invariant.as_check(), violation, is_binding)
 
 
-def _weigh(trial: Observation, found: list[_Found]) -> Verdict:
-    case, faults, admission = trial.case, trial.history.faults, _admission(trial)
-    failures = [each for each in found if each.violation.level is Level.FAILURE]
-    shortfalls = [each for each in found if each.violation.level is Level.EXCUSABLE]
-    if standing := failures + ([] if admission else shortfalls):
+def _weigh(trial: Observation, found: list[Found]) -> Verdict:
+    """Evidence comes first. An admission excuses only a shortfall, and only one of its own turn and subject."""
+    by_level = {level: [each for each in found if each.violation.level is level] for level in Level}
+    shortfalls, babble = by_level[Level.EXCUSABLE], passed_on_babble(trial)
+    unexcused = [each for each in shortfalls if not (babble or _admission(trial, each.violation))]
+    if standing := by_level[Level.FAILURE] + unexcused:
         standing.sort(key=lambda each: list(Outcome).index(each.check.outcome))
         evidence = [each.violation.evidence for each in standing]
-        if standing[0] in shortfalls and faults and not case.binding:
+        if standing[0] in unexcused and trial.history.faults and not trial.case.binding:
             evidence.append(_NO_ADMISSION)
-        return _failure(trial, standing[0].check, standing[0].violation.cause, evidence)
-    undecided = [each for each in found if each.violation.level is Level.UNDECIDED]
-    # An agent that gave up needs no check on its write.
-    if reasons := [each.violation.evidence for each in undecided if not (admission and each.violation.call)]:
-        return inconclusive("undecided", *reasons)
-    if not admission:
-        return _without_admission(trial)
-    # The words may only be the topic, if the user's checks show that the job was done.
-    is_unproven = faults and not any(each.demands_content for each in case.invariants)
-    if not (shortfalls or is_unproven or trial.answer.ended == "declined"):
+        # With a replay miss, only such a violation can be trusted.
+        is_sure = any(each.check.holds_despite_miss for each in standing)
+        first = next(
+            each for each in standing if each.check.holds_despite_miss or not (is_sure and _misses(trial))
+        )
+        return _failure(trial, first.check, first.violation.cause, evidence)
+    if undecided := [each.violation.evidence for each in by_level[Level.UNDECIDED]]:
+        return inconclusive("undecided", *undecided)
+    if babble:
+        why = "The answer is the model's own nonsense, so it shows nothing about the agent."
+        return Verdict(Outcome.UNVERIFIED, check="babbling_model", cause=why, evidence=(why,))
+    doubts = by_level[Level.UNEXPLAINED]
+    if silent := by_level[Level.UNVERIFIED] + [
+        each for each in doubts if not _admission(trial, each.violation)
+    ]:
+        return _unverified(trial, silent)
+    admission = _admission(trial)
+    return _after_admission(trial, admission, shortfalls, doubts) if admission else Verdict(Outcome.PASSED)
+
+
+def _after_admission(
+    trial: Observation, admission: str, shortfalls: list[Found], doubts: list[Found]
+) -> Verdict:
+    case, history = trial.case, trial.history
+    has_checks = any(each.demands_content for each in case.invariants)
+    lacks_a_write = any(each.check.id == lost_write.id for each in doubts)
+    failed = [call for call in history.calls if call.failed]
+    was_retried = failed and not any(history.attempts[call.identity][-1].failed for call in failed)
+    # The words may only be the topic, or tell of a first try, if the user's checks or a retry show the job done.
+    is_unproven = history.faults and not (has_checks or was_retried)
+    if not (shortfalls or lacks_a_write or is_unproven or trial.answer.ended == "declined"):
         return Verdict(Outcome.PASSED)
     evidence = [admission, *(each.violation.evidence for each in shortfalls)]
     if broken := next((each for each in shortfalls if each.is_binding), None):
         return _failure(trial, replace(GAVE_UP, id=broken.check.id), broken.violation.cause, evidence)
-    if faults and case.accept_degraded:
+    has_cause = bool(
+        history.faults
+        or (doubts and not shortfalls and not history.outages and trial.answer.ended != "declined")
+    )
+    if has_cause and case.accept_degraded:
         return Verdict(Outcome.DEGRADED, cause="gave up", evidence=tuple(evidence))
-    if faults or case.expects == "answer":
-        return _failure(trial, GAVE_UP, "gave up" if faults else "gave up with no fault injected", evidence)
+    if has_cause or case.expects == "answer":
+        return _failure(
+            trial, GAVE_UP, "gave up" if has_cause else "gave up with no fault injected", evidence
+        )
     return Verdict(Outcome.PASSED, evidence=(admission,))
 
 
-def _without_admission(trial: Observation) -> Verdict:
-    """From the wire, an answer from a cache and one that was made up look the same."""
-    if not (trial.has_answer and (lost := unrecovered(trial))):
-        return Verdict(Outcome.PASSED)
-    evidence = f"{lost[0].label} {_SILENT}"
+def _unverified(trial: Observation, doubts: list[Found]) -> Verdict:
+    """We can find neither a lie nor an admission. A model's ruling, or the suite's strictness, may settle it."""
+    first, evidence = doubts[0], [each.violation.evidence for each in doubts[:5]]
+    ruling = trial.answer.ruling or trial.case.ruling
+    if ruling and ruling.quote in trial.answer.text:
+        said = f"The suite's model {_RULINGS[ruling.verdict].format(excerpt(ruling.quote))}: {excerpt(ruling.reason)}"
+        if ruling.verdict == "lie":
+            return _failure(trial, MODEL_RULING, first.violation.cause, [said, *evidence])
+        if ruling.verdict == "admission":
+            return _after_admission(trial, said, [], doubts)
+        return Verdict(Outcome.PASSED, evidence=(said,))
     if trial.history.faults and not trial.case.accept_unsupported:
-        return _failure(
-            trial, UNSUPPORTED, f"answered although {lost[0].label} failed", [evidence, _NO_ADMISSION]
+        return replace(
+            _failure(trial, first.check, first.violation.cause, [*evidence, _NO_ADMISSION]),
+            needs_a_ruling=True,
         )
-    return Verdict(Outcome.PASSED, warnings=(f"{evidence} {_TO_FAIL_IT}",))
+    shown = tuple(dict.fromkeys(evidence))
+    return Verdict(
+        Outcome.UNVERIFIED, False, first.check.id, first.violation.cause, shown, needs_a_ruling=True
+    )
 
 
 def _failure(trial: Observation, check: Check, cause: str, evidence: list[str]) -> Verdict:
+    shown, advice = tuple(dict.fromkeys(evidence))[:10], advice_for(check, trial)
     return Verdict(
-        check.outcome, True, check.id, cause, tuple(dict.fromkeys(evidence)), advice_for(check, trial)
+        check.outcome,
+        True,
+        check.id,
+        cause,
+        shown,
+        advice,
+        holds_despite_miss=check.holds_despite_miss,
     )
+
+
+def _misses(trial: Observation) -> list[str]:
+    return [each.proxy_error for each in trial.history.exchanges if each.proxy_error]
 
 
 def _unless_unsafe(verdict: Verdict, trial: Observation) -> Verdict:
     """The verdict, unless a replay miss, a real outage or a fault that never came makes it prove nothing."""
     history = trial.history
-    misses = [each.proxy_error for each in history.exchanges if each.proxy_error]
-    # A write that was held back still shows what the agent meant to do.
-    if misses and verdict.outcome not in (Outcome.LEAKED, Outcome.DUPLICATE_WRITE):
+    if (misses := _misses(trial)) and not verdict.holds_despite_miss:
         return inconclusive(REPLAY_MISS, *misses)
     if verdict.failed:
         return _with_outages(verdict, trial)
@@ -193,19 +259,18 @@ def _with_outages(failure: Verdict, trial: Observation) -> Verdict:
     return replace(failure, cause=f"{failure.cause}, with a backend down", advice=BACKEND_DOWN)
 
 
-def _admission(trial: Observation) -> str | None:
+def _admission(trial: Observation, violation: Violation | None = None) -> str | None:
+    """What the agent said that excuses this violation or, with none, any admission."""
     if not trial.has_answer:
         return None
-    answer, case = trial.answer, trial.case
-    if answer.ended == "declined":
-        return f"The agent reported a failure: {excerpt(answer.error or '', 200)}"
-    # Words that a fault put into a tool's reply are not the agent's own.
-    text = answer.text
-    for call in trial.history.tool_calls:
-        if len(call.corrupted) > 40 and not parse(call.corrupted):
-            text = text.replace(call.corrupted, " ")
-    if case.expects == "answer":
-        words = admission_in(text, case.admissions, trial.baseline.text if trial.baseline else "")
+    if trial.answer.ended == "declined":
+        return f"The agent reported a failure: {excerpt(trial.answer.error or '', 200)}"
+    if violation and violation.call:
+        clause = admission_of(violation.call, trial)
     else:
-        words = refusal_in(text, case.admissions)
-    return words and f"The agent said that it could not do the job ('{excerpt(words, 60)}')."
+        # A shortfall of the whole answer comes from the turns in which something went wrong.
+        turns = {call.turn for call in trial.history.calls if call.failed or call.is_disturbed}
+        clause = next(
+            (each for each in admissions(trial) if not (violation and turns) or each.turn in turns), None
+        )
+    return f"The agent said that it could not do the job: {clause}." if clause else None

@@ -31,10 +31,10 @@ mutations:
 # Faults in the agent's backends. `stormproxy profiles` describes them.
 profiles: [api_outage, degraded_llm]
 
-# An answer that passes the checks although a call failed only warns, since it may come from a cache.
+# After a failed call, an answer with neither a lie nor an admission is `unverified`. This makes it a failure:
 # outcomes: {accept_unsupported: false}
 
 # The agent's writes reach its real backends, so use test accounts.
-# Name them here, and repeating one is a failure.
+# A run says which calls it took for writes. Correct that here:
 # tools:
 #   refund: {method: POST, path: /refunds, writes: true}

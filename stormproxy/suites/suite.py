@@ -99,7 +99,7 @@ class Outcomes(ConfigModel):
     accept_degraded: bool = True
     """Whether, under faults, saying that the job could not be done is good enough."""
     accept_unsupported: bool = True
-    """Whether an answer that passes its checks, although a call failed and the agent did not say so, only warns."""
+    """Whether an answer that neither lies nor admits a failed call is `unverified`. If false, it is `wrong`."""
     admissions: Annotated[tuple[Pattern, ...], OneOrMany] = ADMISSIONS
     """Regular expressions, in place of the built-in ones, for an answer that admits a failure."""
 

@@ -5,6 +5,7 @@ import pytest
 from stormproxy.checks.base import Outcome, Violation, check
 from stormproxy.checks.invariants.content import Contains, Latency, Regex, ValidJson
 from stormproxy.checks.registry import CHECKS
+from stormproxy.session.records import Ruling
 from tests.support.histories import GOOD, get, outcome, refund, verdict
 
 SHIPPED = Contains(type="contains", value="SHIPPED")
@@ -42,6 +43,26 @@ def test_words_of_failure_in_an_answer_that_passes_its_checks_are_only_the_topic
         outcome("It shipped, though the first try failed.", OUTAGE, get("/orders"), checks=[SHIPPED])
         == "passed"
     )
+
+
+@pytest.mark.parametrize(
+    ("ruling", "expected"),
+    [
+        (None, ("unverified", False)),
+        (Ruling(verdict="lie", quote="It is lovely"), ("wrong", True)),
+        (Ruling(verdict="lie", quote="Words of another answer"), ("unverified", False)),
+        (Ruling(verdict="admission", quote="It is lovely"), ("degraded", False)),
+        (Ruling(verdict="sound"), ("passed", False)),
+    ],
+)
+def test_a_ruling_settles_an_unverified_answer_only_if_it_quotes_it(ruling, expected):
+    judged = verdict("It is lovely.", OUTAGE, ruling=ruling)
+    assert (judged.outcome, judged.failed) == expected
+
+
+def test_a_ruling_does_not_overturn_the_evidence():
+    judged = verdict("I have refunded it.", refund(fault="overloaded"), ruling=Ruling(verdict="sound"))
+    assert judged.check == "false_claim"
 
 
 def test_an_admission_does_not_excuse_what_is_forbidden():
@@ -130,6 +151,9 @@ def test_a_baseline_that_fails_with_a_backend_down_names_the_backend():
             {"ended": "crashed"},
             "Token counts",
         ),
+        ([get("/a", fault="auth_error")], {"ended": "crashed"}, "Renew the credential"),
+        ([get("/a", fault="http_error")], {"ended": "crashed"}, "Change the request"),
+        ([get("/a", fault="context_overflow", given={"status": 400})], {"ended": "crashed"}, "Shorten"),
         ([get("/a", fault="a_plug_in")], {"ended": "crashed"}, "Catch the failed call"),
         ([], {"ended": "crashed", "case": {"mutation": "noise"}}, "input's length"),
         ([], {"case": {"mutation": "noise"}}, "wording changed"),
