@@ -13,9 +13,10 @@ from stormproxy.engine.proxy_client import ProxyClient, Traffic
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.trials import TrialSpec
 from stormproxy.session.records import Turn
-from stormproxy.suites.agents import AgentSpec
+from stormproxy.suites.agents import AgentSpec, CommandSpec
 
-_LEASE_MARGIN = 15
+_LONGEST_WAIT = 10
+_LEASE_MARGIN = _LONGEST_WAIT + 15
 _QUIET_SECONDS = 2
 # A model that plays the user takes its time too.
 _SECONDS_PER_USER_TURN = 120
@@ -44,7 +45,10 @@ class TrialContext:
             with suppress(ProxyError):
                 await self._proxy.end_trial(lane)
             raise
-        old, new = self.traffic, await self._proxy.end_trial(lane)
+        # A command's processes end with its answer, and an agent that hung is ended or waited for below.
+        may_go_on = profile and not (self._has_hung or isinstance(self._spec, CommandSpec))
+        patience = min(self._spec.timeout, _LONGEST_WAIT) if may_go_on else 0
+        old, new = self.traffic, await self._proxy.end_trial(lane, patience)
         self.traffic = Traffic(
             old.exchanges + new.exchanges, old.rule_stats + new.rule_stats, old.problems + new.problems
         )

@@ -76,14 +76,15 @@ class ProxyClient:
         given["secrets"] = [*trial_spec.secrets, *self.secrets]
         return given | ({"redact": self.fields.model_dump()} if self.fields else {})
 
-    async def end_trial(self, lane: LaneAddress) -> Traffic:
-        return await self._traffic("DELETE", lane)
+    async def end_trial(self, lane: LaneAddress, patience: float = 0) -> Traffic:
+        """`patience` is how many seconds the proxy may wait for calls that come after the answer."""
+        return await self._traffic("DELETE", lane, f"?patience={patience}")
 
     async def traffic_so_far(self, lane: LaneAddress) -> Traffic:
         return await self._traffic("GET", lane)
 
-    async def _traffic(self, method: str, lane: LaneAddress) -> Traffic:
-        seen = await self._call(method, f"/v1/lanes/{lane.id}/trial")
+    async def _traffic(self, method: str, lane: LaneAddress, query: str = "") -> Traffic:
+        seen = await self._call(method, f"/v1/lanes/{lane.id}/trial{query}")
         return Traffic(
             tuple(map(ExchangeRecord.model_validate, seen["exchanges"])),
             tuple(RuleStats(**stats) for stats in seen["rules"]),
@@ -112,6 +113,9 @@ class ProxyClient:
 
     async def redact(self, value: Any, fields: FieldRules) -> Any:
         return await self._call("POST", f"/v1/redact?{urlencode(fields.model_dump(), doseq=True)}", value)
+
+    async def holds_credential(self, text: str) -> bool:
+        return bool((await self._call("POST", "/v1/credentials", {"text": text}))["found"])
 
     async def close(self) -> None:
         await self._http.aclose()

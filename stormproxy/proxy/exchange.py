@@ -64,6 +64,8 @@ class Exchange:
         self.interrupt: Callable[[], None] = lambda: None
         """The transport sets this to a function that ends the current wait, so that `resume` is called."""
         self.started = time.monotonic()
+        self.wakes_at = self.started
+        """When the last wait that a fault began is due to end."""
         self._observer = observer
         self._source = source
         self._inbox: deque[Step] = deque()
@@ -207,6 +209,7 @@ class Exchange:
                 return
             if isinstance(step, Wait):
                 self._waiting_since = time.monotonic()
+                self.wakes_at = self._waiting_since + step.seconds
                 self._deliver(shot for shot in self._armed if shot.pausing)
                 self.outbox.append(step)
             elif not isinstance(step, Data) or step.content:

@@ -1,6 +1,7 @@
 """The driver's part of the control API. It is not public."""
 
 import asyncio
+import math
 import secrets
 import time
 from collections.abc import Awaitable, Callable
@@ -13,14 +14,16 @@ from stormproxy.network.addresses import Address
 from stormproxy.proxy.api import json_response, read_body
 from stormproxy.proxy.interceptor import Interceptor
 from stormproxy.proxy.lanes import Lane, RuleScope
+from stormproxy.proxy.late_calls import wait_for_late_calls
 from stormproxy.proxy.profile_manager import ProfileManager
 from stormproxy.redaction.field_rules import FieldRules
+from stormproxy.redaction.secret_shapes import keys_in
 from stormproxy.replay.cassette import Cassette, Playback
 from stormproxy.rules.schedule import Schedule
 from stormproxy.rules.trials import TrialSpec
 from stormproxy.session.records import ExchangeRecord, Volatility
 from stormproxy.session.writer import redact_strings
-from stormproxy.wire.json_values import parse
+from stormproxy.wire.json_values import parse, text_at
 
 
 class _NewCassette(BaseModel):
@@ -58,6 +61,7 @@ class TrialRoutes:
             web.get("/v1/cassettes/{cassette}", self._get_cassette),
             web.delete("/v1/cassettes/{cassette}", self._remove_cassette),
             web.post("/v1/redact", self._redact),
+            web.post("/v1/credentials", self._find_credential),
         ]
 
     async def _add_lane(self, _: web.Request) -> web.Response:
@@ -132,6 +136,9 @@ class TrialRoutes:
 
     async def _end_trial(self, request: web.Request) -> web.Response:
         lane = self._lane(request)
+        answered_at = time.monotonic() - lane.scope.started
+        if lane.scope.trial:
+            await wait_for_late_calls(lane, float(request.query.get("patience", 0)))
         scope, lane.trial = lane.scope, None
         if not scope.trial:
             raise web.HTTPConflict(text="the lane carries no trial; its lease may have run out")
@@ -143,16 +150,19 @@ class TrialRoutes:
             if exchange.is_waiting and (exchange.shots or not exchange.call.handshake)
         ]:
             exchange.abandon("open")
-        return self._traffic(scope)
+        return self._traffic(scope, answered_at)
 
     async def _get_trial(self, request: web.Request) -> web.Response:
         scope = self._lane(request).scope
         await self._interceptor.let_settle(scope)
         return self._traffic(scope)
 
-    def _traffic(self, scope: RuleScope) -> web.Response:
+    def _traffic(self, scope: RuleScope, answered_at: float = math.inf) -> web.Response:
         records = scope.records + [self._interceptor.snapshot(exchange) for exchange in scope.open]
-        exchanges = [record.as_json() for record in sorted(records, key=lambda record: record.id)]
+        exchanges = [
+            record.as_json() | ({"late": True} if record.at > answered_at else {})
+            for record in sorted(records, key=lambda record: record.id)
+        ]
         return json_response(
             {
                 "exchanges": list(map(scope.playback.with_recorded_labels, exchanges))
@@ -170,6 +180,12 @@ class TrialRoutes:
         return json_response(
             redact_strings(parse(await request.read()), redactor.under(redactor.fields | asked))
         )
+
+    async def _find_credential(self, request: web.Request) -> web.Response:
+        """A key says who is calling. Other secrets, such as a password reset link, may be the user's own."""
+        text = text_at(parse(await request.read()), "text")
+        is_known = "[REDACTED-key" in self._interceptor.redactor.traffic(text)
+        return json_response({"found": is_known or any(keys_in(text))})
 
     def _lane(self, request: web.Request) -> Lane:
         if lane := self._lanes.get(request.match_info["lane"]):
