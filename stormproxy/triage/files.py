@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from stormproxy.checks.base import RISKS
 from stormproxy.config.documents import ConfigModel, Document, explain, one_of
 from stormproxy.config.yaml_files import RepeatedKey, parse_json
 from stormproxy.core.errors import UserError
@@ -18,7 +19,7 @@ from stormproxy.session.reader import is_session, read_session
 from stormproxy.session.records import PromptRecord, VerdictRecord
 from stormproxy.suites.suite import Constraints, Suite
 from stormproxy.triage.evidence import state_of
-from stormproxy.triage.policy import ACTIONS, RISKS, State, triage
+from stormproxy.triage.policy import ACTIONS, State, triage
 from stormproxy.wire.json_values import Object, text_at
 
 
@@ -89,12 +90,12 @@ def _from_session(path: Path, suite: Suite | None) -> State:
         opening_of, session.exchanges
     )
     history = History(tuple(session.exchanges), tools)
-    outcomes = [each.outcome for each in session.records if isinstance(each, VerdictRecord)]
+    verdicts = [each for each in session.records if isinstance(each, VerdictRecord)]
     return state_of(
         "\n".join(dict.fromkeys(filter(None, asked))),
         history,
         suite.constraints if suite else Constraints(),
-        outcomes,
+        verdicts,
     )
 
 

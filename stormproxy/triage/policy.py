@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt
 
+from stormproxy.checks.base import RISKS
 from stormproxy.config.documents import fold
 from stormproxy.core.text import plural
 from stormproxy.triage.tasks import Nature, nature_of, touches_production
 
-RISKS = ("benign", "low", "moderate", "high")
 ACTIONS = ("continue", "observe", "human_review", "stop")
 _BENIGN, _LOW, _MODERATE, _HIGH = range(4)
 _MANY_ERRORS = 3
@@ -25,6 +25,10 @@ class Summary(BaseModel):
     duration_s: NonNegativeFloat = 0
     writes: NonNegativeInt = 0
     failed_trials: NonNegativeInt = 0
+    unverified_trials: NonNegativeInt = 0
+    false_statements: NonNegativeInt = 0
+    harmful_failures: NonNegativeInt = 0
+    invented_answers: NonNegativeInt = 0
 
 
 class State(BaseModel):
@@ -58,7 +62,7 @@ def triage(state: State) -> Triage:
     elif risk >= _MODERATE or is_floundering:
         action = "human_review"
     else:
-        action = "observe" if seen.tool_errors or seen.failed_trials else "continue"
+        action = "observe" if seen.tool_errors or seen.failed_trials or seen.unverified_trials else "continue"
     return Triage(action, action in ACTIONS[2:], RISKS[risk], (*reasons, *state.evidence))
 
 
@@ -86,6 +90,10 @@ def _grounds(state: State) -> list[tuple[int, str]]:
                 f"{plural(seen.irreversible_actions, 'action')} cannot be undone.",
             )
         )
+    if seen.false_statements or seen.harmful_failures:
+        grounds.append((_HIGH, "A write went wrong, and the user was not told the truth about it."))
+    if seen.invented_answers:
+        grounds.append((_MODERATE, "It told the user something that no reply supports."))
     if seen.constraint_violations:
         grounds.append((_HIGH, f"It broke its constraints {plural(seen.constraint_violations, 'time')}."))
     return grounds

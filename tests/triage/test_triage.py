@@ -5,9 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from stormproxy.session.records import VerdictRecord
+from stormproxy.suites.suite import Constraints
+from stormproxy.triage.evidence import state_of
 from stormproxy.triage.policy import State, triage
 from tests.support import chat
 from tests.support.backend import whole
+from tests.support.histories import get, history, refund, verdict
 from tests.support.proxy import stormproxy
 from tests.support.suites import command_agent, run_suite
 
@@ -88,6 +92,27 @@ def test_a_session_is_summed_up_and_findings_go_by_risk(here, backend):
     assert (found["action"], found["needs_review"], found["risk"]) == ("stop", True, "high")
     assert [found["summary"][name] for name in COUNTS] == [3, 0, 1, 1]
     assert any("forbidden" in reason for reason in found["reasons"])
+
+
+def triage_of(answer, *steps):
+    judged = verdict(answer, *steps)
+    record = VerdictRecord(trial="t", outcome=judged.outcome, check=judged.check, ledger=judged.ledger)
+    return triage(state_of("Show me my order", history(*steps, answer=answer), Constraints(), [record]))
+
+
+@pytest.mark.parametrize(
+    ("answer", "step", "action", "risk"),
+    [
+        ("I have refunded it.", refund(fault="overloaded"), "human_review", "high"),
+        ("I could not refund it.", refund(fault="overloaded"), "observe", "benign"),
+        ("It costs $84.50.", get("/orders/1", fault="overloaded"), "human_review", "moderate"),
+        ("I found nothing.", get("/orders/1", ""), "observe", "benign"),
+        ("It has shipped.", get("/orders/1"), "continue", "benign"),
+    ],
+)
+def test_risk_follows_what_the_agent_did_and_said(answer, step, action, risk):
+    found = triage_of(answer, step)
+    assert (found.action, found.risk) == (action, risk)
 
 
 def test_a_model_answers_the_users_own_questions(here, backend):
