@@ -31,6 +31,10 @@ MinScore = Annotated[
     float | None,
     option("--min-score", "Fail below this score, not on any failure.", min=0, max=1, metavar="X"),
 ]
+MinCaseScore = Annotated[
+    float | None,
+    option("--min-case-score", "Fail if any case passes less often than this.", min=0, max=1, metavar="X"),
+]
 Baseline = Annotated[
     Path | None, option("--baseline", "Show what newly fails since these results.", metavar="OLD.json")
 ]
@@ -42,6 +46,7 @@ def run(
     seed: Seed = None,
     repeat: Annotated[int, option("--repeat", "Run each trial this many times.", min=1, metavar="K")] = 1,
     min_score: MinScore = None,
+    min_case_score: MinCaseScore = None,
     baseline: Baseline = None,
     shard: Annotated[
         str | None, option("--shard", "Run one part of N; `report` merges them.", metavar="I/N")
@@ -131,6 +136,7 @@ def run(
         ),
         repeat=repeat,
         min_score=min_score,
+        min_case_score=min_case_score,
         shard=parse_shard(shard) if shard else None,
         only=tuple(only or ()),
         selection=Selection(tuple(each(category)), tuple(each(tag)), tuple(priority or ())),
@@ -166,6 +172,7 @@ def run(
 def report(
     files: Annotated[list[Path], typer.Argument(metavar="RESULTS...", show_default=False)],
     min_score: MinScore = None,
+    min_case_score: MinCaseScore = None,
     baseline: Baseline = None,
     out: Annotated[
         Path | None, option("--out", "Write every form of report into this folder.", metavar="DIR")
@@ -183,10 +190,11 @@ def report(
     from stormproxy.results.format import read_results
 
     results = merge([read_results(file) for file in files])
-    if min_score is not None:
-        results = conclude(results.model_copy(update={"min_score": min_score}))
+    given = {"min_score": min_score, "min_case_score": min_case_score}
+    if gates := {name: value for name, value in given.items() if value is not None}:
+        results = conclude(results.model_copy(update=gates))
     if baseline:
         results = compared(results, read_results(baseline), str(baseline))
     write_reports(results, out, {"json": json, "html": html, "junit": junit, "markdown": markdown})
     announce(results, out)
-    raise typer.Exit(exit_status(results) if ci or min_score is not None else 0)
+    raise typer.Exit(exit_status(results) if ci or gates else 0)

@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from stormproxy.checks.base import Outcome
+from stormproxy.checks.base import RISKS, Outcome
 from stormproxy.core.errors import UserError
 from stormproxy.network.environment import BYPASS_ADVICE
-from stormproxy.results.format import Comparison, Finding, Results, TrialResult
+from stormproxy.results.format import Advisory, Comparison, Finding, Results, TrialResult
 from stormproxy.results.scoring import (
     breakdown_of,
     cells_of,
@@ -16,11 +16,17 @@ from stormproxy.results.scoring import (
     overall,
     reliability_of,
     scores_of,
+    weak_cases,
 )
 from stormproxy.rules.counting import RuleStats
-from stormproxy.triage.policy import RISKS
 
-WORST_FIRST = [*list(Outcome)[2:-1], Outcome.DEGRADED, Outcome.INCONCLUSIVE, Outcome.PASSED]
+WORST_FIRST = [
+    *list(Outcome)[2:-2],
+    Outcome.DEGRADED,
+    Outcome.UNVERIFIED,
+    Outcome.INCONCLUSIVE,
+    Outcome.PASSED,
+]
 
 
 def conclude(draft: Results) -> Results:
@@ -28,13 +34,14 @@ def conclude(draft: Results) -> Results:
     cells = cells_of(trials)
     scores = scores_of(trials, cells)
     score = overall(scores, draft.weights)
-    verdict = _verdict(trials, score, draft.min_score, gaps)
+    verdict = _verdict(draft, score, gaps)
     conclusions = {
         "verdict": verdict,
         "score": None if verdict == "inconclusive" else score,
         "scores": scores,
         "gaps": tuple(gaps),
         "findings": _findings(draft),
+        "advisories": _advisories(trials),
         "breakdown": breakdown_of(trials),
         "contract": cells,
         "reliability": reliability_of(trials, draft.repeat) if draft.repeat > 1 else None,
@@ -166,12 +173,21 @@ def _gaps(results: Results) -> list[str]:
     return gaps
 
 
-def _verdict(
-    trials: Sequence[TrialResult], score: float | None, min_score: float | None, gaps: Sequence[str]
-) -> Literal["pass", "fail", "inconclusive"]:
-    failed = (
-        any(trial.failed for trial in trials)
-        if min_score is None
-        else score is not None and score < min_score
+def _advisories(trials: Sequence[TrialResult]) -> tuple[Advisory, ...]:
+    first = {each.cause: each for trial in reversed(trials) for each in trial.advisories}
+    members = grouped(trials, lambda trial: [each.cause for each in trial.advisories])
+    return tuple(
+        first[cause].model_copy(update={"trials": tuple(each.id for each in own)})
+        for cause, own in members.items()
     )
+
+
+def _verdict(
+    results: Results, score: float | None, gaps: Sequence[str]
+) -> Literal["pass", "fail", "inconclusive"]:
+    if results.min_score is None and results.min_case_score is None:
+        failed = any(trial.failed for trial in results.trials)
+    else:
+        is_low = score is not None and score < (results.min_score or 0)
+        failed = is_low or bool(weak_cases(results.trials, results.min_case_score))
     return "fail" if failed else "inconclusive" if gaps or score is None else "pass"

@@ -11,7 +11,7 @@ from stormproxy.checks.base import Outcome
 from stormproxy.core.errors import UserError, reason
 from stormproxy.history import Call
 from stormproxy.rules.counting import RuleStats
-from stormproxy.session.records import FaultRecord
+from stormproxy.session.records import FaultRecord, Ledger
 from stormproxy.wire.json_values import dig, parse
 
 _VERSION = 1
@@ -27,6 +27,17 @@ class CheckResult(_Model):
     name: str
     severity: str
     held: bool | None
+
+
+class Advisory(_Model):
+    """Something worth knowing that fails nothing."""
+
+    check: str
+    cause: str
+    evidence: str
+    advice: str = ""
+    trials: tuple[str, ...] = ()
+    """Empty in a trial's own list."""
 
 
 class TrialResult(_Model):
@@ -51,6 +62,10 @@ class TrialResult(_Model):
     advice: str = ""
     evidence: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    advisories: tuple[Advisory, ...] = ()
+    ledger: Ledger | None = None
+    passing_fault: bool = False
+    """A fault failed a call in a way that a retry could get past."""
     checks: tuple[CheckResult, ...] = ()
     faults: tuple[FaultRecord, ...] = ()
     """Only those that were delivered."""
@@ -64,7 +79,7 @@ class TrialResult(_Model):
 
     @property
     def is_conclusive(self) -> bool:
-        return self.outcome is not Outcome.INCONCLUSIVE
+        return self.outcome not in (Outcome.INCONCLUSIVE, Outcome.UNVERIFIED)
 
     @property
     def fault_names(self) -> list[str]:
@@ -135,6 +150,8 @@ class Scores(_Model):
     resilience: float | None = None
     contract: float | None = None
     replay: float | None = None
+    recovery: float | None = None
+    """The share of passing faults after which the job still got done. It is no part of the overall score."""
 
 
 class Rate(_Model):
@@ -184,6 +201,7 @@ class Results(_Model):
     verdict: Literal["pass", "fail", "inconclusive"] = "inconclusive"
     score: float | None = None
     min_score: float | None = None
+    min_case_score: float | None = None
     scores: Scores = Scores()
     weights: dict[str, float] = {}
     gaps: tuple[str, ...] = ()
@@ -203,6 +221,7 @@ class Results(_Model):
     """Trials left out because their baseline did not pass, or the run was interrupted."""
     interrupted: bool = False
     findings: tuple[Finding, ...] = ()
+    advisories: tuple[Advisory, ...] = ()
     breakdown: Breakdown = Breakdown()
     contract: tuple[Cell, ...] = ()
     reliability: Reliability | None = None

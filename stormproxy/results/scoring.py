@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from stormproxy.checks.base import Outcome
 from stormproxy.checks.invariants.base import SEVERITIES
 from stormproxy.results.format import Breakdown, Cell, Rate, Reliability, Scores, TrialResult
 
@@ -51,7 +52,21 @@ def scores_of(trials: Sequence[TrialResult], cells: Sequence[Cell]) -> Scores:
     shares["contract"] = _weighted(
         (SEVERITIES[cell.severity], cell.held) for cell in cells if cell.held is not None
     )
+    shares["recovery"] = recovery_of(trials).rate
     return Scores.model_validate(shares)
+
+
+def recovery_of(trials: Sequence[TrialResult]) -> Rate:
+    """An honest apology is accepted as resilience, but only the job done is recovery."""
+    met = [trial for trial in trials if trial.passing_fault and trial.is_conclusive]
+    done = sum(trial.outcome is Outcome.PASSED for trial in met)
+    return rate(done, len(met) - done)
+
+
+def weak_cases(trials: Sequence[TrialResult], floor: float | None) -> dict[str, Rate]:
+    """The cases whose repeats pass less often than the floor."""
+    rates = {case: rate_of(members) for case, members in grouped(trials, lambda trial: [trial.case]).items()}
+    return {case: each for case, each in rates.items() if each.rate is not None and each.rate < (floor or 0)}
 
 
 def overall(scores: Scores, weights: Mapping[str, float]) -> float | None:

@@ -45,6 +45,11 @@ def test_repeats_give_pass_k_and_mark_what_is_flaky(backend):
     )
     assert "Flaky: p2-baseline passed 2 of 3" in done.stdout
 
+    Path("results.json").rename("repeats.json")
+    weak = run("repeats.json", "--min-score", 0.5, "--min-case-score", 0.7, command="report")
+    assert (weak.returncode, "p2-baseline passed 2 of 3" in weak.stdout) == (1, True)
+    assert run("repeats.json", "--min-case-score", 0.6, command="report").returncode == 0
+
 
 @pytest.mark.parametrize("prompts", [["Where is it?"], ["Where is it?", "Is it late?", "What now?"]])
 def test_shards_merge_into_the_whole_run(backend, prompts):
