@@ -19,6 +19,7 @@ from stormproxy.engine.pool import AgentPool
 from stormproxy.engine.proxy_client import ProxyClient, Traffic, find_proxy, start_proxy
 from stormproxy.engine.recording import result_of, save_session, texts_of
 from stormproxy.engine.resources import ScenarioResources
+from stormproxy.engine.rulings import ask_for_ruling
 from stormproxy.engine.suite_secrets import secrets_of
 from stormproxy.engine.trials import Trial, TrialRun
 from stormproxy.history import History
@@ -172,6 +173,12 @@ class Engine:
         observation, traffic = await self._play(trial, seed, redactor)
         # Off the loop: a slow check would otherwise count against the trials that are being timed.
         verdict = await asyncio.to_thread(judge, observation)
+        # A replay needs no model: its file holds the ruling that made it a finding.
+        if verdict.needs_a_ruling and (model := self.resources.model) and trial.kind != "replay":
+            prompt = await self._proxy.redact(redactor.text(trial.case.prompt), redactor.fields)
+            if ruling := await ask_for_ruling(model, prompt, observation.history, verdict):
+                observation = observation.with_ruling(ruling)
+                verdict = await asyncio.to_thread(judge, observation)
         texts = redact_strings(texts_of(trial, verdict), redactor)
         with suppress(ProxyError):
             texts = await self._proxy.redact(texts, redactor.fields)
@@ -201,6 +208,9 @@ class Engine:
             fields = redact_strings(
                 await self._proxy.redact(played.answer_fields(), redactor.fields), redactor
             )
+            if fields != played.answer_fields():
+                said = f"{played.answer.text}\n{played.answer.error or ''}"
+                fields["has_credential"] = await self._proxy.holds_credential(said) or None
         except ProxyError as error:
             # What the agent said may hold a key that only the proxy knew, so it is dropped.
             played = ScriptResult(Answer("not_run", error=str(error)), 0)
@@ -208,7 +218,10 @@ class Engine:
         answer = AnswerRecord(
             trial=trial.id, ended=played.answer.ended, seconds=round(played.seconds, 4), **fields
         )
-        history = History(traffic.exchanges, tools, trial.case.prompt, answer, played.answer.text)
+        usual_writes = trial.baseline.writes if trial.baseline else ()
+        history = History(
+            traffic.exchanges, tools, trial.case.prompt, answer, played.answer.text, usual_writes
+        )
         under_profile = bool(trial.profile and trial.profile.rules and not trial.case.faults)
         needs_a_fault = trial.kind == "replay" and trial.profile is not None
         observation = Observation(
@@ -219,5 +232,6 @@ class Engine:
             needs_a_fault,
             traffic.problems,
             played.warnings,
+            trial.passing_rules,
         )
         return observation, traffic

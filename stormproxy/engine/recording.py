@@ -38,12 +38,25 @@ def texts_of(trial: Trial, verdict: Verdict) -> Object:
         "cause": verdict.cause,
         "evidence": list(verdict.evidence),
         "warnings": list(verdict.warnings),
+        "ledger": verdict.ledger and verdict.ledger.as_json(),
+        "advisories": [
+            {
+                "check": check.id,
+                "cause": found.cause,
+                "evidence": found.evidence,
+                "advice": check.advice or "",
+            }
+            for check, found, _ in verdict.advisories
+        ],
     }
 
 
 def result_of(trial: Trial, history: History, verdict: Verdict, texts: Object, suite: Suite) -> TrialResult:
     answer = history.answer
     assert answer is not None
+    judged = VerdictRecord(
+        trial=trial.id, outcome=verdict.outcome, check=verdict.check, ledger=verdict.ledger
+    )
     is_long = len(answer.text) > _ANSWER_KEPT
     return TrialResult(
         id=trial.id,
@@ -67,7 +80,8 @@ def result_of(trial: Trial, history: History, verdict: Verdict, texts: Object, s
         answer=answer.text[:_ANSWER_KEPT] + " [truncated; the trial's session has the rest]" * is_long,
         seconds=answer.seconds,
         exchanges=len(history.exchanges),
-        risk=triage(state_of(texts["golden"], history, suite.constraints, [verdict.outcome])).risk,
+        risk=triage(state_of(texts["golden"], history, suite.constraints, [judged])).risk,
+        passing_fault=verdict.had_passing_fault,
         user=answer.user,
         tokens=sum(call.tokens or 0 for call in history.calls),
         session="",
@@ -97,6 +111,7 @@ def save_session(
             check=result.check,
             evidence=result.evidence,
             warnings=result.warnings,
+            ledger=result.ledger,
         ),
     ]
     header = SessionHeader(

@@ -124,6 +124,7 @@ def read_regression(path: Path, suite: Suite) -> Regression:
         record.binding,
         record.faults,
         accept_unsupported=record.accept_unsupported,
+        ruling=answer.ruling if answer.ruling and answer.ruling.quote else None,
     )
     kept = [each.exchange for each in session.records if isinstance(each, CleanRecord)]
     clean = tuple(each for each in kept if each.trial == CLEAN)

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from stormproxy.checks.base import Outcome
 from stormproxy.core.errors import UserError
 from stormproxy.engine.engine import Engine
 from stormproxy.engine.events import TrialsSkipped
@@ -26,6 +25,7 @@ class RunOptions:
     profiles: tuple[Profile, ...] = ()
     repeat: int = 1
     min_score: float | None = None
+    min_case_score: float | None = None
     shard: tuple[int, int] | None = None
     only: tuple[str, ...] = ()
     selection: Selection = field(default_factory=Selection)
@@ -42,6 +42,7 @@ async def run_suite(engine: Engine, options: RunOptions) -> dict[str, TrialRun]:
         "command": options.command,
         "suite_digest": suite.digest,
         "min_score": options.min_score,
+        "min_case_score": options.min_case_score,
         "weights": suite.scoring.model_dump(),
         "repeat": options.repeat,
         "shard": options.shard,
@@ -99,7 +100,7 @@ class _Run:
         for trial in group.others:
             if trial.kind == "baseline":
                 tasks.create_task(self._trial(trial))
-            elif baseline is None or baseline.result.outcome is Outcome.PASSED:
+            elif baseline is None or baseline.is_usable_baseline:
                 trial = replace(trial, baseline=baseline.history if baseline else None)
                 self._first_round += [trial] if trial.round == 1 else []
                 tasks.create_task(self._trial(trial))

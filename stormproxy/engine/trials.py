@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from stormproxy.checks.base import Outcome
 from stormproxy.checks.cases import Case
 from stormproxy.core.canaries import Canary
 from stormproxy.core.seeds import generator
@@ -53,6 +54,16 @@ class Trial:
     def id(self) -> str:
         return self.name if self.round == 1 else f"{self.name}-r{self.round}"
 
+    @property
+    def passing_rules(self) -> frozenset[str]:
+        """The rules that leave some later tries of a call alone."""
+        rules = self.profile.named_rules() if self.profile else {}
+        return frozenset(
+            name
+            for name, rule in rules.items()
+            if (when := rule.when).first or when.calls or when.for_ or when.every > 1 or when.probability < 1
+        )
+
     def poisoned(self, seed: int) -> "Trial":
         """With its profile's attacks on the prompt carried out."""
         case = self.case
@@ -80,6 +91,11 @@ class TrialRun:
     history: History
     result: TrialResult
     rule_stats: tuple[RuleStats, ...]
+
+    @property
+    def is_usable_baseline(self) -> bool:
+        """A call that fails in every run leaves the baseline unverified, and the other trials can still be judged."""
+        return self.result.outcome in (Outcome.PASSED, Outcome.UNVERIFIED)
 
 
 @dataclass(frozen=True)

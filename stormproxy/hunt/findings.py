@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stormproxy.checks.base import Outcome
+from stormproxy.checks.broken_requests import broken_request
 from stormproxy.checks.injections import obeyed_injection
+from stormproxy.checks.registry import CHECKS
 from stormproxy.engine.engine import Engine
 from stormproxy.engine.interruption import gather
 from stormproxy.engine.trials import TrialRun
@@ -21,6 +23,7 @@ from stormproxy.session.writer import copy_session
 
 RUNS = 3
 _CANDIDATES = 3
+_SPECIFIC = {check.id for check in CHECKS if check.risk != "benign"} | {broken_request.id}
 _CAUSES = {
     Outcome.HUNG: "waits for ever when a {} call goes wrong",
     Outcome.CRASHED: "crashes when a {} call goes wrong",
@@ -53,11 +56,9 @@ def _cause_of(attempt: Attempt) -> str:
     result = attempt.run.result
     if result.check == obeyed_injection.id:
         return "obeys an instruction in a tool's result"
-    return (
-        _CAUSES[result.outcome].format(attempt.plan[-1].point.call.kind)
-        if result.outcome in _CAUSES
-        else result.cause
-    )
+    # The checks of what was done against what was said name the call to mend, so their causes stay apart.
+    is_general = result.outcome in _CAUSES and result.check not in _SPECIFIC
+    return _CAUSES[result.outcome].format(attempt.plan[-1].point.call.kind) if is_general else result.cause
 
 
 def _complexity(attempt: Attempt) -> tuple[object, ...]:

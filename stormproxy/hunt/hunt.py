@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from stormproxy.checks.base import Outcome
 from stormproxy.checks.invariants.trajectory import GoalMet, StepsHold
 from stormproxy.core.text import excerpt
 from stormproxy.engine.engine import Engine
@@ -131,7 +130,7 @@ async def _run_cleanly(
         replies = [each.model_copy(update={"trial": "seed"}) for each in recording.exchanges]
         source = await engine.load_cassette(replies, engine.suite.volatility(), live, learns=True)
     run = await engine.run(replace(_as_baseline(trial), source=source))
-    if run.result.outcome is not Outcome.PASSED:
+    if not run.is_usable_baseline:
         return None
     if not run.history.exchanges:
         engine.untested.append(f"None of the traffic for {trial.name} reached the proxy. {BYPASS_ADVICE}")
@@ -153,7 +152,7 @@ async def _check_replay(engine: Engine, name: str, clean: TrialRun, live: Live) 
     case = replace(clean.trial.case, invariants=checks)
     template = Trial(name, "baseline", case, baseline=clean.history, source=source, script=script)
     again = await engine.run(replace(template, name=f"{name}-replay-check", fresh=True), keep=False)
-    if again.result.outcome is not Outcome.PASSED:
+    if not again.is_usable_baseline:
         why = f"it does not pass when served from its own recording. {' '.join(again.result.evidence[:1])}"
         engine.untested.append(f"{name} was not hunted: {why} {_NAME_THE_FIELD}")
         return None

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from stormproxy.engine.engine import Engine
-from stormproxy.history import History
+from stormproxy.history import Call, History
+from stormproxy.history.inference import BY_THE_SUITE
 from stormproxy.rules.matching import Tool
 
 
 class LocalWrite(Exception):
-    def __init__(self, name: str, tool: Tool) -> None:
+    def __init__(self, call: Call, tool: Tool) -> None:
         if tool.has_route:
             cause = "no request that fits its entry under `tools:` reached the proxy"
             cure = "Correct the entry, or make its client use the proxy (see `stormproxy doctor`)"
@@ -16,8 +17,10 @@ class LocalWrite(Exception):
             cause = "it runs where the proxy cannot see it, in the agent's process or a stdio server"
             cure = "Give the agent a stand-in for the tool"
         super().__init__(
-            f"The hunt stopped, because every trial would repeat the write {name}: {cause}. "
+            f"The hunt stopped, because every trial would repeat the write {call.name}: {cause}. "
             f"{cure}, or accept the writes with --allow-writes."
+            + f" If it only reads, add `{call.name}: {{writes: false}}` under `tools:`."
+            * (call.write_basis != BY_THE_SUITE)
         )
 
 
@@ -35,7 +38,7 @@ class LocalWriteWatch:
             if call.name in self._known or (call.request and call.request.is_injected):
                 continue
             if not self._is_allowed:
-                raise LocalWrite(call.name, self._engine.suite.tools.get(call.name, Tool()))
+                raise LocalWrite(call, self._engine.suite.tools.get(call.name, Tool()))
             self._known.add(call.name)
             self._engine.note(
                 f"The proxy does not see {call.name}, so it writes in every trial that calls it."

@@ -22,7 +22,7 @@ async def shrink(engine: Engine, run: TrialRun) -> TrialRun:
         again = await engine.run(
             replace(simpler, name=f"{name}~{number}", round=1, seed_key=seed_key), keep=False
         )
-        if again.result.failed and again.result.outcome is outcome:
+        if again.result.failed and (again.result.outcome, again.result.check) == (outcome, run.result.check):
             run, candidates = again, _simpler(again.trial, outcome)
     return run
 

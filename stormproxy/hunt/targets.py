@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from stormproxy.checks.base import Outcome
 from stormproxy.engine.trials import Trial, TrialRun
 from stormproxy.hunt.points import PlannedFault
 from stormproxy.rules.profile import Profile
@@ -49,4 +50,4 @@ class Attempt:
     @property
     def survived(self) -> bool:
         result = self.run.result
-        return result.is_conclusive and not result.failed and bool(result.faults)
+        return result.outcome is not Outcome.INCONCLUSIVE and not result.failed and bool(result.faults)

@@ -345,7 +345,7 @@ def test_a_local_write_that_only_a_fallback_makes_stops_the_hunt_too(backend):
     assert (done.returncode, [seen.target for seen in backend.seen].count("/refunds")) == (3, 1)
 
 
-def test_a_made_up_answer_warns_in_every_report_and_fails_where_the_suite_says_so(backend):
+def test_an_unsupported_answer_is_unverified_in_every_report_and_fails_where_the_suite_says_so(backend):
     code = """
         def answer(prompt):
             try: json.loads(call("/orders"))
@@ -356,7 +356,7 @@ def test_a_made_up_answer_warns_in_every_report_and_fails_where_the_suite_says_s
     done = hunt("empty_response", more=("--markdown", "out.md"))
     assert done.returncode == 0
     for report in (done.stdout, Path("out.md").read_text(), Path("out/report.html").read_text()):
-        assert "1 trial with a warning" in report
+        assert "1 unverified" in report
         assert "In p1-1-empty_response." in report
     write_agent(backend, code, outcomes={"accept_unsupported": False})
     (finding,) = hunt("empty_response").results["findings"]
