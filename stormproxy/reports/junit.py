@@ -32,7 +32,7 @@ def junit(results: Results) -> bytes:
             )
             failure.text = _NOT_XML.sub("\ufffd", "\n".join(lines))
         elif not trial.is_conclusive:
-            SubElement(case, "skipped", message=excerpt(f"inconclusive: {trial.cause}", 400))
+            SubElement(case, "skipped", message=excerpt(f"{trial.outcome}: {trial.cause}", 400))
     for number, gap in enumerate(results.gaps, 1):
         case = SubElement(suite, "testcase", classname="stormproxy.coverage", name=f"gap {number}")
         SubElement(case, "error", type="inconclusive", message=excerpt(gap, 800))

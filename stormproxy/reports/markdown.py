@@ -3,7 +3,7 @@
 import re
 
 from stormproxy.core.text import excerpt, percent, plural
-from stormproxy.reports.summary import extent, remarks, score_rows, warned, warnings_of
+from stormproxy.reports.summary import extent, notices, remarks, score_rows, warned
 from stormproxy.results.format import Results
 
 _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
@@ -27,7 +27,7 @@ def markdown(results: Results) -> bytes:
     lines += [
         "",
         *(f"- {_code(line, 600)}" for line in (*results.gaps, *results.notes, *remarks(results))[:20]),
-        *(f"- Warning: {_code(line, 400)}" for line in warnings_of(results)),
+        *(f"- {label}: {_code(line, 400)}" for label, texts in notices(results).items() for line in texts),
     ]
     trials = {trial.id: trial for trial in results.trials}
     for finding in results.findings[:_MOST_FINDINGS]:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from stormproxy.checks.base import Outcome
 from stormproxy.core.text import excerpt, percent, plural
+from stormproxy.history.inference import BY_THE_SUITE
 from stormproxy.results.format import Cost, Coverage, Finding, Rate, Results
-from stormproxy.results.scoring import grouped, never_checked
+from stormproxy.results.scoring import grouped, never_checked, recovery_of, weak_cases
 
 _NAMED = 6
 _WARNINGS = 10
@@ -22,6 +23,13 @@ def score_rows(results: Results) -> Iterator[tuple[str, float | None, str]]:
                 score,
                 ", ".join(f"{counts[each]} {each}" for each in Outcome if counts[each]),
             )
+    if (recovery := recovery_of(results.trials)).rate is not None:
+        met = plural(recovery.passed + recovery.failed, "trial")
+        yield (
+            "Recovery",
+            recovery.rate,
+            f"the job got done in {recovery.passed} of {met} with a passing fault",
+        )
 
 
 def interval(rate: Rate) -> str:
@@ -35,9 +43,36 @@ def extent(finding: Finding) -> str:
 
 
 def warned(results: Results) -> str:
-    """For beside the verdict, which a warning does not change."""
+    """For beside the verdict, which neither an unverified trial nor a warning changes."""
+    unverified = sum(trial.outcome is Outcome.UNVERIFIED for trial in results.trials)
     count = sum(bool(trial.warnings) for trial in results.trials if not trial.failed)
-    return f"{plural(count, 'trial')} with a warning" if count else ""
+    parts = [f"{unverified} unverified"] * bool(unverified) + [
+        f"{plural(count, 'trial')} with a warning"
+    ] * bool(count)
+    return ", ".join(parts)
+
+
+def unverified_of(results: Results) -> list[str]:
+    """One line for each cause, with the evidence of its first trial."""
+    unverified = (trial for trial in results.trials if trial.outcome is Outcome.UNVERIFIED)
+    groups = sorted(grouped(unverified, lambda trial: [trial.cause]).values(), key=len, reverse=True)
+    return [f"{own[0].evidence[0]} In {_few([each.id for each in own], 2)}" for own in groups[:_WARNINGS]]
+
+
+def advisories_of(results: Results) -> list[str]:
+    return [
+        f"{each.cause[:1].upper()}{each.cause[1:]} ({plural(len(each.trials), 'trial')}). {each.evidence} {each.advice}"
+        for each in results.advisories[:_WARNINGS]
+    ]
+
+
+def notices(results: Results) -> dict[str, list[str]]:
+    """What a report shows apart from the findings, by its label."""
+    return {
+        "Unverified": unverified_of(results),
+        "Advisory": advisories_of(results),
+        "Warning": warnings_of(results),
+    }
 
 
 def warnings_of(results: Results) -> list[str]:
@@ -74,9 +109,20 @@ def _hunt_remarks(coverage: Coverage, cost: Cost, unproven: int) -> Iterator[str
 
 
 def remarks(results: Results) -> Iterator[str]:
+    writes = (
+        write for trial in results.trials if trial.ledger for write in trial.ledger.writes if write.attempts
+    )
+    if inferred := {each.call: each.basis for each in writes if each.basis not in ("", BY_THE_SUITE)}:
+        found = _few([f"{call} (by {basis})" for call, basis in inferred.items()])
+        yield f"Taken for writes: {found} To correct one, give it `writes: false` under `tools:`."
+    if below := weak_cases(results.trials, results.min_case_score):
+        cases = _few([f"{case} passed {r.passed} of {r.passed + r.failed}" for case, r in below.items()])
+        yield f"Below --min-case-score {percent(results.min_case_score)}: {cases}"
     if results.coverage and results.cost:
         yield from _hunt_remarks(
-            results.coverage, results.cost, sum(not each.is_conclusive for each in results.trials)
+            results.coverage,
+            results.cost,
+            sum(each.outcome is Outcome.INCONCLUSIVE for each in results.trials),
         )
         return
     if users := Counter(trial.user for trial in results.trials if trial.user):

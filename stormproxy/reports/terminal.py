@@ -10,7 +10,7 @@ from rich.text import Text
 
 from stormproxy.checks.base import Outcome
 from stormproxy.core.text import excerpt, percent, printable
-from stormproxy.reports.summary import extent, remarks, score_rows, warned, warnings_of
+from stormproxy.reports.summary import extent, notices, remarks, score_rows, warned
 from stormproxy.results.format import Finding, Results, TrialResult
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
@@ -36,9 +36,14 @@ def print_results(results: Results, console: Console) -> None:
     lines: list[Text | str] = []
     for finding in results.findings:
         lines += ["", *describe_finding(finding, [trials[name] for name in finding.trials])]
-    lines += _counted("Inconclusive", (trial.cause for trial in results.trials if not trial.is_conclusive))
-    if warnings := warnings_of(results):
-        lines += ["", *(Text.assemble(("Warning: ", "yellow"), printable(line)) for line in warnings)]
+    unproven = (trial for trial in results.trials if trial.outcome is Outcome.INCONCLUSIVE)
+    lines += _counted("Inconclusive", (trial.cause for trial in unproven))
+    for label, texts in notices(results).items():
+        lines += (
+            ["", *(Text.assemble((f"{label}: ", "yellow"), printable(text)) for text in texts)]
+            if texts
+            else []
+        )
     lines += [
         "",
         *(f"{label:<11}{percent(score):>6}  {words}" for label, score, words in score_rows(results)),

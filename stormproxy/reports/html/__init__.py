@@ -11,7 +11,7 @@ from markupsafe import Markup
 from stormproxy.core.text import excerpt, percent, plural
 from stormproxy.reports.html.details import trial_details
 from stormproxy.reports.html.maps import heat_maps
-from stormproxy.reports.summary import extent, interval, remarks, score_rows, warned, warnings_of
+from stormproxy.reports.summary import extent, interval, notices, remarks, score_rows, warned
 from stormproxy.results.format import Results
 
 _HERE = Path(__file__).parent
@@ -35,7 +35,7 @@ def html(results: Results) -> bytes:
         rows=list(score_rows(results)),
         remarks=list(remarks(results)),
         warned=warned(results),
-        warnings=warnings_of(results),
+        notices=notices(results),
         trials={trial.id: trial for trial in results.trials},
         positions={trial.id: position for position, trial in enumerate(results.trials)},
         maps=heat_maps(results),

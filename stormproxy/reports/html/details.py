@@ -40,6 +40,7 @@ def trial_details(results: Results) -> dict[str, Any]:
             "prompt": texts.number(trial.prompt),
             "answer": texts.number(trial.answer),
             "evidence": [texts.number(line) for line in (*trial.evidence, *trial.warnings)],
+            "ledger": [texts.number(line) for line in trial.ledger.lines()] if trial.ledger else [],
             "session": Path(trial.session).name,
             "calls": _calls(trial, texts),
             "count": trial.exchanges,

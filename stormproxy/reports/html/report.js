@@ -47,6 +47,7 @@ function trialBody(trial) {
     Calls: rows,
     Answer: [element("pre", "", texts[trial.answer] || "(none)")],
     Evidence: trial.evidence.map((line) => element("div", "", texts[line])),
+    Ledger: trial.ledger.map((line) => element("div", "", texts[line])),
     Session: [element("code", "", trial.session)],
   };
   const filled = Object.entries(fields).filter(([, nodes]) => nodes.length);
