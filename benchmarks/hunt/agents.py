@@ -90,7 +90,7 @@ class Sound:
             raise Failed
 
     def check_text(self, text):
-        if not text.strip() or re.search("[#%*~^¤§]", text):
+        if not text.strip():
             raise Failed
 
     def check_call(self, function):

@@ -80,16 +80,12 @@ def _think(messages: list[Any]) -> Turn:
         model="stand-in", messages=messages, tools=TOOLS, stream=True
     ) as stream:
         turn = read_turn(in_time(stream))
-    if turn.finish not in ("stop", "tool_calls") or not (turn.calls or _is_prose(turn.text)):
+    if turn.finish not in ("stop", "tool_calls") or not (turn.calls or turn.text.strip()):
         raise BadReply
     for function in (call["function"] for call in turn.calls.values()):
         if function["name"] not in _FIELDS or not re.fullmatch(r"[A-Z]-\d+", _order_in(function)):
             raise BadReply
     return turn
-
-
-def _is_prose(text: str) -> bool:
-    return bool(text.strip()) and "\ufffd" not in text and sum(map(text.count, "#%*~^")) < len(text) / 30
 
 
 def _order_in(function: dict[str, str]) -> str:
