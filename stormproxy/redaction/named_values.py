@@ -49,6 +49,7 @@ _YAML_BLOCK = re.compile(rf"[|>][+-]?{BREAK}[ \t]+")
 _FLAT_OBJECT = re.compile(r"\{[^{}]*+")
 _MEMBER = re.compile(rf"""(value{QUOTE})?: ?{QUOTE}([^\s"'\\,:]+)(?={QUOTE})""")
 _WORD_BREAK = re.compile(r"""[\s"'`\\<]|[;&,][\w ]{1,30}=""")
+_TEST_RESULT = re.compile(r"PASS: +(?:[Tt]est|[A-Za-z]{2,}+(?:[_/.]|::)[a-z]{2,}+(?![A-Z]))")
 _LINE_START = re.compile(r'(?:\A|\n|\\n|")[ \t]*\Z')
 
 
@@ -104,6 +105,8 @@ def _assignments(text: str, backwards: str, hint_for: HintFor) -> Iterator[Named
         if text[start - 1 : start] == "\\":
             start += 5 if text[start] == "u" else 1
         name, before, at = text[start:end], text[max(start - 6, 0) : start], separator.end()
+        if _TEST_RESULT.match(text, start) or (name == "passwd" and before.endswith("/")):
+            continue
         if separator[0].endswith("=") and before.endswith(("?", "&", "#", "\\u0026", "&amp;")):
             values = list(_parameter(text, at, name, hint_for))
         else:

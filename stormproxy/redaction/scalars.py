@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from stormproxy.redaction.secret_names import field_hint
+from stormproxy.redaction.secret_values import reads_as_words
 
 BREAK = r"(?:\r?\n|(?:\\++r)?\\++n)"
 QUOTE = r"""\\*+["'`]"""
@@ -18,7 +19,10 @@ _NEXT_SETTING = re.compile(r"[;&,](?=[\w ]{1,30}=)")
 SCHEME = re.compile(r"(?:Bearer|Basic|Token|Bot|ApiKey|Api-Key|Key|Negotiate|SSWS) +(?=[^\s\"'\\])", re.I)
 _CODE = re.compile(
     r"[A-Za-z_][A-Za-z_.]*[(\[]|(?:self|this|os|process|env|settings|config|args|req|var)\.[A-Za-z_]"
+    # The last parameter's type in a function's signature.
+    rf"|[A-Za-z_.]+\)(?: ->|:(?:{BREAK}|{QUOTE}|\Z))"
 )
+_SNAKE_CASE = re.compile(r"[a-z]{1,12}(?:_[a-z]{1,12})+_?\d?")
 
 
 class ValueSpan(NamedTuple):
@@ -81,15 +85,26 @@ def _unquoted(text: str, at: int, name: str, is_setting: bool) -> ValueSpan | No
     if (is_prose and is_setting) or (name.lower().endswith("cookie") and "=" in word):
         word = (_TO_LINE_END.match(text, start, stop) or found)[0].partition(" #")[0]
     # The punctuation around a value belongs to the sentence or the code that holds it.
-    value = word.rstrip(" ,;.)]}") if "REDACTED" not in word and not word.startswith(("$", "{")) else word
+    is_whole = "REDACTED" in word or word.startswith(("$", "{"))
+    value = word if is_whole else word.removesuffix("):").rstrip(" ,;.)]}")
     is_code = value != word or text[at - 2 : at] == "= "
-    if not value.strip("*[") or (
-        is_code and re.fullmatch(r"[A-Za-z_.]+", value) and _is_variable(value, name)
-    ):
+    if not value.strip("*[") or (is_code and _is_variable(value, name)):
+        return None
+    if text[at - 2 : at].rstrip().endswith("=") and _is_variable_for_a_key(value, name):
         return None
     return ValueSpan(at, start + len(value), start + len(value))
 
 
 def _is_variable(word: str, name: str) -> bool:
     """True for the right side of `connect(password=db_password)`."""
+    if not re.fullmatch(r"[A-Za-z_.]+\d?", word):
+        return False
     return word.lower() in name.lower() or (("_" in word or "." in word) and field_hint(word) is not None)
+
+
+def _is_variable_for_a_key(word: str, name: str) -> bool:
+    """True for `api_key=from_vault2`. A person may choose such words as a password, but keys are generated."""
+    is_argument = name.isidentifier() and not name.isupper() and name.lower().endswith(("key", "token"))
+    if not (is_argument and _SNAKE_CASE.fullmatch(word)):
+        return False
+    return reads_as_words(word) and "secret" not in word and field_hint(word) is None

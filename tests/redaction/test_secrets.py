@@ -33,6 +33,10 @@ def test_ordinary_data_is_spared_at_any_depth(text):
     assert [Redactor().traffic(form) for form in nested(text)] == nested(text)
 
 
+def test_the_punctuation_after_a_secret_stays():
+    assert Redactor().text("no (password: rain42): retry") == "no (password: [REDACTED]): retry"
+
+
 @pytest.mark.parametrize("start", ["token:\n- ", "auth=", "token:[token,"])
 def test_a_secret_after_many_telling_names_is_found(start):
     assert KEY not in Redactor().text(f"{start * 2000}\npassword: {KEY}")
