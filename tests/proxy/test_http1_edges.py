@@ -1,5 +1,9 @@
 """HTTP/1 behaviour that the generated exchanges of test_differential.py do not reach."""
 
+import socket
+import struct
+import threading
+
 import httpx
 import pytest
 
@@ -94,3 +98,34 @@ def test_a_refusal_that_comes_before_the_upload_is_read_reaches_the_client(proxy
 
     with serving(refuse) as url, proxy.client() as client:
         assert client.put(url, content=bytes(8 << 20), headers={"expect": "100-continue"}).status_code == 413
+
+
+@pytest.mark.parametrize("is_reset", [False, True])
+# HTTP/1.1 over TLS is left out, because Python's TLS client takes a reset for a close even without a proxy.
+@pytest.mark.parametrize("client_speaks", ["http", "h2"])
+def test_a_body_without_a_length_is_complete_after_a_close_and_broken_after_a_reset(
+    proxy, pki, client_speaks, is_reset
+):
+    has_arrived = threading.Event()
+
+    def handle(peer):
+        Http1(peer).read()
+        peer.sendall(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nfirst rows")
+        has_arrived.wait(30)
+        peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", is_reset, 0))
+
+    body, is_broken = b"", False
+    with serving(handle, None if client_speaks == "http" else pki.server) as url, proxy.trial() as trial:
+        with proxy.client(http2=client_speaks == "h2") as client, client.stream("GET", url) as response:
+            try:
+                for piece in response.iter_raw():
+                    body += piece
+                    has_arrived.set()
+            except httpx.TransportError:
+                is_broken = True
+    (exchange,) = trial.exchanges
+    assert (body, is_broken) == (b"first rows", is_reset)
+    assert (exchange["response"].get("end") == "reset", "backend_error" in exchange) == (
+        is_reset,
+        is_reset,
+    )

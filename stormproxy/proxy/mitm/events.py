@@ -14,6 +14,13 @@ class InterimResponse(mitm.HttpEvent):
     response: http.Response
 
 
+class BackendReset(mitm.ResponseProtocolError):
+    """An HTTP/1 backend's connection was reset in the middle of a response."""
+
+    def __init__(self, stream_id: int) -> None:
+        super().__init__(stream_id, "the backend reset the connection", mitm.ErrorCode.KILL)
+
+
 class StreamReset(mitm.ResponseProtocolError):
     """An HTTP/2 stream ended with this error code, which may tell the client whether to try again."""
 

@@ -1,21 +1,25 @@
 """mitmproxy's HTTP/1 parsers, with interim responses, trailers, and the legal heads that they reject."""
 
 import re
+from weakref import WeakSet
 
 import h11
 from h11._readers import ChunkedReader
 from h11._receivebuffer import ReceiveBuffer
-from mitmproxy import http
+from mitmproxy import connection, http
 from mitmproxy.net.http import http1
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http as mitm
 
-from stormproxy.proxy.mitm.events import InterimResponse
+from stormproxy.proxy.mitm.events import BackendReset, InterimResponse
 from stormproxy.proxy.mitm.translation import with_one_length
 from stormproxy.wire.messages import has_body
 
 type Commands = layer.CommandGenerator[None]
+
+reset_backends: WeakSet[connection.Connection] = WeakSet()
+"""The backend connections that ended in an error. mitmproxy has the same event for that as for an orderly close."""
 
 _INTERIM_STATUS_LINE = re.compile(rb"HTTP/1\.\d +1(?!01)\d\d\s")
 _FOLD = re.compile(rb"[ \t]*\r\n ")
@@ -147,6 +151,12 @@ class Http1Client(_Http1, mitm.Http1Client):
         if self.response and self.response.status_code == 101:
             yield from super().read_body(event)
             return
+        if isinstance(event, events.ConnectionClosed) and self._was_reset():
+            # Otherwise a body that has no length and no chunks would count as complete.
+            assert self.stream_id is not None
+            yield commands.CloseConnection(self.conn)
+            yield mitm.ReceiveHttp(BackendReset(self.stream_id))
+            return
         # The end of a response releases a pipelined request, so this connection must be ready for it first.
         ends = []
         for command in super().read_body(event):
@@ -155,6 +165,12 @@ class Http1Client(_Http1, mitm.Http1Client):
             else:
                 yield command
         yield from ends
+
+    def _was_reset(self) -> bool:
+        # Behind a corporate proxy, the socket belongs to the tunnel that carries this connection.
+        return any(
+            getattr(each, "tunnel_connection", self.conn) in reset_backends for each in self.context.layers
+        )
 
     def send(self, event: mitm.HttpEvent) -> Commands:
         if isinstance(event, mitm.RequestTrailers):

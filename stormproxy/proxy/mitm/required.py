@@ -48,7 +48,7 @@ REQUIRED = {
     "mitmproxy.proxy.mode_specs": "ProxyMode.parse",
     "mitmproxy.proxy.server": "ConnectionHandler.client ConnectionHandler.transports",
     "mitmproxy.proxy.server_hooks": "ServerConnectionHookData",
-    "mitmproxy.proxy.tunnel": "LayerStack",
+    "mitmproxy.proxy.tunnel": "LayerStack TunnelLayer.tunnel_connection",
 }
 
 

@@ -16,6 +16,7 @@ from mitmproxy.connection import ConnectionState
 from mitmproxy.proxy import commands, events, layer
 
 from stormproxy.network.addresses import Address
+from stormproxy.proxy.mitm.http1 import reset_backends
 from stormproxy.proxy.mitm.layer import dismantle
 from stormproxy.proxy.mitm.link import StormproxyPauseHook
 from stormproxy.proxy.open_files import OUT_OF_FILES, SPARE_AT_DIAL, has_room
@@ -63,7 +64,13 @@ class Peer(asyncio.Protocol):
         return True
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if exc:
+            self._note_reset()
         self.close()
+
+    def _note_reset(self) -> None:
+        if self.opening and not self._is_announced:
+            reset_backends.add(self.connection)
 
     def pause_writing(self) -> None:
         self._sockets.set_backlog(self.connection, "socket", True)
@@ -87,6 +94,7 @@ class Peer(asyncio.Protocol):
         if self._is_reading or self.transport.is_closing():
             return
         if self.transport.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            self._note_reset()
             self.transport.abort()
         else:
             self._watch = asyncio.get_running_loop().call_later(_SECONDS_BETWEEN_CHECKS, self._check_alive)

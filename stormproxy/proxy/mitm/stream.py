@@ -12,7 +12,7 @@ from mitmproxy.proxy.layers import http as mitm
 from stormproxy.network.addresses import Origin
 from stormproxy.proxy.exchange import Action, Dial, Exchange
 from stormproxy.proxy.mitm.backend import BackendSide
-from stormproxy.proxy.mitm.events import InterimResponse, StreamRefused, StreamReset
+from stormproxy.proxy.mitm.events import BackendReset, InterimResponse, StreamRefused, StreamReset
 from stormproxy.proxy.mitm.link import NO_ROOM, Link, Refusal, StormproxyPauseHook
 from stormproxy.proxy.mitm.pauses import Pauses
 from stormproxy.proxy.mitm.translation import mitm_headers, mitm_response, plain_headers, plain_request
@@ -119,6 +119,8 @@ class FaultStream(layer.Layer):
                 self._from_backend(End(plain_headers(self._trailers) if self._trailers else ()))
             case StreamRefused() if self._backend.prepare_retry(event):
                 yield self._backend.dial(self)
+            case BackendReset():
+                self._backend_failed(event.message, Reset())
             case mitm.ResponseProtocolError():
                 # A client that heard REFUSED_STREAM after part of a response might repeat a processed request.
                 if isinstance(event, StreamReset) and not (
