@@ -32,11 +32,19 @@ _NAME_REVERSED = re.compile(r"""[:=][ \t]{0,40}+(?:\]?["']\\*+|\*\*|D5%B5%|\]\[)
 _SEPARATOR = re.compile(rf"({QUOTE})?(?:\*\*|%5B%5D|\[?\])?[ \t]*(=>|:=|[:=](?![:=]))(?:\*\* )?[ \t]*")
 _OPTION = re.compile(rf"--(?<![\w-]--)([A-Za-z][\w-]{{1,40}}+)(?: +|{QUOTE}, ?(?={QUOTE}))(?!\\*[\"']?-)")
 _SENTENCE = re.compile(r" is(?:(?<=assword is)|(?<=API key is)):? ")
-# `name: DB_PASSWORD, value: …`, as Kubernetes and AWS write it. This too runs on the reversed text.
+# `name: DB_PASSWORD, value: …`, as Kubernetes, AWS and XML settings write it. A `type` may stand between the two.
+# This too runs on the reversed text.
+_GAP_REVERSED = r"""(?:[\s,]|[nr"']\\++|["']){1,40}+"""
+_SEPARATOR_REVERSED = r"""(?:["']\\*+)? ?[:=](?:["']\\*+)?"""
 _PAIR_REVERSED = re.compile(
-    r"""eula[Vv](?:[\s,]|[nr"']\\++|["']){1,40}+([\w.-]{2,64}+)(?:["']\\*+)? ?:(?:["']\\*+)?(?:ema[Nn]|ye[Kk])"""
+    rf"eula[Vv]{_GAP_REVERSED}(?:\w{{1,20}}+{_SEPARATOR_REVERSED}epy[Tt]{_GAP_REVERSED})?"
+    rf"((?:[\w./-]|:(?=\w)(?!ema[Nn]|ye[Kk])){{2,128}}+){_SEPARATOR_REVERSED}(?:ema[Nn]|ye[Kk])"
 )
-_HEADER_PAIR = re.compile(rf"[\[(]{QUOTE}([\w-]{{3,40}}){QUOTE}, ?(?={QUOTE}[^\"'\\]+{QUOTE}[\])])")
+# One pattern for each bracket is much quicker than one for both, because it then begins with fixed text.
+_HEADER_PAIRS = [
+    re.compile(rf"\{bracket}{QUOTE}([\w-]{{3,40}}){QUOTE}, ?(?={QUOTE}[^\"'\\]+{QUOTE}[\])])")
+    for bracket in "[("
+]
 _XML_ELEMENT = re.compile(r"<((?:\w{1,20}:)?([\w-]{1,63}))(?: [^<>]{0,200})?>([^<\"\n]+)</\1>")
 _FORM_PART = re.compile(r'; name="([\w.-]{1,63})"\r\n(?:[\w-]+: [^\r\n]*\r\n){0,8}\r\n([^\r\n]+)')
 
@@ -59,23 +67,24 @@ def named_secrets(text: str, hint_for: HintFor) -> Iterator[Named]:
     for found in _OPTION.finditer(text) if "--" in text else ():
         if hint := hint_for(found[1], True):
             yield from _values(text, found.end(), found[1], hint)
-    for found in _SENTENCE.finditer(text):
+    for found in _SENTENCE.finditer(text) if "assword is" in text or "API key is" in text else ():
         values = _values(text, found.end(), "password", Hint.PASSWORD)
         yield from (each for each in values if not text[each.start : each.end].replace("-", "").isalpha())
     for found in _PAIR_REVERSED.finditer(backwards):
-        name, separator = found[1][::-1], _SEPARATOR.match(text, len(text) - found.start())
+        name = found[1][::-1].replace("/", ".")
+        separator = _SEPARATOR.match(text, len(text) - found.start())
         if separator and (hint := hint_for(name, False)):
             yield from _values(text, separator.end(), name, hint, separator[1] or "")
-    for found in _HEADER_PAIR.finditer(text) if '",' in text or "'," in text else ():
+    for found in (found for pair in _HEADER_PAIRS for found in pair.finditer(text)) if "," in text else ():
         # A list of two field names, as in a schema's `required`, has the same form as a header's pair.
         if hint := hint_for(found[1], False):
             values = _values(text, found.end(), found[1], hint)
             yield from (each for each in values if not reads_as_words(text[each.start : each.end]))
     for found in _XML_ELEMENT.finditer(text) if "</" in text else ():
-        if (hint := hint_for(found[2], False)) and _is_secret_value(found[2], hint, found[3]):
+        if (hint := hint_for(found[2], False)) and is_secret_value(found[2], hint, found[3]):
             yield Named(*found.span(3), found[2], hint)
     for found in _FORM_PART.finditer(text) if '; name="' in text else ():
-        if (hint := hint_for(found[1], True)) and _is_secret_value(found[1], hint, found[2]):
+        if (hint := hint_for(found[1], True)) and is_secret_value(found[1], hint, found[2]):
             yield Named(*found.span(2), found[1], hint)
 
 
@@ -126,7 +135,7 @@ def _parameter(text: str, at: int, name: str, hint_for: HintFor) -> Iterator[Nam
     value, hint = unquote_plus(found[0]), hint_for(name, True)
     if name == "code" and (len(value) >= 20 or "grant_type=" in text[:4096]):
         hint = hint or Hint.CREDENTIAL
-    if hint and _is_secret_value(name, hint, value):
+    if hint and is_secret_value(name, hint, value):
         yield Named(found.start(), found.end(), name, hint, in_url=True)
 
 
@@ -143,7 +152,7 @@ def _values(
         if hint is not Hint.PASSWORD and (scheme := SCHEME.match(text, start, end)):
             if is_secret(Hint.AMBIGUOUS, text[scheme.end() : end]):
                 yield Named(scheme.end(), end, name, hint)
-        elif _is_secret_value(name, hint, text[start:end]):
+        elif is_secret_value(name, hint, text[start:end]):
             yield Named(start, end, name, hint, quote)
 
 
@@ -168,7 +177,7 @@ def _scalars(text: str, at: int, name: str, key_quote: str, is_setting: bool) ->
             return
 
 
-def _is_secret_value(name: str, hint: Hint, value: str) -> bool:
+def is_secret_value(name: str, hint: Hint, value: str) -> bool:
     if hint is not Hint.LISTED:
         # `pwd` can also be the working folder, and `pass` can be a grade or a count.
         if name.lower() in ("pwd", "oldpwd") and is_path(value):

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 from urllib.parse import unquote_plus
 
+from stormproxy.redaction.colours import Uncoloured
 from stormproxy.redaction.field_rules import FieldRules, hints_under
 from stormproxy.redaction.known_secrets import KnownSecrets
 from stormproxy.redaction.markers import REDACTED, Labeller, Role, without_labels
@@ -26,6 +27,7 @@ from stormproxy.redaction.secret_names import (
     names_the_caller,
     variable_hint,
 )
+from stormproxy.redaction.secret_places import placed_secrets
 from stormproxy.redaction.secret_shapes import keys_in, passwords_in
 from stormproxy.redaction.secret_values import is_secret
 from stormproxy.wire.messages import BODY_HEADERS, Headers
@@ -34,7 +36,7 @@ _NEEDED_TO_REPLAY = BODY_HEADERS | {"content-type", "host", "retry-after"}
 _COOKIE = re.compile(r"(?<![^;\s])([^=;\s]+)=([^;]*)")
 # This is a fast path. A short text, such as a header, that does not match the pattern below needs no full search.
 _SHORT = 200
-_MAY_HOLD_A_SECRET = re.compile(r"[:=<,]| -|--| is|Bearer |/services/|[\w-]{16}|\.[\w.-]{16}")
+_MAY_HOLD_A_SECRET = re.compile(r"[:=<,@\s\\]|--|/services/|[\w-]{16}|\.[\w.-]{16}")
 
 
 @dataclass(frozen=True)
@@ -144,16 +146,18 @@ class Redactor:
 
     def _secrets(self, text: str) -> str:
         if len(text) > _SHORT or _MAY_HOLD_A_SECRET.search(text):
-            pieces, done = [], 0
-            for found in sorted(self._find(text), key=lambda found: (found.start, -found.end)):
-                if found.start >= done:
-                    pieces += [text[done : found.start], found.replacement]
-                done = max(done, found.end)
+            pieces, done, plain = [], 0, Uncoloured(text)
+            for found in sorted(self._find(plain.text), key=lambda found: (found.start, -found.end)):
+                start, end = plain.original_span(found.start, found.end)
+                if start >= done:
+                    pieces += [text[done:start], found.replacement]
+                done = max(done, end)
             text = "".join([*pieces, text[done:]])
         return self._known.remove_from(text)
 
     def _find(self, text: str) -> Iterator[_Replacement]:
-        for start, end, name, hint, quote, in_url in named_secrets(text, self._hint_for):
+        named = itertools.chain(named_secrets(text, self._hint_for), placed_secrets(text, self._hint_for))
+        for start, end, name, hint, quote, in_url in named:
             value = unquote_plus(text[start:end]) if in_url else text[start:end]
             marker = self._marker(value, _role_of(name, hint), hint)
             if in_url:

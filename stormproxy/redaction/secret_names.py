@@ -36,11 +36,14 @@ _ENDINGS = _set(
 _FACTS = _set(
     "id ids name arn url uri endpoint file path dir type ref hint prefix at date version fingerprint sha"
 )
-_PASSWORD = re.compile(r"(?:password|passwd|passphrase|passcode|secret)$|^(?:db|ssh|smtp|redis)(?:pass|pwd)$")
+_PASSWORD = re.compile(
+    r"(?:password|passwd|passphrase|passcode|secret)$|^(?:db|ssh|smtp|redis|require)(?:pass|pwd)$"
+)
 _CREDENTIAL = re.compile(
     r"(?:api|secret|private|auth|subscription|signing|encryption|consumer|functions|master)keys?$"
     r"|(?:api|access|auth|refresh|bearer|session|security|bot)tokens?$"
     r"|(?:client|app|api|consumer)secret$|secretaccesskey$|^codeverifier$|^clientassertion$"
+    r"|(?:client|private)keydata$"
 )
 _AMBIGUOUS = _set(
     "authorization auth cookie cookies jwt pat credential credentials creds secrets bearer assertion dsn"

@@ -28,11 +28,11 @@ _KEY = re.compile(
 )
 _KEY_CHARACTERS = (string.ascii_letters + string.digits + "_-").encode()
 _AS_X = bytes(ord("x") if code in _KEY_CHARACTERS else ord(" ") for code in range(256))
-_LONG_WORD = re.compile(b"x" * 19 + b"x*")
+_LONG_WORD = b"x" * 19
 
 # Each pattern begins with fixed text, which is quick to search for. Its group, if it has one, is the secret.
 _SHAPES = [
-    re.compile(re.escape(start) + rest, re.ASCII)
+    (start, re.compile(re.escape(start) + rest, re.ASCII))
     for start, rest in (
         ("eyJ", r"(?<![\w-]{2}eyJ)[\w-]{8,4096}+\.eyJ[\w-]{8,}+\.[\w-]*"),
         ("ya29.", r"[\w.-]{20,}"),
@@ -69,14 +69,16 @@ _COMMANDS = [
 def keys_in(text: str) -> Iterator[tuple[int, int]]:
     """Where the text holds a key of a well-known form."""
     # Prefixes are tried only where a long word starts, so adding more of them does not slow the search.
-    for word in _LONG_WORD.finditer(text.encode("latin-1", "replace").translate(_AS_X)):
-        start = word.start()
+    words, end = text.encode("latin-1", "replace").translate(_AS_X) + b" ", 0
+    while (start := words.find(_LONG_WORD, end)) >= 0:
+        end = words.index(b" ", start)
         # The word may begin with the tail of an escape, such as \n or %20.
         start += {"\\": 5 if text[start] == "u" else 1, "%": 2}.get(text[start - 1 : start], 0)
         if (found := _KEY.match(text, start)) and not (found["rest"] and _is_a_phrase(found["rest"])):
             yield found.span()
-    for shape in _SHAPES:
-        yield from (found.span(shape.groups) for found in shape.finditer(text))
+    for fixed, shape in _SHAPES:
+        if fixed in text:
+            yield from (found.span(shape.groups) for found in shape.finditer(text))
 
 
 def _is_a_phrase(rest: str) -> bool:

@@ -37,7 +37,15 @@ def test_the_punctuation_after_a_secret_stays():
     assert Redactor().text("no (password: rain42): retry") == "no (password: [REDACTED]): retry"
 
 
-@pytest.mark.parametrize("start", ["token:\n- ", "auth=", "token:[token,"])
+def test_colours_and_other_columns_stay():
+    for text in (
+        "\x1b[1mpassword\x1b[0m=\x1b[31m%s\x1b[0m ok",
+        "id,password,role\n1,%s,admin\n\nDone, thanks",
+    ):
+        assert Redactor().text(text % "rain42") == text % "[REDACTED]"
+
+
+@pytest.mark.parametrize("start", ["token:\n- ", "auth=", "token:[token,", "password,", "a,key\n"])
 def test_a_secret_after_many_telling_names_is_found(start):
     assert KEY not in Redactor().text(f"{start * 2000}\npassword: {KEY}")
 
@@ -61,6 +69,11 @@ _PIECES = [
     "<pin>",
     "</pin>",
     "12345678",
+    "a,password\n",
+    "\x1b[0m",
+    "ENV ",
+    "identified by ",
+    "auth=(",
     KEY,
 ]
 _TEXT = st.lists(st.sampled_from([*_PIECES, *"\"'\\\n :=,[]{}-é", ": ", "curl -u a:"]), max_size=9).map(
