@@ -7,7 +7,7 @@ from functools import lru_cache
 from stormproxy.redaction.named_values import HintFor, Named, is_secret_value
 
 _LONGEST_HEADER = 400
-_BREAK = re.compile(r"\n|(?<!\\)(\\{1,8}+)n")
+_REST_OF_LINE = re.compile(r"(?:[^\n\\]++|\\++[^n\n])*+(\n|\\{1,8}+n)")
 _DELIMITER = re.compile(r"[,;|\t]|\\+t")
 _HEADER = re.compile(r"""[\w\s.#*`"\\,;|\ufeff-]++""")
 _HEADING = re.compile(r"[^\W\d][\w .-]{0,40}|#?")
@@ -20,15 +20,15 @@ def secrets_in_columns(text: str, places: Iterable[int], hint_for: HintFor) -> I
     for at in places:
         if at < done:
             continue
-        if not (line_break := _BREAK.search(text, at, at + _LONGEST_HEADER)):
+        if not (rest := _REST_OF_LINE.match(text, at, at + _LONGEST_HEADER)):
             done = at + _LONGEST_HEADER // 2
             continue
-        done = line_break.end()
+        (end, done), line_break = rest.span(1), rest[1]
         # The backslashes of the line break show how deep in JSON strings the table is.
-        escapes = len(line_break[1] or "")
-        start = _line_start(text, at, line_break[0], escapes)
-        is_plain = _HEADER.fullmatch(text, start, line_break.start())
-        if is_plain and (delimiter := _DELIMITER.search(text, start, line_break.start())):
+        escapes = len(line_break) - 1
+        start = _line_start(text, at, line_break, escapes)
+        is_plain = _HEADER.fullmatch(text, start, end)
+        if is_plain and (delimiter := _DELIMITER.search(text, start, end)):
             for cells, found in _table(text, start, _cell_pattern(delimiter[0], escapes), hint_for):
                 done = max(done, cells[-1].end())
                 yield from found

@@ -28,14 +28,14 @@ class Named(NamedTuple):
 
 
 # This runs on the reversed text, where it can start at the separator. That is much quicker than starting at each word.
-_NAME_REVERSED = re.compile(r"""[:=][ \t]{0,40}+(?:\]?["']\\*+|\*\*|D5%B5%|\]\[)?([\w.-]{2,64}+)""", re.ASCII)
+_NAME_REVERSED = re.compile(r""":[ \t]{0,40}+(?:\]?["']\\*+|\*\*|D5%B5%|\]\[)?([\w.-]{2,64}+)""", re.ASCII)
 _SEPARATOR = re.compile(rf"({QUOTE})?(?:\*\*|%5B%5D|\[?\])?[ \t]*(=>|:=|[:=](?![:=]))(?:\*\* )?[ \t]*")
 _OPTION = re.compile(rf"--(?<![\w-]--)([A-Za-z][\w-]{{1,40}}+)(?: +|{QUOTE}, ?(?={QUOTE}))(?!\\*[\"']?-)")
 _SENTENCE = re.compile(r" is(?:(?<=assword is)|(?<=API key is)):? ")
 # `name: DB_PASSWORD, value: …`, as Kubernetes, AWS and XML settings write it. A `type` may stand between the two.
 # This too runs on the reversed text.
 _GAP_REVERSED = r"""(?:[\s,]|[nr"']\\++|["']){1,40}+"""
-_SEPARATOR_REVERSED = r"""(?:["']\\*+)? ?[:=](?:["']\\*+)?"""
+_SEPARATOR_REVERSED = r"""(?:["']\\*+)? ?:(?:["']\\*+)?"""
 _PAIR_REVERSED = re.compile(
     rf"eula[Vv]{_GAP_REVERSED}(?:\w{{1,20}}+{_SEPARATOR_REVERSED}epy[Tt]{_GAP_REVERSED})?"
     rf"((?:[\w./-]|:(?=\w)(?!ema[Nn]|ye[Kk])){{2,128}}+){_SEPARATOR_REVERSED}(?:ema[Nn]|ye[Kk])"
@@ -62,7 +62,8 @@ _LINE_START = re.compile(r'(?:\A|\n|\\n|")[ \t]*\Z')
 
 
 def named_secrets(text: str, hint_for: HintFor) -> Iterator[Named]:
-    backwards = text[::-1]
+    # With one separator for both, the patterns begin with fixed text, which is quicker to find.
+    backwards = text[::-1].replace("=", ":")
     yield from _assignments(text, backwards, hint_for)
     for found in _OPTION.finditer(text) if "--" in text else ():
         if hint := hint_for(found[1], True):
