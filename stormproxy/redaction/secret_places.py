@@ -36,7 +36,9 @@ _PLACES = [
     _Place("password '", r"""(?P<secret>(?![,.)+:;])[^\s"'\\]{1,256}+)'"""),
     _Place(
         "identified ",
-        rf"(?:with \w+ )?by (?!password |random )(?:{QUOTE})?(?P<secret>(?<=['\"])[^\n\"'\\]+|[\w#$]+)",
+        rf"(?:with \w+ )?by (?!password |random )(?:{QUOTE})?"
+        # A quote before a comma or a bracket ends the JSON string that holds the statement.
+        r"""(?P<secret>(?<=['"])(?![\s,:\]}])[^\n"'\\]+|[\w#$]+)""",
         before=r"""(?:(?:create|alter) user |grant [^;]{1,80} to )[^;]*+|['"`] """,
     ),
     # .netrc
@@ -66,7 +68,7 @@ _PLACES = [
 # A name that suggests a secret holds one of these words. What follows it shows whether it heads a column,
 # or has its value after a space, as in a Dockerfile, redis.conf or a table of two columns.
 _AFTER_A_NAME = (
-    rf"[\w-]{{0,30}}+(?:{_SPACE}++(?:{QUOTE})?(?P<value>(?![=:|]){_WORD})(?:{QUOTE})? *+{_LINE_END}"
+    rf"[\w-]{{0,30}}+(?:{_SPACE}++(?:{QUOTE})?(?P<value>(?![=:|,\]}}]){_WORD})(?:{QUOTE})? *+{_LINE_END}"
     rf"|(?:{QUOTE})? *+(?:[,;](?! )|\||\t|\\++t|{BREAK}))"
 )
 _NAMES = {word: re.compile(word + _AFTER_A_NAME) for word in ("pass", "secret", "key", "token")}

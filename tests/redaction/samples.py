@@ -209,6 +209,8 @@ ORDINARY = [
     "if password == expected:",
     "Password reset\nSecret garden\nToken next2();\npassword requirements:",
     "ENV DB_PASSWORD ${DB_PASSWORD}\nENV SORT_KEY created_at",
+    '["CREATE USER shop IDENTIFIED BY ", "x"]',
+    '["requirepass ", {"line": "ENV DB_PASSWORD "}]',
     "Customers are identified by 'email'.",
     "ALTER ROLE shop PASSWORD '%s'",
     "print('Your password ', 'again')",
