@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -74,9 +75,17 @@ def file_named_by(text: str, info: ValidationInfo, *, is_listed: bool) -> Path |
     """The prompts file that this text names, or None if it is a prompt such as "Summarise my notes.txt"."""
     name = text.strip()
     suffix, words = Path(name).suffix.lower(), name.split()
-    if "://" in name or not (suffix in _READERS or (suffix in _UNREADABLE_SUFFIXES and not is_listed)):
+    if "://" in name or not (suffix in _READERS or suffix in _UNREADABLE_SUFFIXES):
         return None
     path = folder_of(info) / (Path(name).expanduser() if name.startswith("~/") else name)
+    if is_listed and suffix not in _READERS:
+        # An agent that works on documents may be given a file's name as its prompt, so this is no error.
+        if os.path.isfile(path):
+            notes_of(info).append(
+                f"golden_prompts: '{name}' is sent as a prompt, since only .txt, .csv and .jsonl files are read. "
+                "If you mean that, write it as `- prompt: NAME`"
+            )
+        return None
     looks_like_a_path = len(words) <= (1 if is_listed else 2) or re.match(r"[\w.~-]+/", name)
     with suppress(OSError):  # A long prompt is too long to be a file's name.
         if looks_like_a_path or path.is_file():

@@ -119,3 +119,9 @@ def test_json_lines_carry_invariants_and_an_expected_answer_draws_a_warning(load
     (prompt,), (note,) = load("p.jsonl", {"p.jsonl": line})
     assert prompt.invariants[0].value == "Hello"
     assert "'expected' is not checked" in note
+
+
+def test_a_listed_file_of_another_type_is_sent_as_a_prompt_with_a_note(load):
+    prompts, notes = load("[a.md, b.md, {prompt: a.md}]", {"a.md": "Hi"})
+    assert [each.prompt for each in prompts] == ["a.md", "b.md", "a.md"]
+    assert len(notes) == 1 and "'a.md' is sent as a prompt" in notes[0]
