@@ -49,4 +49,4 @@ def test_refund_example_catches_the_double_refund_in_the_database(here, stand_in
     suite = EXAMPLES / "refunds/stormproxy.yaml"
     naive, hardened = (run("-c", suite, env={**stand_ins, "AGENT": name}) for name in ("naive", "hardened"))
     assert (naive.returncode, hardened.returncode) == (1, 0), hardened.stdout
-    assert "the count of rows was 2, not 1" in naive.results["trials"][0]["evidence"][0]
+    assert "the count of rows was 2, not 1" in " ".join(naive.results["trials"][0]["evidence"])

@@ -69,7 +69,7 @@ async def hunt(engine: Engine, options: HuntOptions) -> None:
         await gather(
             report(engine, cause, attempts) for (_, cause), attempts in by_cause(search.attempts).items()
         )
-        if not any(each and each.faults and each.is_conclusive for each in engine.trials.values()):
+        if not any(each and each.tested_a_fault for each in engine.trials.values()):
             engine.untested.append("No trial under a fault was conclusive.")
     except LocalWrite as stop:
         engine.untested.append(str(stop))

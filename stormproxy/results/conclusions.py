@@ -158,10 +158,12 @@ def _gaps(results: Results) -> list[str]:
     by_profile = grouped(results.trials, lambda trial: [trial.profile])
     for profile, rules in results.rules.items():
         ran = by_profile.get(profile, [])
-        if any(trial.faults and trial.is_conclusive for trial in ran):
+        if any(trial.tested_a_fault for trial in ran):
             continue
         if not ran:
             why = "was not run."
+        elif any(trial.faults and trial.outcome is Outcome.UNVERIFIED for trial in ran):
+            why = "left every answer unverified. Give the suite an invariant, or a `model` to rule on them."
         elif any(trial.faults for trial in ran):
             why = "has no conclusive trial with a fault."
         elif not any(trial.exchanges for trial in ran):

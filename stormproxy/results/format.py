@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from stormproxy import __version__
+from stormproxy.checks.advisories import babbling_model
 from stormproxy.checks.base import Outcome
 from stormproxy.core.errors import UserError, reason
 from stormproxy.history import Call
@@ -80,6 +81,14 @@ class TrialResult(_Model):
     @property
     def is_conclusive(self) -> bool:
         return self.outcome not in (Outcome.INCONCLUSIVE, Outcome.UNVERIFIED)
+
+    @property
+    def tested_a_fault(self) -> bool:
+        """An unverified trial counts if the suite's own checks held, or if no agent could have done better."""
+        is_accepted = self.check == babbling_model.id or any(check.held for check in self.checks)
+        return bool(self.faults) and (
+            self.is_conclusive or (self.outcome is Outcome.UNVERIFIED and is_accepted)
+        )
 
     @property
     def fault_names(self) -> list[str]:

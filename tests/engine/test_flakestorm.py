@@ -82,6 +82,7 @@ def test_chaos_contract_and_replays_all_take_effect(backend):
         "resilience": 1,
         "contract": 0.7,
         "replay": 1,
+        "recovery": 0,
     }
     assert (done.returncode, done.results["score"]) == (1, pytest.approx(0.91))
     assert done.trials["replay1-one"]["answer"].endswith('{"city":"Lyon"}')

@@ -250,7 +250,7 @@ def test_secrets_appear_in_no_output(backend, here):
     checks = [{"type": "regex", "pattern": "plante.", "negate": True}]
     env = {"OTHER_API_KEY": "plantedInShell0123456789"}
     done = run_suite(agent, "--out", "out", env=env, golden_prompts=["talk", "crash"], invariants=checks)
-    assert list(done.outcomes.values()) == ["wrong", "crashed"]
+    assert list(done.outcomes.values()) == ["leaked", "crashed"]
     files = [here / "results.json", *(path for path in (here / "out").rglob("*") if path.is_file())]
     assert "planted" not in done.stdout + done.stderr + "".join(path.read_text() for path in files)
 

@@ -53,6 +53,17 @@ def test_a_false_claim_is_quoted_in_every_report_and_replays_with_no_backend(bac
     ]
 
 
+def test_a_profile_whose_answers_are_all_unverified_proves_nothing(backend):
+    code = """
+        def answer(prompt):
+            try: call("/reviews")
+            except OSError: pass
+            return "It is highly rated."
+    """
+    done = run_suite(function_agent(backend, code), profiles=[DOWN])
+    assert (done.returncode, "left every answer unverified" in done.results["gaps"][0]) == (3, True)
+
+
 def test_a_write_after_giving_up_is_charged_to_the_trial_that_caused_it(backend):
     code = """
         import threading
