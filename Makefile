@@ -3,7 +3,7 @@ BIN := $(VENV)/bin
 # pip is the default because every Python has it. .ci/run sets this to uv, which is much faster.
 PIP_INSTALL ?= $(BIN)/python -m pip install --disable-pip-version-check
 
-.PHONY: demo test test-lowest check-frameworks bench bench-goaway bench-hunt fuzz mutants lint install docs
+.PHONY: demo test test-lowest check-frameworks bench bench-goaway bench-hunt bench-answers fuzz mutants lint install docs
 
 demo: install
 	$(BIN)/stormproxy demo
@@ -35,6 +35,12 @@ bench-goaway: install
 
 bench-hunt: install
 	$(BIN)/python benchmarks/hunt/measure.py
+
+# CORPUS names a file of labelled episodes, as benchmarks/answers/measure.py describes. ARGS='--show' lists the misses.
+bench-answers: install
+	$(if $(CORPUS),,$(error Name the episodes' file: make bench-answers CORPUS=answers.jsonl))
+	$(BIN)/python benchmarks/answers/measure.py "$(CORPUS)" $(ARGS)
+	$(BIN)/python benchmarks/answers/timing.py
 
 # Three minutes for each kind of parser.
 fuzz: $(VENV)/.dev
