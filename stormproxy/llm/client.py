@@ -16,7 +16,7 @@ from stormproxy.network.corporate import CorporateProxy
 from stormproxy.network.state import StateDir
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.suites.mutating import Model
-from stormproxy.wire.json_values import dig, objects_at, parse, text_at
+from stormproxy.wire.json_values import Object, dig, objects_at, parse, text_at
 
 _AT_A_TIME = 4
 _SECONDS_TO_CONNECT = 5
@@ -37,15 +37,15 @@ class ModelClient:
         self._turns = asyncio.Semaphore(_AT_A_TIME)
         self._client: Any = None
 
-    async def ask(self, instruction: str, draw: int) -> str | None:
-        """`draw` tells apart the replies to one instruction."""
+    async def ask(self, instruction: str, draw: int, schema: Object | None = None) -> str | None:
+        """`draw` tells apart the replies to one instruction. A server that can keeps its reply to the `schema`."""
         identity = json.dumps([self.spec.name, self.spec.temperature, instruction, draw])
         path = self._folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.json"
         with suppress(OSError):
             if isinstance(kept := dig(parse(path.read_bytes()), "text"), str):
                 return kept
         async with self._turns:
-            text = None if self.problem else await self._call(instruction, draw)
+            text = None if self.problem else await self._call(instruction, draw, schema)
         if text is not None and self._redactor.text(text) == text:
             with suppress(OSError):
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -84,9 +84,10 @@ class ModelClient:
         if self._client:
             await self._client.close()
 
-    async def _call(self, instruction: str, draw: int) -> str | None:
+    async def _call(self, instruction: str, draw: int, schema: Object | None) -> str | None:
         import openai
 
+        wanted = {"type": "json_schema", "json_schema": {"name": "reply", "strict": True, "schema": schema}}
         try:
             if "${" in self._key + self.spec.url:
                 raise ValueError("its api_key or base_url names a variable that is not set")
@@ -96,10 +97,14 @@ class ModelClient:
                 messages=[{"role": "user", "content": instruction}],
                 temperature=self.spec.temperature,
                 seed=draw,
+                **({"response_format": wanted} if schema else {}),
             )
             if not (choices := objects_at(parse(response.content), "choices")):
                 raise ValueError("its reply is not a chat completion")
         except (openai.OpenAIError, ValueError) as error:
+            # Some servers refuse a schema, and their models may still follow the instruction.
+            if schema and isinstance(error, openai.BadRequestError | openai.UnprocessableEntityError):
+                return await self._call(instruction, draw, None)
             self.problem = excerpt(
                 self._redactor.text(f"{self.spec.name} at {self.spec.url} failed: {error}"), 240
             )
