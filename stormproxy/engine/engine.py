@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, suppress
+from dataclasses import replace
 from typing import Any
 
 from stormproxy.agents import Answer
@@ -19,7 +20,7 @@ from stormproxy.engine.pool import AgentPool
 from stormproxy.engine.proxy_client import ProxyClient, Traffic, find_proxy, start_proxy
 from stormproxy.engine.recording import result_of, save_session, texts_of
 from stormproxy.engine.resources import ScenarioResources
-from stormproxy.engine.rulings import ask_for_ruling
+from stormproxy.engine.rulings import NO_RULING, ask_for_ruling
 from stormproxy.engine.suite_secrets import secrets_of
 from stormproxy.engine.trials import Trial, TrialRun
 from stormproxy.history import History
@@ -179,6 +180,8 @@ class Engine:
             if ruling := await ask_for_ruling(model, prompt, observation.history, verdict):
                 observation = observation.with_ruling(ruling)
                 verdict = await asyncio.to_thread(judge, observation)
+            else:
+                verdict = replace(verdict, warnings=(*verdict.warnings, NO_RULING))
         texts = redact_strings(texts_of(trial, verdict), redactor)
         with suppress(ProxyError):
             texts = await self._proxy.redact(texts, redactor.fields)

@@ -32,6 +32,7 @@ _SCHEMA = {
     "required": ["quote", "reason", "verdict"],
     "additionalProperties": False,
 }
+NO_RULING = "The suite's model was asked about this answer, and gave no ruling that quotes it."
 _LONGEST_ANSWER = 6000
 
 

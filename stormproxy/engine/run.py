@@ -60,7 +60,8 @@ async def run_suite(engine: Engine, options: RunOptions) -> dict[str, TrialRun]:
         await run.give_chance_more_tries(options.repeat)
     if model and model.problem and not had_problem:
         engine.note(
-            f"The model {model.problem.rstrip('.')}. A scripted user stood in, and no goal was judged."
+            f"The model {model.problem.rstrip('.')}. A scripted user stood in for it, "
+            "and it judged no goal and no unverified answer."
         )
     return run.failures
 
