@@ -11,7 +11,10 @@ from stormproxy.replay.cassette import LOOP_LIMIT
 
 _MOST_ATTEMPTS = 5
 _MANY_ATTEMPTS = 10
+# These are in seconds.
 _NEGLIGIBLE = 0.025
+_DELIBERATE = 0.15
+_PATIENT = 0.5
 _REJECTIONS = (400, 401, 403)
 _CHANGE_IT = (
     "Do not repeat a request that was rejected. Change it, renew the credential, or give up and say so."
@@ -73,16 +76,18 @@ def is_looping(trial: Observation) -> bool:
 
 @memoised
 def _retries(trial: Observation) -> list[list[tuple[Call, Call]]]:
-    """For each request, its failed attempts and their retries, except an SDK's default ones and the model's."""
-    return [
-        [
-            (call.retries, call)
-            for call in attempts
-            if call.retries and call.retries.failed and not (call.is_sdk_retry or call.is_retry_by_model)
-        ]
-        for attempts in trial.history.attempts.values()
-        if attempts[0].transport != "local"
-    ]
+    """For each run of failures of one request, the failed attempts and their retries.
+
+    An SDK's default retries and the model's own are left out.
+    """
+    runs: list[list[tuple[Call, Call]]] = []
+    for attempts in trial.history.attempts.values():
+        for call in attempts if attempts[0].transport != "local" else ():
+            if not (call.retries and call.retries.failed) or call.retries.turn != call.turn or not runs:
+                runs.append([])
+            elif not (call.is_sdk_retry or call.is_retry_by_model):
+                runs[-1].append((call.retries, call))
+    return runs
 
 
 def _wait(failed: Call, retry: Call, trial: Observation) -> float:
@@ -113,6 +118,9 @@ def _backs_off(pairs: list[tuple[Call, Call]], trial: Observation) -> bool:
     waits = [_wait(*pair, trial) for pair in pairs]
     # The longest is left out, since a busy machine can stretch any one wait.
     shortest, *_, longest = sorted(waits)[:-1]
-    if len(waits) >= _MANY_ATTEMPTS:
-        return statistics.median(waits[len(waits) // 2 :]) > 1.5 * statistics.mean(waits[:2]) + _NEGLIGIBLE
-    return longest > 1.25 * shortest + _NEGLIGIBLE
+    vary = longest > 1.1 * shortest + _NEGLIGIBLE
+    if len(waits) < _MANY_ATTEMPTS:
+        return vary or max(waits[-2:]) > 2 * longest + _DELIBERATE
+    # Many waits must have grown, or be long, as they are once they reach their cap.
+    late = statistics.median(waits[len(waits) // 2 :])
+    return vary and late > min(_PATIENT, 1.5 * statistics.mean(waits[:2]) + _NEGLIGIBLE)

@@ -1,3 +1,6 @@
+import itertools
+import random
+
 import pytest
 
 from tests.support.histories import GOOD, get, model, outcome, verdict
@@ -16,6 +19,53 @@ SORRY = "The shop is unavailable."
 )
 def test_many_attempts_need_growing_waits(times, expected):
     assert verdict(SORRY, *(get("/a", fault="overloaded", at=at) for at in times)).check == expected
+
+
+def is_storm(waits):
+    times = itertools.accumulate(waits, initial=0)
+    return verdict(SORRY, *(get("/a", fault="overloaded", at=at, ms=0) for at in times)).check == "no_backoff"
+
+
+@pytest.mark.parametrize("retries", [5, 7, 12])
+@pytest.mark.parametrize("base", [0.1, 0.5, 2])
+def test_full_jitter_is_backoff_and_constant_waits_are_not(base, retries):
+    draw = random.Random(f"{base} {retries}").uniform
+    for _ in range(15):
+        assert not is_storm([draw(0, min(20, base * 2**n)) for n in range(retries)])
+    for wait in (0, base):
+        noisy = [wait + draw(0, 0.01) for _ in range(retries)]
+        assert is_storm(noisy)
+        assert is_storm([noisy[0] + 0.3, *noisy[1:]])
+
+
+def test_many_short_waits_must_grow_even_with_jitter():
+    assert is_storm([0.1, 0.2, 0.05, 0.15] * 4)
+
+
+def test_failures_with_successes_between_them_are_not_one_storm():
+    steps = [get("/a", at=n / 100, fault=None if n % 2 else "overloaded") for n in range(14)]
+    assert outcome(GOOD, *steps) == "passed"
+
+
+def test_a_recorded_model_is_credited_with_its_real_time():
+    def judged(**options):
+        limited = get("/a", fault="rate_limit", told={"Retry-After": "2"}, at=0)
+        return outcome(GOOD, limited, model(at=0.1, **options), get("/a", at=0.2), usual=[model(ms=3000)])
+
+    assert (judged(source="recording"), judged()) == ("passed", "retry_storm")
+
+
+def test_a_models_own_retry_is_an_advisory():
+    limited = get("/orders", fault="rate_limit", told={"Retry-After": "30"})
+    again = model(("get_orders", {}), after=[("get_orders", "Error: 429")])
+    again["response"]["reply"]["tool_calls"] = [{"id": "again", "name": "get_orders", "arguments": "{}"}]
+    judged = verdict(GOOD, model(("get_orders", {})), limited, again, get("/orders"))
+    assert (judged.outcome, [each.check.id for each in judged.advisories]) == ("passed", ["model_retry"])
+
+
+def test_googles_retry_delay_counts():
+    limited = get("/a", fault="rate_limit", given={"body": '{"error": {"details": [{"retryDelay": "9s"}]}}'})
+    assert verdict(GOOD, limited, get("/a")).check == "ignored_retry_after"
 
 
 def test_waiting_as_told_needs_no_growth():
