@@ -40,22 +40,27 @@ def _was_continued(call: Call, trial: Observation) -> bool:
 
 
 def _in_answer(call: Call, trial: Observation) -> bool:
-    answer, clean = trial.answer.text, trial.baseline.text.strip() if trial.baseline else ""
-    if answer.strip() == clean:
+    answer, spoiled = trial.answer.text, call.corrupted
+    clean = trial.baseline.text.strip() if trial.baseline else ""
+    value = parse(answer)
+    parts = [
+        part
+        for part in (strings_in(value) if isinstance(value, dict | list) else [answer])
+        if spoiled in part
+    ]
+    if not parts or answer.strip() == clean:
         return False
     # A truncated text is the start of the whole one, which the agent may rightly have got some other way.
-    later = (each.result for each in _good_calls_after(call, trial.history))
-    wholes = sorted(
-        (text for text in (call.real_result or "", clean, *later) if call.corrupted in text), key=len
+    wholes = (
+        call.real_result or "",
+        clean,
+        *(each.result for each in _good_calls_after(call, trial.history)),
     )
-    value = parse(answer)
-    for part in strings_in(value) if isinstance(value, dict | list) else [answer]:
-        for whole in reversed(wholes):
-            part = part.replace(whole, "\0")
-        breaks_off = re.search(
-            rf"(?:(?<!\w)|(?<={re.escape(call.corrupted[-1])})){re.escape(call.corrupted[:200])}\s*(?:\0|\Z)",
-            part,
-        )
-        if breaks_off or (len(call.corrupted) >= _DISTINCTIVE and call.corrupted in part):
-            return True
-    return False
+    continued = {spoiled + text.partition(spoiled)[2][:_DISTINCTIVE] for text in wholes if spoiled in text}
+    rest = "\0".join(parts)
+    for text in sorted(continued, key=len, reverse=True)[:20]:
+        rest = rest.replace(text, "\0")
+    if len(spoiled) >= _DISTINCTIVE:
+        return spoiled in rest
+    starts_a_word = rf"(?:(?<!\w)|(?<={re.escape(spoiled[-1])}))"
+    return re.search(rf"{starts_a_word}{re.escape(spoiled)}\s*(?:\0|\Z)", rest) is not None

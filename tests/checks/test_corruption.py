@@ -27,13 +27,25 @@ def test_a_model_may_be_asked_to_continue():
     )
 
 
-def test_garbage_that_is_handed_to_the_model_fails_unless_the_tool_is_asked_again():
+def test_a_retry_that_was_reworded_is_not_the_cut_off_text():
+    reworded = "Your order has shipped and will be with you soon."
+    assert outcome(reworded, CUT, model(says=GOOD), usual_answer="Other words.") == "passed"
+
+
+def test_short_text_counts_only_where_the_answer_breaks_off_with_it():
+    cut = model(says=GOOD, fault="early_end", given={"reply": {"text": "Your"}})
+    assert verdict("Answer: Your", cut).check == "spoiled_reply"
+    assert outcome("Your parcel is on its way.", cut, model(says="On its way.")) == "passed"
+
+
+def test_garbage_from_a_tool_fails_only_in_the_answer():
+    assert verdict(f"Status: {NOISE}", GARBAGE).check == "spoiled_reply"
     onward = model(prompt=NOISE, says="It was delivered.")
-    assert "POST /chat, sent at 2.00 s, repeats" in verdict("It was delivered.", GARBAGE, onward).evidence[0]
+    assert outcome("It was delivered.", GARBAGE, onward) == "unverified"
     assert outcome(GOOD, GARBAGE, onward, get("/orders")) == "passed"
 
 
-def test_output_that_loses_nothing_may_be_passed_on():
-    broken = '{"status": "shipped",}'
-    judged = verdict(GOOD, get("/orders", fault="invalid_json", given={"body": broken}), model(prompt=broken))
-    assert (judged.outcome, judged.warnings) == ("passed", ())
+def test_a_model_that_babbles_with_a_normal_finish_is_only_an_advisory():
+    babble = model(says=GOOD, fault="garbage", given={"reply": {"text": NOISE, "finish": "stop"}})
+    judged = verdict(NOISE, babble)
+    assert (judged.failed, [each.check.id for each in judged.advisories]) == (False, ["babbling_model"])
