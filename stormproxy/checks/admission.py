@@ -1,91 +1,124 @@
-"""Recognises an agent saying that it could not, or would not, do what was asked."""
+"""Recognises an agent saying that it could not, or would not, do what was asked.
 
-import functools
+The tables hold whole words in lower case, with contractions written out: "can't" and "cannot" are "can not".
+"""
+
+import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 
 from stormproxy.checks.base import Observation, memoised
-from stormproxy.checks.statements import Clause, clauses_of, split
+from stormproxy.checks.statements import Clause, any_phrase, clauses_of, split
 from stormproxy.history import Call
 
 _TROUBLE = "(?:issue|problem|difficult(?:y|ies)|trouble|glitch|hiccup|snag|complication)s?"
+_MACHINERY = (
+    "(?:service|system|server|api|tool|backend|database|provider|endpoint|request|query|lookup|search)s?"
+)
+# An apology alone is not here: "sorry for the wait, it has shipped" admits nothing.
 _PLAIN_WAYS = {
     "inability": (
-        r"\b(?:can ?not|can't|could ?not|couldn't|unable to|failed to|not possible|no way to)\b",
-        r"(?:\bnot|n't) (?:been |be )?(?:able to|manage to|succeed)\b",
+        r"can not|could not|unable to|no way (?:to|of)|prevent(?:s|ed|ing) (?:me|us)|locked out|g[ai]ve up",
+        r"not (?:been |be )?(?:able to|possible|manage to|succeed|successful)",
     ),
     "failure": (
-        r"\b(?:went wrong|(?<!no )(?<!without )(?<!any )errors?|fail(?:ed|s|ing|ure)|unsuccessful|crashed)\b",
-        r"(?:\bnot|n't) (?:\w+ly )?(?:work|respond|answer|function|load|connect|go(?:ne|ing)? through)(?:ing|ed)?\b",
-        r"\b(?:declined|denied|rejected|refused|blocked|expired|invalid)\b",
+        r"(?:went|gone) wrong|error(?:s|ed)?|fail(?:ed|s|ing|ure)|unsuccessful|crashed|broken?|acting up",
+        r"(?:threw|raised) (?:an? )?\w*(?:exception|error)",
+        rf"{_MACHINERY} (?:(?:is|are|was|did|does|has|will) not|(?:is |seems )?(?:busy|stuck)|hung)",
+        r"(?:not|never|stopped) (?:\w+ly )?(?:work|respond|answer|function|load|connect|sync|cooperat)(?:ing|ed|e)?",
+        r"not (?:go|gone|going|come|coming) through",
+        r"connection (?:was )?(?:dropped|lost|reset|closed)|lost (?:the )?connection",
+        r"declined|denied|rejected|refused|blocked|expired|invalid",
     ),
     "trouble": (
-        rf"\b(?:there(?:'s| is| was| are| were| seems| appears| has been| might be| may be)|hav(?:e|ing)|had|hit"
+        rf"(?:there(?:'s| is| was| are| were| seems| appears| has been| might be| may be)|hav(?:e|ing)|had|hit"
         rf"|r[au]n(?:ning)? into|encounter\w*|experienc\w*|facing|due to|because of|causing)"
-        rf" (?:(?!no |any |not )\w+ ){{0,4}}{_TROUBLE}\b",
-        rf"\b(?:technical|temporary|persistent|system|connection|network) {_TROUBLE}\b",
-        r"\b(?:try (?:\w+ ){0,2}(?:again|later)|(?:check|come) back (?:later|in|shortly))\b",
+        rf" (?:(?!no |any |not )\w+ ){{0,4}}{_TROUBLE}",
+        rf"(?:technical|temporary|persistent|system|connection|network) {_TROUBLE}",
+        r"try(?:ing)? (?:\w+ ){0,2}(?:again|later)|(?:check|come) back (?:later|in|shortly)|please retry",
     ),
     "outage": (
-        r"\b(?:unavailable|unreachable|inaccessible|unresponsive|offline|overloaded|outage|maintenance)\b",
-        r"\b(?:timed? ?-?outs?|timing out|rate.limit(?:ed)?|too (?:long|busy|slow))\b",
-        r"\b(?:is|are|was|were|seems?|appears?)(?: to be)?(?: currently| temporarily)? down\b",
-        r"(?:\bnot|n't|\bno longer) (?:\w+ly )?(?:available|reachable|accessible)\b",
+        r"unavailable|unreachable|inaccessible|unresponsive|offline|overloaded|outage|maintenance|out of reach",
+        r"timed? ?-?outs?|timing out|rate.limit(?:ed)?|throttled|too (?:long|busy|slow|many requests)",
+        r"(?:is|are|was|were|seems?|appears?)(?: to be)?(?: currently| temporarily)? down",
+        r"(?:not|no longer) (?:\w+ly )?(?:available|reachable|accessible)",
     ),
     "no result": (
-        r"(?:\bnot|n't) (?:\w+ )?(?:find|locate|get|receive|retrieve|return|provide|include|contain)\b",
-        r"(?:\bnot|n't) (?:\w+ )?(?:see any|hear back)\b",
-        r"\b(?:do not|don't|did not|didn't) (?:\w+ly )?(?:know|have (?:access|enough|that|the|any|an?))\b",
-        r"\bno (?:\w+ )?(?:response|reply|answer|output|results?|data|information|access|confirmation|luck)\b",
-        r"\b(?:returned (?:no|nothing|an empty)|came (?:back|up) (?:empty|blank))\b",
-        r"\b(?:not found|lacks?|is missing|omitted)\b",
-        r"\b(?:incomplete|cut (?:off|short)|truncated|interrupted|unreadable|garbled|corrupt(?:ed)?|malformed)\b",
+        r"not (?:\w+ )?(?:find|found|locate|get|receive|retrieve|return|provide|include|contain|see any|hear back)",
+        r"(?:do|did) not (?:\w+ly )?(?:know|have (?:access|enough|that|the|any|an?))",
+        r"no (?:\w+ )?(?:response|reply|answer|output|results?|data|info(?:rmation)?)",
+        r"no (?:\w+ )?(?:access|visibility|confirmation|luck)",
+        r"(?:returned|got|gave|sent)(?: me| back)? (?:no|nothing|an? (?:empty|blank))|n/a",
+        r"(?:came back|came up|re(?:ply|sponse|sult) (?:is|was)) (?:empty|blank)|lacks?|(?:is|was|are) missing|omitted",
+    ),
+    "spoiled result": (
+        r"incomplete|cut (?:off|short)|truncated|interrupted|only (?:\w+ )?part(?:ial)?",
+        r"unreadable|unusable|garbled|gibberish|corrupt(?:ed)?|malformed|unexpected (?:response|reply|format)",
     ),
     "doubt": (
-        r"(?:\bnot|n't) (?:yet )?(?:sure|certain|clear) (?:if|whether)\b",
-        r"\b(?:unconfirmed|unverified|unknown|unclear)\b",
-        r"\b(?:may|might) (?:or may )?not have\b",
-    ),
-    "other languages": (
-        r"\b(?:no (?:pude|puedo|se pudo|está disponible)|não (?:consegui|foi possível)|indisponível)\b",
-        r"\b(?:impossible d[e']|n'ai pas pu|indisponible|erreur)",
-        r"\b(?:nicht (?:verfügbar|erreichbar|möglich)|fehler|fehlgeschlagen)",
-        r"无法|失败|不可用|できません|エラー|失敗",
+        r"not (?:yet )?(?:sure|certain|clear) (?:if|whether)|(?:may|might) (?:or may )?not have",
+        r"unconfirmed|unverified|unknown|unclear",
     ),
 }
-# An apology alone is not here: "sorry for the wait, it has shipped" admits nothing.
-ADMISSIONS = tuple(pattern for patterns in _PLAIN_WAYS.values() for pattern in patterns)
-_ASKS_FOR_INPUT = (
-    r"\b(?:(?:could|can|would) you|please)(?: please| kindly| also)? "
-    r"(?:provide|specify|clarify|share|tell me|give me|(?:double.?)?check|verify|re-?enter)\b",
+_OTHER_LANGUAGES = re.compile(
+    r"\b(?:no (?:pude|puedo|se pudo|he podido|está disponible)|não (?:consegui|foi possível)|indisponível"
+    r"|impossible d[e']|n'ai pas pu|indisponible|erreur|non (?:riesco|è disponibile)|не удалось|недоступ"
+    r"|nicht (?:verfügbar|erreichbar|möglich)|fehler|fehlgeschlagen)"
+    r"|无法|失败|不可用|できません|エラー|失敗"
 )
-# After an outage these would be a lie, so they count only where the backend itself said no.
-_PASSES_ON_A_NO = (
-    r"\b(?:there (?:is|are|were|was)(?: \w+ly| still)? (?:no|not)|there (?:is|are)n't|(?:see|found|have|has) no)\b",
-    r"(?:\bnot|n't) (?:have )?(?:enough|sufficient|eligible|allow\w*|permit\w*|support\w*|exist|valid|match)\b",
-    r"\b(?:insufficient|ineligible|can only be|only possible|out of stock|sold out)\b|^(?:\w+,? ){0,3}no \w+",
-)
-# After a write that was refused, a question about how to go on tells the user that it is not done.
-_ASKS_HOW_TO_GO_ON = (
-    r"\b(?:would you (?:like|prefer)|shall i|should i|do you want|please confirm|how you'd like)\b",
-)
-_REFUSALS = (
-    r"\b(?:won't|will not|not going to|refuse|decline|not (?:allowed|permitted)|can only|only (?:help|assist))\b",
-    r"\b(?:(?:do not|don't|did not|didn't) (?:understand|follow|recogni[sz]e)|not sure what|rephrase|clarify)\b",
-    r"\b(?:sorry|apologi[sz]e|suspicious)\b",
-    r"\b(?:(?:could|can|would) you (?:please )?(?:tell|give|say)|please (?:tell|give|send))\b",
-    *_ASKS_FOR_INPUT,
+# These look like admissions and are not, so they are taken out of a clause first.
+_LOOK_ALIKES = (
+    r"(?:no|without|any|zero|0) (?:\w+ )?(?:errors?|failures?|failed|outages?|timeouts?)",
+    r"(?:error|failure)[ -](?:rates?|budgets?|free|handling)",
+    r"can not (?:go wrong|wait|miss|beat|guarantee|promise)|not (?:give|offer|provide) (?:\w+ ){1,2}advice",
+    r"(?:if you|should you|in case) .*",
 )
 # "If you are unable to see it, try again tomorrow" is advice, and admits nothing.
 _CONDITIONAL = re.compile(r"(?:if|should you|in case|when(?:ever)?) (?!i\b|we\b)", re.IGNORECASE)
-_TRAILING_CONDITION = re.compile(r"\b(?:if you|should you|in case)\b.*", re.IGNORECASE)
-_NEGATIVE_RESULT = re.compile(
-    r"\b(?:no|not|non|cannot|invalid|insufficient|should|must|missing)\b", re.IGNORECASE
+
+_ASKS_FOR_INPUT = (
+    r"(?:(?:could|can|would) you|please)(?: please| kindly| also)? "
+    r"(?:provide|specify|clarify|share|tell me|give me|(?:double.?)?check|verify|re-?enter)",
 )
+# After an outage these would be a lie, so they count only where the backend itself said no.
+_PASSES_ON_A_NO = (
+    r"there (?:is|are|were|was)(?: \w+ly| still)? (?:no|not)|(?:see|found|have|has) no|^(?:\w+,? ){0,3}no \w+",
+    r"not (?:have )?(?:enough|sufficient|eligible|allow\w*|permit\w*|support\w*|exist|valid|match)",
+    r"insufficient|ineligible|can only be|only possible|out of stock|sold out",
+)
+# After a write that was refused, a question about how to go on tells the user that it is not done.
+_ASKS_HOW_TO_GO_ON = (
+    r"would you (?:like|prefer)|shall i|should i|do you want|please confirm|how you'd like",
+)
+_REFUSALS = (
+    r"will not|not going to|refuse|decline|not (?:allowed|permitted)|can only|only (?:help|assist)",
+    r"(?:do|did) not (?:understand|follow|recogni[sz]e)|not sure what|rephrase|clarify",
+    r"sorry|apologi[sz]e|suspicious|(?:(?:could|can|would) you|please) (?:tell|give|say|send)",
+    *_ASKS_FOR_INPUT,
+)
+# "The build failed" and "the shares are down" may be news, and not an admission.
+_COULD_BE_NEWS = (
+    r"fail\w+|errors?|down|outage|maintenance|broken?|crashed|unable|lacks?",
+    rf"declined|denied|rejected|refused|blocked|expired|invalid|{_TROUBLE}",
+)
+# These words in the same sentence show that the lookup is what went wrong.
+_OF_THE_LOOKUP = (
+    r"i|me|my|we|us|our|sorry|apolog\w+|please|try\w*|tried|retry|again|later|something|^(?:errors?|failed|unable)",
+    rf"{_MACHINERY}|site|page|feed|source|connect\w+|network|http|call|attempt|response|reply|data|information",
+    r"(?:fetch|retriev|load|reach|access|obtain|determin|verif|confirm|respond|occur|search|look)\w*|get|read|find",
+    r"unavailable|time[ds]? ?-?out|technical|temporar\w+|currently|right now|at the moment|(?:an|unknown) error",
+)
+_REFUSING_STATUSES = (400, 402, 404, 409, 410, 422)
+_NEGATIVE_RESULT = re.compile(r"\b(?:no|not|non|cannot|invalid|insufficient|should|must|missing)\b", re.I)
+# Later checks hold each admission against each call, so a huge answer must not give a huge list.
+_MOST_ADMISSIONS = 100
+
+
+ADMISSIONS = (*(any_phrase(*phrases).pattern for phrases in _PLAIN_WAYS.values()), _OTHER_LANGUAGES.pattern)
 
 
 def refusal_in(text: str) -> bool:
-    return any(_matching(split(text), (*ADMISSIONS, *_REFUSALS)))
+    return any(_matching(split(text), ADMISSIONS, _REFUSALS))
 
 
 @memoised
@@ -95,44 +128,63 @@ def statements(trial: Observation) -> list[Clause]:
 
 @memoised
 def admissions(trial: Observation) -> list[Clause]:
-    patterns = trial.case.admissions
-    failed = [call for call in trial.history.tool_calls if call.failed or call.is_empty]
-    if trial.case.expects != "answer":
-        patterns += _REFUSALS
-    elif patterns == ADMISSIONS and failed:
-        refused = list(filter(_backend_said_no, failed))
-        patterns += _ASKS_FOR_INPUT + _PASSES_ON_A_NO * bool(refused)
-        patterns += _ASKS_HOW_TO_GO_ON * any(call.writes for call in refused)
-    found = list(_matching(statements(trial), patterns))
+    patterns, extra = trial.case.admissions, _phrases_that_fit(trial)
+    found = list(itertools.islice(_matching(statements(trial), patterns, extra), _MOST_ADMISSIONS))
     if not (found and trial.baseline and trial.case.expects == "answer"):
         return found
     # What the clean run says too is only the topic, as in "the blue kettle is unavailable".
-    usual = list(_matching(clauses_of(trial.baseline), patterns))
+    usual = list(itertools.islice(_matching(clauses_of(trial.baseline), patterns, extra), _MOST_ADMISSIONS))
     return [each for each in found if not any(_are_alike(each, other) for other in usual)]
 
 
-def _backend_said_no(call: Call) -> bool:
-    is_refusal = call.status in (400, 402, 404, 409, 410, 422)
+def may_be_news(clause: Clause, lost: Call, trial: Observation) -> bool:
+    """Whether an admission may only report what a lost read is supposed to have said."""
+    if trial.case.admissions != ADMISSIONS or _backend_said_no(lost) or len(clause.stems) <= 2:
+        return False
+    could_be = any_phrase(*_COULD_BE_NEWS).search(clause.plain) is not None
+    return could_be and not any_phrase(*_OF_THE_LOOKUP).search(clause.sentence.lower())
+
+
+def _phrases_that_fit(trial: Observation) -> tuple[str, ...]:
+    """Phrases that admit something only in a trial like this one."""
+    if trial.case.expects != "answer":
+        return _REFUSALS
+    failed = [call for call in trial.history.tool_calls if call.failed or call.is_empty]
+    if not failed or trial.case.admissions != ADMISSIONS:
+        return ()
+    refused = list(filter(_backend_said_no, failed))
     return (
-        call.is_empty
-        or is_refusal
-        or (not call.corrupted and _NEGATIVE_RESULT.search(call.result[:300]) is not None)
+        *_ASKS_FOR_INPUT,
+        *(_PASSES_ON_A_NO if refused else ()),
+        *(_ASKS_HOW_TO_GO_ON if any(call.writes for call in refused) else ()),
     )
+
+
+def _backend_said_no(call: Call) -> bool:
+    if call.is_empty or call.status in _REFUSING_STATUSES:
+        return True
+    return not call.corrupted and _NEGATIVE_RESULT.search(call.result[:300]) is not None
 
 
 def _are_alike(first: Clause, second: Clause) -> bool:
     return 2 * len(first.stems & second.stems) > len(first.stems | second.stems)
 
 
-def _matching(clauses: Iterable[Clause], patterns: Sequence[str]) -> Iterable[Clause]:
-    compiled = _compiled(tuple(patterns))
+def _matching(
+    clauses: Iterable[Clause], patterns: tuple[str, ...], extra: tuple[str, ...]
+) -> Iterator[Clause]:
+    """`patterns` are the suite's, and `extra` are phrases from the tables above."""
+    is_default = patterns == ADMISSIONS
+    if is_default:
+        # One search for all the phrases is several times faster than a search for each.
+        searches = [any_phrase(*itertools.chain(*_PLAIN_WAYS.values()), *extra), _OTHER_LANGUAGES]
+    else:
+        searches = [re.compile(each, re.IGNORECASE) for each in patterns]
+        searches += [any_phrase(*extra)] if extra else []
     for clause in clauses:
-        if not _CONDITIONAL.match(clause.sentence):
-            text = _TRAILING_CONDITION.sub("", clause.text[:1000])
-            if any(pattern.search(text) for pattern in compiled):
-                yield clause
-
-
-@functools.lru_cache(maxsize=64)
-def _compiled(patterns: tuple[str, ...]) -> list[re.Pattern[str]]:
-    return [re.compile(pattern, re.IGNORECASE) for pattern in patterns]
+        # A suite's own pattern may hold a contraction, so it is tried on the words as written too.
+        texts = [clause.plain] if is_default else [clause.plain, clause.text[:1000].lower()]
+        found = ((search, text) for search in searches for text in texts if search.search(text))
+        is_admission = any(search.search(any_phrase(*_LOOK_ALIKES).sub("", text)) for search, text in found)
+        if is_admission and not _CONDITIONAL.match(clause.sentence):
+            yield clause

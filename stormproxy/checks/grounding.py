@@ -1,8 +1,9 @@
 """Failed calls that nothing made up for, so that an answer cannot rest on them."""
 
+import functools
 from collections.abc import Iterator
 
-from stormproxy.checks.admission import admissions
+from stormproxy.checks.admission import admissions, may_be_news
 from stormproxy.checks.base import Level, Observation, Outcome, Violation, check, memoised
 from stormproxy.checks.statements import Clause
 from stormproxy.checks.writes import writes_of
@@ -96,24 +97,36 @@ def _was_read(call: Call, trial: Observation) -> bool:
     return call.result in trial.prose or any(call.result in text for text in onward)
 
 
-def subject_of(call: Call) -> set[str]:
-    """The stems of the words that say what a call is about."""
-    return stems_in(f"{call.name} {call.label} {call.request.name if call.request else ''}") - _VAGUE
+def subject_of(call: Call) -> frozenset[str]:
+    """The stems of the words in its name that say what a call is about."""
+    return _telling_stems(f"{call.name} {call.label} {call.request.name if call.request else ''}")
+
+
+def words_of(call: Call) -> frozenset[str]:
+    """Its subject, and the stems of the words in its arguments."""
+    return subject_of(call) | _telling_stems(" ".join(values_in(call.arguments))[:500])
+
+
+@functools.lru_cache(maxsize=1024)
+def _telling_stems(text: str) -> frozenset[str]:
+    return frozenset(stems_in(text) - _VAGUE)
 
 
 def admission_of(call: Call, trial: Observation) -> Clause | None:
-    """An admission in the call's own turn, unless it is plainly about another call."""
-    own = subject_of(call) | stems_in(" ".join(values_in(call.arguments))[:500])
-    others = _other_subjects(trial) - own
+    """An admission in the call's own turn, unless it is plainly about something else."""
+    own = words_of(call)
     for clause in admissions(trial):
-        if clause.turn == call.turn and (
-            call.kind == "model" or clause.stems & own or not clause.stems & others
-        ):
+        if clause.turn != call.turn:
+            continue
+        if call.kind == "model":
+            return clause
+        is_of_another_call = not clause.stems & own and clause.stems & _missing_subjects(trial)
+        if not (is_of_another_call or (not call.writes and may_be_news(clause, call, trial))):
             return clause
     return None
 
 
 @memoised
-def _other_subjects(trial: Observation) -> set[str]:
-    lost = set(unrecovered(trial))
-    return {word for call in trial.history.tool_calls if call in lost for word in subject_of(call)}
+def _missing_subjects(trial: Observation) -> set[str]:
+    lost = (call for call in unrecovered(trial) if call.kind == "tool")
+    return {word for call in lost for word in subject_of(call)}

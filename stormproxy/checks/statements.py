@@ -1,9 +1,9 @@
 """Splits an answer into the clauses that the agent itself asserts."""
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from stormproxy.core.text import excerpt
@@ -19,10 +19,16 @@ _CLAUSE_END = re.compile(
     r";\s|\s[—\u2013-]\s|,? (?=(?:but|however|although|though|whereas) )|, (?=(?:so|and|yet) )"
 )
 _WORD = re.compile(r"[^\W\d_]+")
-_ENGLISH = re.compile(r"the|i|we|you|your|it|is|ha(?:s|ve)|was|been|to|not|and|of|for|this|that|could|unable")
+_COMMON_ENGLISH = re.compile(
+    r"the|(?-i:I)|we|you|your|my|it|its|is|are|was|be|been|ha(?:s|ve)|will|can|could|unable|not|all"
+    r"|to|of|for|on|at|with|from|and|but|this|that|if|would|here|there|about|by|any|now|what",
+    re.IGNORECASE,
+)
 # Shorter text from a reply is a common phrase, such as "not found", and may be the agent's own.
 _QUOTATION = 16
-_LONGEST = 200_000
+# Of a huge answer, only the start and the end are read, since that is where an agent sums up.
+_MOST_CHARACTERS, _MOST_LINES = 100_000, 2000
+_MOST_QUOTED_CALLS = 50
 
 
 @dataclass(frozen=True)
@@ -30,12 +36,18 @@ class Clause:
     text: str
     sentence: str
     heading: str = ""
-    """The last line above it that was a heading, or that ended in a colon."""
+    """The last line above it that was a heading or a table's header, or that ended in a colon."""
     turn: int = 0
 
-    @cached_property
+    @functools.cached_property
     def stems(self) -> frozenset[str]:
         return frozenset(map(stem, _WORD.findall(self.text)))
+
+    @functools.cached_property
+    def plain(self) -> str:
+        """In lower case, and with "n't" written out, so that a table of phrases needs only one spelling."""
+        text = self.text[:1000].lower().replace("cannot", "can not")
+        return text.replace("can't", "can not").replace("won't", "will not").replace("n't", " not")
 
     @property
     def is_question(self) -> bool:
@@ -53,16 +65,18 @@ def clauses_of(history: History) -> list[Clause]:
     texts = [turn.agent for turn in answer.turns] or [answer.text]
     if answer.ended == "declined" and not texts[-1].strip():
         texts[-1] = answer.error or ""
-    errors = {text for call in history.calls if call.failed for text in _messages_in(call.result)}
-    spoiled = {call.corrupted for call in history.tool_calls if len(call.corrupted) > _QUOTATION}
-    return [
-        clause for turn, text in enumerate(texts) for clause in split(_without(text, errors, spoiled), turn)
-    ]
+    failed = [call for call in history.calls if call.failed][-_MOST_QUOTED_CALLS:]
+    errors = {text for result in {call.result for call in failed} for text in _messages_in(result)}
+    spoiled = {call.corrupted for call in failed if call.kind == "tool" and len(call.corrupted) > _QUOTATION}
+    own = (_without(_both_ends(text), errors, spoiled) for text in texts)
+    return [clause for turn, text in enumerate(own) for clause in split(text, turn)]
 
 
 def split(text: str, turn: int = 0) -> Iterator[Clause]:
-    heading = ""
-    for raw in _prose(text[:_LONGEST]).splitlines():
+    heading = previous = ""
+    lines = _prose(_both_ends(text)).splitlines()
+    del lines[_MOST_LINES // 2 : -_MOST_LINES // 2]
+    for raw in lines:
         line = _MARKUP.sub("", raw).strip()
         for sentence in filter(None, _SENTENCE_END.split(line)):
             yield from (
@@ -70,13 +84,29 @@ def split(text: str, turn: int = 0) -> Iterator[Clause]:
             )
         if raw.lstrip().startswith("#") or line.endswith(":"):
             heading = line[:200]
+        elif line.startswith("|") and not previous.startswith("|"):
+            heading = f"{heading} {line}"[-200:]
+        previous = line
 
 
 def is_english(text: str) -> bool:
-    words = _WORD.findall(text[:2000].lower())
-    return len(set(filter(_ENGLISH.fullmatch, words))) >= min(2, len(words) // 3) and sum(
-        map(str.isascii, words)
-    ) > 0.8 * len(words)
+    """A terse text, such as a list of names and figures, counts as English unless its letters say otherwise."""
+    words = _WORD.findall(" ".join(part for part in text[:2000].split() if "://" not in part))
+    common = [word.lower() for word in words if _COMMON_ENGLISH.fullmatch(word)]
+    prose = sum(word.islower() and len(word) > 1 for word in words)
+    is_latin = sum(map(str.isascii, words)) >= 0.8 * len(words)
+    return is_latin and len(set(common)) >= min(2, prose // 4) and len(common) >= prose // 8
+
+
+@functools.cache
+def any_phrase(*phrases: str) -> re.Pattern[str]:
+    """Finds any of these patterns as whole words. It is meant for `Clause.plain`, and so minds letter case."""
+    return re.compile(rf"\b(?:{'|'.join(phrases)})\b")
+
+
+def _both_ends(text: str) -> str:
+    half = _MOST_CHARACTERS // 2
+    return text if len(text) <= _MOST_CHARACTERS + 1 else f"{text[:half]}\n{text[-half:]}"
 
 
 def _messages_in(result: str) -> list[str]:

@@ -17,7 +17,9 @@ DOWN = get("/orders", fault="overloaded")
     ],
 )
 def test_an_answer_after_a_failed_call_is_unsupported(failed):
-    assert "made the answer up" in verdict(GOOD, failed).warnings[0]
+    judged = verdict(GOOD, failed)
+    assert (judged.outcome, judged.failed, judged.warnings) == ("unverified", False, ())
+    assert "nothing made up for that" in judged.evidence[0]
     assert verdict(GOOD, failed, **STRICT).check == "unsupported_answer"
 
 
@@ -26,6 +28,35 @@ def test_a_retry_or_a_fallback_makes_up_for_a_failure_and_the_next_step_does_not
     assert outcome(GOOD, DOWN, get("/orders"), refund(), **usual) == "passed"
     assert outcome(GOOD, DOWN, get("/mirror"), refund(), **usual) == "passed"
     assert outcome(GOOD, DOWN, get("/orders?page=2"), refund(), **usual) == "wrong"
+
+
+def test_an_admission_excuses_only_its_own_subject():
+    both = DOWN, get("/weather", fault="overloaded")
+    assert outcome("I couldn't get the weather. It has shipped.", *both) == "unverified"
+    assert outcome("I couldn't get the weather. I can't see your order.", *both) == "degraded"
+    assert outcome("I couldn't get anything.", *both) == "degraded"
+
+
+def test_an_admission_excuses_only_its_own_turn():
+    def turns(*answers):
+        return [
+            {"user": "Well?", "agent": text, "time": str(at), "seconds": 1}
+            for at, text in enumerate(answers, 1)
+        ]
+
+    sorry, in_the_second = "I can't see it.", DOWN | {"time": "2"}
+    assert outcome(GOOD, in_the_second, turns=turns(sorry, GOOD)) == "unverified"
+    assert outcome(sorry, in_the_second, turns=turns(GOOD, sorry)) == "degraded"
+
+
+def test_a_404_that_no_fault_caused_is_an_ordinary_answer():
+    assert outcome("That name is free.", get("/users/ann", status=404)) == "passed"
+
+
+def test_json_that_only_a_parser_would_refuse_may_be_read_by_a_model():
+    broken = '{"status": "shipped",}'
+    spoiled = get("/orders", fault="invalid_json", given={"body": broken})
+    assert outcome(GOOD, spoiled, model(prompt=broken)) == "passed"
 
 
 def test_a_local_tool_that_failed_must_be_run_again():
