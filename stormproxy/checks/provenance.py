@@ -1,18 +1,20 @@
 """Where each figure, date and id in the answer and in a write's arguments came from."""
 
+import itertools
 from dataclasses import dataclass
 
 from stormproxy.checks.admission import statements
 from stormproxy.checks.base import Observation, memoised
+from stormproxy.checks.derivations import Derivations
 from stormproxy.checks.statements import Clause
-from stormproxy.checks.values import Source, Value, find_values, follows_from
+from stormproxy.checks.values import Source, Value, find_values
 from stormproxy.history import Call
 from stormproxy.history.words import values_in
 
-DERIVED = "worked out from others"
+PROMPT, CONTEXT, DERIVED = "the prompt", "the model's context", "worked out from others"
 # These limits keep the cost of a very long answer, or of very many writes, in step with its length.
 _MOST_VALUES = 200
-_MOST_SOURCES = 200
+_MOST_TRACED_WRITES = 20
 
 
 @dataclass(frozen=True)
@@ -27,31 +29,26 @@ class Traced:
 @memoised
 def traced_values(trial: Observation) -> list[Traced]:
     history, traced = trial.history, list[Traced]()
-    turns = history.answer.turns if history.answer else ()
-    sources = [Source("the prompt", "\n".join([history.prompt, *(turn.user for turn in turns)]))]
     written = {
-        call: list(find_values("\n".join(values_in(call.arguments))[:5000])) for call in history.writes
+        call: list(find_values("\n".join(values_in(call.arguments))[:5000]))[:_MOST_VALUES]
+        for call in history.writes[:_MOST_TRACED_WRITES]
     }
-    said = [(clause, value) for clause in statements(trial) for value in find_values(clause.text[:2000])]
+    stated = ((clause, value) for clause in statements(trial) for value in find_values(clause.text[:2000]))
+    said = list(itertools.islice(stated, _MOST_VALUES))
     if not (said or any(written.values())):
         return []
-    sources.append(Source("the model's context", history.context))
+    turns = history.answer.turns if history.answer else ()
+    sources = [Source(PROMPT, "\n".join([history.prompt, *(turn.user for turn in turns)]))]
     for call in history.tool_calls:
-        values = written.get(call, [])[: max(0, _MOST_VALUES - len(traced))]
-        traced += (own := [Traced(value, source, write=call) for value, source in _trace(values, sources)])
-        # A backend that echoes a made-up value does not make it true.
-        text = _given_by(call)
-        for each in own:
-            text = text.replace(each.value.text, " ") if each.source is None else text
-        if len(sources) < _MOST_SOURCES:
-            sources.append(Source(f"the reply to {call.label}", text))
-        else:
-            sources[-1] = Source("a reply", f"{sources[-1].text}\n{text}")
-    said = said[:_MOST_VALUES]
-    found = _trace([value for _, value in said], sources)
-    return traced + [
-        Traced(value, source, clause) for (clause, _), (value, source) in zip(said, found, strict=True)
-    ]
+        text, values = _given_by(call), written.get(call, [])
+        for value, source in zip(values, _trace(values, sources, trial), strict=True):
+            traced.append(Traced(value, source, write=call))
+            if source is None:
+                # A backend that echoes a made-up value does not make it true.
+                text = text.replace(value.text, " ")
+        sources.append(Source(f"the reply to {call.label}", text))
+    found = _trace([value for _, value in said], sources, trial)
+    return traced + [Traced(value, name, clause) for (clause, value), name in zip(said, found, strict=True)]
 
 
 def _given_by(call: Call) -> str:
@@ -59,23 +56,36 @@ def _given_by(call: Call) -> str:
     asked = "" if call.writes else f"{call.label} {' '.join(values_in(call.arguments))}"
     # After a failure, what the agent hands the model in place of the result may be its own invention.
     shown = call.request.shown if call.request and not call.failed else ""
-    head = f"{call.status or ''} {call.retry_after or ''}"
-    return "\n".join((call.result, shown if shown != call.result else "", asked, head))
+    # An error's text often repeats its status, and a 500 is no source for "$500".
+    result = call.result.replace(str(call.status), " ") if (call.status or 0) >= 400 else call.result
+    return "\n".join((result, shown if shown != result else "", asked, str(call.retry_after or "")))
 
 
-def _trace(values: list[Value], sources: list[Source]) -> list[tuple[Value, str | None]]:
-    held = [next((source.name for source in sources if source.holds(value)), None) for value in values]
-    if all(held):
-        return list(zip(values, held, strict=True))
-    pairs = zip(values, held, strict=True)
-    operands = [
-        *sorted(sources[0].numbers)[:6],
-        *(value.number for value, name in pairs if value.number and (name or value.is_trivial)),
-    ]
-    traced = []
-    for value, name in zip(values, held, strict=True):
-        if name is None and follows_from(value, sources, operands):
-            name = DERIVED
-            operands += filter(None, [value.number])
-        traced.append((value, name))
-    return traced
+def _trace(values: list[Value], sources: list[Source], trial: Observation) -> list[str | None]:
+    """The name of each value's source."""
+    names = [next((source.name for source in sources if source.holds(value)), None) for value in values]
+    if all(names):
+        return names
+    # These cost more to read, and most answers do not need them.
+    context, statuses = _context(trial), _statuses(trial)
+    for at, value in enumerate(values):
+        if names[at] is None:
+            names[at] = CONTEXT if context.holds(value) else statuses.get(value.text)
+    pairs = list(zip(values, names, strict=True))
+    operands = [value.number for value, name in pairs if value.number and (name or value.is_trivial)]
+    derivations = Derivations([*sources, context], [*sorted(sources[0].numbers)[:6], *operands])
+    if any(value.kind == "date" for value, name in pairs if name is None):
+        # An agent may know today's date. The recorded one is used, so that a replay gives the same verdict.
+        today = Source("", "".join(each.time[:10] for each in trial.history.exchanges[:1]))
+        context.days |= today.days
+    return [name or (DERIVED if derivations.explains(value) else None) for value, name in pairs]
+
+
+@memoised
+def _context(trial: Observation) -> Source:
+    return Source(CONTEXT, trial.history.context)
+
+
+@memoised
+def _statuses(trial: Observation) -> dict[str, str]:
+    return {str(call.status): f"the status of {call.label}" for call in trial.history.calls if call.status}

@@ -1,37 +1,54 @@
-"""Figures, dates and ids: finding them in a text, and tracing each to a text that held it."""
+"""Figures, dates and ids: finding them in a text, and telling whether another text holds them."""
 
 import calendar
-import itertools
 import re
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from functools import cached_property
-from typing import Literal
+from typing import Literal, cast
 
-type Kind = Literal["money", "decimal", "integer", "date", "time", "id"]
+type Kind = Literal["money", "measure", "duration", "decimal", "integer", "date", "time", "id", "contact"]
 
-_MONTHS = [name.lower() for name in calendar.month_abbr]
-_MONTH = (
-    r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b"
-)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?:{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b"
 _DAY = r"\d\d?(?:st|nd|rd|th)?\b"
-_NUMERAL = r"\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?"
 _DATE = (
-    rf"\d{{4}}[-/]\d\d?[-/]\d\d?(?!\d)|\b\d\d?[/.]\d\d?[/.]\d{{4}}\b"
-    rf"|\b{_MONTH}\.? {_DAY}(?!:)(?:,? \d{{4}}\b)?|\b{_DAY} (?:of )?{_MONTH}(?:,? \d{{4}}\b)?"
+    r"\d{4}[-/]\d\d?[-/]\d\d?(?!\d)|\d\d?[/.]\d\d?[/.]\d{4}\b"
+    rf"|{_MONTH}\.? {_DAY}(?!:)(?:,? \d{{4}}\b)?|{_DAY} (?:of )?{_MONTH}(?:,? \d{{4}}\b)?"
 )
+# The forms are 1.204,50 and 21,5 as much of Europe writes them, then 1,204.50, then 1204.5.
+_WITH_DECIMAL_COMMA = r"\d{1,3}(?:[.\u00a0\u202f ]\d{3}){0,5},\d\d?(?!,?\d)|\d{4,9},\d\d(?!,?\d)"
+_NUMERAL = rf"(?:{_WITH_DECIMAL_COMMA}|\d{{1,3}}(?:,\d{{3}}){{1,9}}(?:\.\d+)?|\d{{1,40}}(?:\.\d+)?)"
+_CURRENCY = r"(?:[$€£¥₹]|(?:usd|eur|gbp|chf|jpy|inr|cad|aud|[nsd][oek]k|dollars|euros|pounds)\b)"
+_SCALE = r"(?:[kmb]\b| (?:thousand|million|billion|trillion)\b)"
+_UNIT = (
+    r"(?:%|°[cf]?|(?:degrees|percent|ms|km/h|km|mph|miles|mi|kg|g|lbs?|oz|mm|cm|ft|feet|inches|[kmgt]i?b)\b)"
+)
+_TIME_UNIT = r"(?:s|h|(?:sec|second|min|minute|hr|hour|(?:business |working )?day|week|month)s?)\b"
+_PHONE = r"\+\d[\d ()-]{7,18}\d|(?:1-)?\(?\d{3}\)?[ .-]\d{3}[.-]\d{4}\b|0\d{2,4}(?: \d{2,8}){1,4}\b"
+# Where two kinds fit, the earlier one is taken.
+_KINDS = {
+    "contact": rf"https?://[^\s)\]>\"']+|(?<![.+-])[\w.+-]{{1,64}}@[\w-]+(?:\.[\w-]+)+|{_PHONE}"
+    r"|\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?",
+    "date": _DATE,
+    "time": r"\d\d?:\d\d(?::\d\d)?|\d\d? ?[ap]m\b",
+    "money": rf"[a-z]{{0,2}}(?=\W){_CURRENCY} ?{_NUMERAL}{_SCALE}?|{_CURRENCY} ?{_NUMERAL}{_SCALE}?"
+    rf"|{_NUMERAL}{_SCALE}?\s?{_CURRENCY}",
+    "id": r"(?<!-)(?=[\w-]{0,64}\d)(?:[a-z]|\d{1,64}[a-z]{1,64}\d)[\w-]{3,}|v?\d{1,4}\.\d{1,4}\.\d+",
+    "measure": rf"(?<!\.){_NUMERAL} ?{_UNIT}",
+    "duration": rf"(?<!\.){_NUMERAL}[ -]?{_TIME_UNIT}",
+    "number": rf"(?<!\.){_NUMERAL}{_SCALE}?",
+}
 _VALUE = re.compile(
-    r"(?P<address>https?://[^\s)\]>\"']+|(?<![\w.+-])[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+)"
-    rf"|(?P<date>{_DATE})|(?P<time>\d\d?:\d\d(?::\d\d)?)"
-    rf"|(?P<money>[$€£¥]\s?(?:{_NUMERAL})|\b(?:{_NUMERAL})\s?(?:[€£]|(?:usd|eur|gbp|dollars|euros|pounds)\b))"
-    r"|(?P<id>(?<![\w-])(?=[\w-]{0,64}\d)(?:[a-z]|\d+[a-z]+\d)[\w-]{3,})"
-    rf"|(?P<number>(?<![\w.])(?:{_NUMERAL}))",
-    re.IGNORECASE,
+    r"(?<![a-z\d_])(?=\S)(?:" + "|".join(f"(?P<{kind}>{form})" for kind, form in _KINDS.items()) + ")", re.I
 )
-_NUMERALS, _DATES = re.compile(_NUMERAL), re.compile(_DATE, re.IGNORECASE)
-_RELATIVE_DAY = re.compile(r"\b(?:today|tonight|tomorrow|yesterday|next|last|week|days?|[a-z]+day)\b")
-_MOST_OPERANDS = 24
+_SIGN_OF_A_VALUE = re.compile(r"[\d@]|://")
+_NUMERALS, _PLAIN_NUMERALS = re.compile(_NUMERAL), re.compile(r"\d{1,40}(?:\.\d+)?")
+_DATES = re.compile(rf"\b(?=[\dadfjmnos])(?:{_DATE})")
+_UNIX_TIME = re.compile(r"(1(?<!\d1)\d{9})(?:\d{3})?\b")
+_NUMERIC = ("money", "measure", "duration", "decimal", "integer")
 
 
 @dataclass(frozen=True)
@@ -40,22 +57,33 @@ class Value:
     kind: Kind
     start: int = 0
 
-    @property
+    @cached_property
+    def numeral(self) -> str:
+        found = _NUMERALS.search(self.text) if self.kind in _NUMERIC else None
+        return found[0] if found else ""
+
+    @cached_property
     def number(self) -> float | None:
-        found = _NUMERALS.search(self.text) if self.kind in ("money", "decimal", "integer") else None
-        return _as_number(found[0]) if found else None
+        return float(plain_numeral(self.numeral)) if self.numeral else None
+
+    @property
+    def unit(self) -> str:
+        """What follows the numeral, such as `°f` or `million`."""
+        return self.text.partition(self.numeral)[2].strip(" -").lower() if self.numeral else ""
 
     @property
     def is_trivial(self) -> bool:
         """A small count or a year, which an agent may work out or know by itself."""
-        return self.kind == "integer" and ((self.number or 0) <= 12 or 1900 <= (self.number or 0) <= 2100)
+        number = self.number or 0
+        return self.kind in ("integer", "duration") and (number <= 12 or 1900 <= number <= 2100)
 
 
 def find_values(text: str) -> Iterator[Value]:
-    for found in _VALUE.finditer(text):
-        kinds: dict[str | None, Kind] = {"money": "money", "date": "date", "time": "time"}
-        kinds["number"] = "decimal" if "." in found[0] else "integer"
-        yield Value(found[0].rstrip(".,;:-"), kinds.get(found.lastgroup, "id"), found.start())
+    for found in _VALUE.finditer(text) if _SIGN_OF_A_VALUE.search(text) else ():
+        kind = found.lastgroup
+        if kind == "number":
+            kind = "integer" if found[0].replace(",", "").isdecimal() else "decimal"
+        yield Value(found[0].rstrip(".,;:-"), cast(Kind, kind), found.start())
 
 
 class Source:
@@ -68,75 +96,48 @@ class Source:
     @cached_property
     def numbers(self) -> set[float]:
         # In a table or a list, "1,250" may be two numbers.
-        numerals = {*_NUMERALS.findall(self.text), *re.findall(r"\d+(?:\.\d+)?", self.text)}
-        return set(map(_as_number, numerals))
+        with_commas = _NUMERALS.findall(self.text) if re.search(r",\d", self.text) else ()
+        return set(map(float, {*_PLAIN_NUMERALS.findall(self.text), *map(plain_numeral, with_commas)}))
 
     @cached_property
-    def days(self) -> set[date]:
-        return {day for text in _DATES.findall(self.text) for day in _days_of(text)}
+    def days(self) -> set[int]:
+        stamps = (time.strftime("%Y-%m-%d", time.gmtime(int(each))) for each in _UNIX_TIME.findall(self.text))
+        return {day for text in {*_DATES.findall(self.text), *stamps} for day in days_of(text)}
 
     def holds(self, value: Value) -> bool:
-        if (number := value.number) is not None:
-            return number in self.numbers
+        if value.number is not None:
+            # Looking for its last digits first spares reading every number of a long text.
+            digits = plain_numeral(value.numeral).partition(".")[0][-3:].lstrip("0")
+            return digits in self.text and value.number in self.numbers
         if value.kind == "date":
-            return not self.days.isdisjoint(_days_of(value.text))
+            return not self.days.isdisjoint(days_of(value.text))
         if value.kind == "time":
-            hour, minute = value.text.split(":")[:2]
-            hours = f"0?{int(hour) % 12}|{int(hour) % 12 + 12}"
-            return re.search(rf"(?<!\d)(?:{hours})(?::{minute}|\s?[ap]m)", self.text) is not None
+            hour, minute = [*re.findall(r"\d+", value.text), "00"][:2]
+            hours = (int(hour) % 12, int(hour) % 12 + 12)
+            forms = (f"{each}{end}" for each in hours for end in (f":{minute}", "am", "pm", " am", " pm"))
+            return any(form in self.text for form in forms)
         return value.text.lower() in self.text
 
 
-def follows_from(value: Value, sources: Iterable[Source], operands: list[float]) -> bool:
-    """Whether it is a rounding, a simple sum or product of the operands, or a date close to a known one."""
-    if value.kind == "date":
-        return any(_is_near(day, source) for day in _days_of(value.text) for source in sources)
-    if (number := value.number) is None:
-        return False
-    places = len(value.text.partition(".")[2].rstrip("0")) if "." in value.text else 0
-    known = [each for source in sources for each in source.numbers]
-    # Backends often count money in cents.
-    candidates = itertools.chain(
-        known, (each / 100 for each in known if value.kind == "money"), _combined(operands)
-    )
-    return any(
-        round(each, min(places, 2) or (0 if "." not in value.text else 2)) == round(number, 2)
-        for each in candidates
-    )
+def plain_numeral(numeral: str) -> str:
+    """`1,204.50` and `1.204,50` both give `1204.50`."""
+    if "," in numeral[-3:] and "." not in numeral[-3:]:
+        return re.sub(r"[.\s]", "", numeral).replace(",", ".")
+    return numeral.replace(",", "")
 
 
-def _combined(operands: list[float]) -> Iterator[float]:
-    recent = list(operands[-_MOST_OPERANDS:])
-    for first, second in itertools.combinations_with_replacement(set(recent), 2):
-        yield from (first + second, abs(first - second), first * second, first * second / 100)
-    for start in range(len(recent)):
-        yield from itertools.accumulate(recent[start:])
-
-
-def _is_near(day: date, source: Source) -> bool:
-    """The source gives the day and the month apart, or speaks of a day that is counted from another."""
-    if _MONTHS[day.month] in source.text and re.search(rf"\b{day.day}(?:st|nd|rd|th)\b", source.text):
-        return True
-    today = date.today()
-    reach = timedelta(days=7 if _RELATIVE_DAY.search(source.text) else 1)
-    return abs(day - date(2000, today.month, today.day)) <= timedelta(days=1) or any(
-        abs(day - known) <= reach for known in source.days
-    )
-
-
-def _as_number(numeral: str) -> float:
-    return float(numeral.replace(",", ""))
-
-
-def _days_of(text: str) -> list[date]:
-    """Years are often left out, so all dates are put in one leap year. 01/02/2024 gives both its readings."""
+def days_of(text: str) -> list[int]:
+    """A date as a day of a leap year, since years are often left out. 01/02/2024 gives both its readings."""
     numbers = [int(each) for each in re.findall(r"\d+", text) if len(each) < 4]
-    name = re.search(_MONTH, text.lower())
-    readings = [(_MONTHS.index(name[0][:3]), numbers[0])] if name else [(numbers[0], numbers[1])]
-    if not name and not text[:4].isdecimal():
-        readings.append((numbers[1], numbers[0]))
+    name = re.search(_MONTH, text.casefold())
+    if name:
+        readings = [(_MONTHS.index(name[0][:3]) + 1, numbers[0])]
+    elif len(numbers) < 2:
+        readings = []
+    else:
+        readings = [(numbers[0], numbers[1])] + [(numbers[1], numbers[0])] * (not text[:4].isdecimal())
     return [
-        date(2000, month, day)
+        (date(2000, month, day) - date(2000, 1, 1)).days
         for month, day in readings
         if 1 <= month <= 12 and 1 <= day <= calendar.monthrange(2000, month)[1]
     ]
