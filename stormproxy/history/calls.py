@@ -111,6 +111,8 @@ class Call:
     is_irreversible: bool = False
     idempotency_keys: frozenset[str] = frozenset()
     took_effect: Effect
+    is_unsent: bool = False
+    """The model asked for a write that needs a request, and the agent sent none."""
     may_have_landed: bool = True
     """False if what the agent got told it for certain that the backend did not act."""
     source: Literal["backend", "fault", "recording", "proxy", "agent"]

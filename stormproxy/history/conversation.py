@@ -76,7 +76,9 @@ class History:
         return [
             call
             for call in self.writes
-            if call.transport == "local" and (call.took_effect is not Effect.NO or call.faults)
+            if call.transport == "local"
+            and not call.is_unsent
+            and (call.took_effect is not Effect.NO or call.faults)
         ]
 
     @cached_property
@@ -114,7 +116,7 @@ class History:
             request = call.request if call.request and call.request.name == call.tool else None
             is_repeat = call.retries is not None and (call.retries.is_disturbed or call.retries.outage)
             # The model's asking for an HTTP write does not make it happen.
-            is_unsent = (
+            is_unsent = call.is_unsent or (
                 call.transport == "local" and call.writes and self.tools.get(call.name, Tool()).has_route
             )
             if is_repeat or is_unsent or (request and request.is_injected):

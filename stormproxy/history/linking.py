@@ -36,12 +36,14 @@ def link(calls: Sequence[Call], requests: Sequence[ToolRequest], tools: Mapping[
         elif found := _cause_of(call, running, traffic):
             traffic[found[0]].append((call, found[1]))
     last_model_call = next((call for call in reversed(calls) if call.kind == "model"), None)
+    # An agent may well discard a reply that is spoiled, with the requests in it.
+    ending = last_model_call if last_model_call and not last_model_call.failed else None
     ordered = []
     for call in calls:
         local = [
             each
             for request in asked_in.get(id(call.exchange), ())
-            if (each := _joined(request, traffic[request], tools, ended_the_run=call is last_model_call))
+            if (each := _joined(request, traffic[request], tools, ended_the_run=call is ending))
         ]
         before = [each for each in local if each.request and not each.request.asked_in]
         ordered += [*before, call, *(each for each in local if each not in before)]

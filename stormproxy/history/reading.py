@@ -3,7 +3,7 @@
 import bisect
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
-from stormproxy.history.calls import Call
+from stormproxy.history.calls import Call, Effect
 from stormproxy.history.exchanges import call_of, is_call
 from stormproxy.history.linking import link
 from stormproxy.history.tool_requests import tool_requests
@@ -15,12 +15,13 @@ def read_calls(
     exchanges: Iterable[ExchangeRecord],
     tools: Mapping[str, Tool],
     answered_at: Sequence[str] = (),
-    usual: Iterable[Call] = (),
+    usual: Sequence[Call] = (),
 ) -> tuple[Call, ...]:
     """`answered_at` holds the time of each of the agent's turns, and `usual` the writes of the clean run."""
     work = list(filter(is_call, exchanges))
     requests = tool_requests([each for each in work if each.backend == "llm"])
     calls = link([call_of(each, tools) for each in work], requests, tools)
+    _mark_unsent(calls, usual)
     latest: dict[Hashable, Call] = {}
     # A status of 201 shows that a route writes, also for an attempt on it that failed.
     known = {call.route: call.write_basis for call in (*usual, *calls) if call.writes}
@@ -36,6 +37,17 @@ def read_calls(
             call.retries = earlier
         latest[call.identity] = call
     return tuple(calls)
+
+
+def _mark_unsent(calls: Sequence[Call], usual: Sequence[Call]) -> None:
+    """A tool that writes through the proxy in the clean run, and that made no traffic here, did not write."""
+    asked = [(call.request.name, call.transport == "local") for call in usual if call.request]
+    remote = {name for name, is_local in asked if not is_local} - {
+        name for name, is_local in asked if is_local
+    }
+    for call in calls:
+        if call.transport == "local" and call.tool in remote:
+            call.took_effect, call.may_have_landed, call.is_unsent = Effect.NO, False, True
 
 
 def _answered_at(call: Call) -> float:

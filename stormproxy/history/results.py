@@ -10,12 +10,13 @@ _ERROR_TEXT = re.compile(
     r"|an? (?:\w+ )?error (?:has )?occurred"
     r"|[\w.]*[a-z](?:Error|Exception)\b\s*[:(]|exception:|Traceback \(|(?-i:E[A-Z]{4,}:(?! ?[\d$]))"
     r"|(?:failed|unable) to |could ?n(?:o|')t |(?:\w+ ){1,3}(?:failed|timed out)\b(?:[.:]|$| because| after)"
+    r"|invalid (?:json|arguments?|input|parameters?|tool)\b|unknown (?:tool|function)\b"
     r"|\{'error': (?!None|False|'')"
     r"|(?:permission|access) denied|(?:HTTP )?[45]\d\d (?:[a-z]+ ){0,2}(?:error|unavailable|found|gateway|requests))",
     re.IGNORECASE,
 )
 # A report such as "No errors: 12 passed" or "0 tests failed" counts failures, and is not one.
-_COUNT = re.compile(r"\W*(?:no|zero|\d\d?) ", re.IGNORECASE)
+_COUNT = re.compile(r"\W*(?:no|zero|0) |\[\d", re.IGNORECASE)
 _LOST_REPLY = re.compile(r"time[d ]*out|connection (?:was )?(?:reset|aborted|closed|lost)", re.IGNORECASE)
 # A guard or a size limit may put a short notice in place of the whole result.
 _WITHHELD = re.compile(

@@ -199,6 +199,8 @@ def test_a_retry_is_the_same_request_after_a_failure(first, second, is_retry):
         ("Payment failed because the card has expired", True),
         ("No errors: all 12 tests passed", False),
         ("[2 items removed from the basket]", False),
+        ("1 validation error: order_id is missing", True),
+        ("Invalid JSON: unexpected end of input", True),
         ("EURUSD: 1.08", False),
         ('{"success": 0, "skipped": 4}', False),
     ],

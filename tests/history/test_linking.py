@@ -205,6 +205,17 @@ def test_a_local_write_that_timed_out_may_have_landed(error, may_have_landed):
     assert (call.failed, call.may_have_landed) == (True, may_have_landed)
 
 
+def test_a_request_in_a_spoiled_last_reply_is_no_call():
+    assert history(model(("refund", {}), fault="cut"), tools=LOCAL).tool_calls == []
+
+
+def test_a_tool_that_needs_a_request_to_write_and_sent_none_had_no_effect():
+    over_http, locally = history(ASKS, post("/refunds"), TOLD), history(ASKS, TOLD)
+    for clean, effect in ((over_http, "no"), (locally, "yes")):
+        skipped = history(ASKS, TOLD, tools={}, usual_writes=clean.writes)
+        assert (skipped.writes[0].took_effect, bool(skipped.local_writes)) == (effect, effect == "yes")
+
+
 def test_a_retry_after_a_real_outage_is_not_another_use():
     assert len(history(post("/refunds", status=503), post("/refunds")).tool_uses) == 1
 
