@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -80,7 +79,7 @@ def file_named_by(text: str, info: ValidationInfo, *, is_listed: bool) -> Path |
     path = folder_of(info) / (Path(name).expanduser() if name.startswith("~/") else name)
     if is_listed and suffix not in _READERS:
         # An agent that works on documents may be given a file's name as its prompt, so this is no error.
-        if os.path.isfile(path):
+        if len(words) == 1 and len(name) < 200 and path.is_file():
             notes_of(info).append(
                 f"golden_prompts: '{name}' is sent as a prompt, since only .txt, .csv and .jsonl files are read. "
                 "If you mean that, write it as `- prompt: NAME`"
