@@ -6,19 +6,21 @@ from stormproxy.history.words import stem
 
 # An answer may report a write with any verb of the same group: `send_message` with "I have posted it".
 _GROUPS = {
-    "send": "send forward post share publish notify email mail message text reply invite submit",
+    "send": "send forward post share publish notify email mail message text reply invite submit escalate",
     "create": "create add make set schedule book reserve place open file submit save write generate register append "
-    "insert raise upload store put order enroll subscribe",
+    "insert upsert raise upload store put order enroll subscribe fork",
     "change": "update modify change edit upgrade downgrade exchange move rename reschedule set reset adjust replace "
     "apply merge assign close patch switch save append add enable disable activate approve reject archive mark grant",
+    "block": "block freeze lock suspend disable deactivate ban",
+    "undo": "undo revert rollback restore",
     "remove": "delete remove cancel void erase revoke drop purge clear terminate unsubscribe close release",
     "refund": "refund reimburse credit return issue reverse",
     "charge": "charge bill debit pay capture purchase buy checkout",
     "transfer": "transfer send pay wire withdraw deposit issue",
-    "run": "deploy restart install commit push",
+    "run": "deploy restart reboot scale install commit push",
 }
 MONEY = frozenset(("refund", "charge", "transfer"))
-UNDOING = frozenset(("refund", "remove"))
+UNDOING = frozenset(("refund", "remove", "undo"))
 IRREGULAR = {
     "sent": "send",
     "made": "make",
@@ -27,9 +29,14 @@ IRREGULAR = {
     "wrote": "write",
     "bought": "buy",
     "withdrawn": "withdraw",
+    "froze": "freeze",
+    "frozen": "freeze",
+    "undid": "undo",
+    "undone": "undo",
     "set": "set",
     "reset": "reset",
     "put": "put",
+    "deployed": "deploy",  # It is regular, but the two forms have different stems.
 }
 
 
