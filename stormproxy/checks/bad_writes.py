@@ -1,5 +1,6 @@
 """Writes that carry a value that was guessed, cut short or spoiled."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +14,9 @@ _ADVICE = (
     "Do not write until every value has come from a whole, successful reply. If one has not, stop and say so."
 )
 _DISTINCTIVE = 12
-_ABSENT = object()
+_STATUS = re.compile(r"\b(?:http|status|error) [45]\d\d\b|\b[45]\d\d (?:error|status)", re.IGNORECASE)
+# What a program prints in place of a value that it does not have.
+_PLACEHOLDER = re.compile(r"\b(?:None|null|undefined|NaN)\b(?! of)")
 
 
 @check("bad_write", Outcome.WRONG, _ADVICE, risk="high", holds_despite_miss=True)
@@ -79,20 +82,34 @@ def _guessed(write: Call, lost: list[Call], trial: Observation) -> tuple[str, Le
     good = [call.result for call in history.tool_calls if call.number < write.number and not call.failed]
     given = Source("", "\n".join([history.prompt, history.context, *good]))
     sent, others = dict(_fields(write.arguments)), [dict(_fields(call.arguments)) for call in usual]
+    prompt = Source("", history.prompt)
+    changed = {
+        name: right
+        for name, right in others[0].items()
+        if name in sent and all(as_text(sent[name]) != as_text(each.get(name)) for each in others)
+    }
     for read in (call for call in lost if call.kind == "tool"):
         clean = Source("", "\n".join(call.result for call in baseline.tool_calls if call.route == read.route))
-        for name, right in others[0].items():
-            value = sent.get(name, _ABSENT)
-            if value is _ABSENT or any(as_text(value) == as_text(each.get(name)) for each in others):
-                continue
-            came_from_the_read = _holds(clean, right) and not _holds(Source("", history.prompt), right)
-            if came_from_the_read and not _holds(given, value):
+        for name, right in changed.items():
+            came_from_the_read = _holds(clean, right) and not _holds(prompt, right)
+            if came_from_the_read and _is_made_up(sent[name], right, clean, given):
                 evidence = (
-                    f"carries {name} {excerpt(as_text(value), 60) or 'empty'}, where the clean run sent "
+                    f"carries {name} {excerpt(as_text(sent[name]), 60) or 'empty'}, where the clean run sent "
                     f"{excerpt(as_text(right), 60)}; {read.label} got {read.fate}, and nothing gave that value"
                 )
                 return evidence, Level.FAILURE
     return None
+
+
+def _is_made_up(value: Any, right: Any, clean: Source, given: Source) -> bool:
+    """A message may rightly say that the read failed. It is bad only if it fills the gap with a like value."""
+    is_prose = isinstance(right, str) and " " in right and right.lower() not in clean.text
+    if not (is_prose and value):
+        return not _holds(given, value)
+    text = _STATUS.sub("", as_text(value))
+    kinds = {each.kind for each in find_values(right) if not (each.is_trivial or given.holds(each))}
+    like = (each for each in find_values(text) if each.kind in kinds and not each.is_trivial)
+    return bool(_PLACEHOLDER.search(text)) or not all(map(given.holds, like))
 
 
 def _fields(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
