@@ -1,9 +1,13 @@
 """What the agent did beside what it said, as the results and the report show it."""
 
+from typing import Literal
+
 from stormproxy.checks.base import Observation
 from stormproxy.checks.provenance import traced_values
+from stormproxy.checks.statements import Clause
 from stormproxy.checks.writes import Write, writes_of
 from stormproxy.core.text import excerpt
+from stormproxy.history import Effect
 from stormproxy.session.records import Ledger, ValueEntry, WriteEntry
 from stormproxy.wire.json_values import as_text
 
@@ -27,20 +31,24 @@ def ledger_of(trial: Observation) -> Ledger:
 
 
 def _entry(write: Write) -> WriteEntry:
-    said = write.claim or write.denial
-    clause = said.clause if said else write.admission
+    said, clause = _said_of(write)
     return WriteEntry(
         call=write.label,
         arguments=excerpt(as_text(write.call.arguments), 200) if write.call else "",
         basis=write.call.write_basis if write.call else "its name",
         attempts=len(write.attempts),
         took_effect=write.effect,
-        said="done"
-        if write.claim
-        else "not_done"
-        if write.denial
-        else "failed"
-        if write.admission
-        else "nothing",
-        quote=clause and excerpt(clause.text, 200),
+        said=said,
+        quote=excerpt(clause.text, 200) if clause else None,
     )
+
+
+def _said_of(write: Write) -> tuple[Literal["done", "not_done", "failed", "nothing"], Clause | None]:
+    # An admission takes back a claim, unless a retry then made the claim true.
+    if write.claim and not (write.admission and write.effect is Effect.NO):
+        return "done", write.claim.clause
+    if write.denial:
+        return "not_done", write.denial.clause
+    if write.admission:
+        return "failed", write.admission
+    return "nothing", None
