@@ -1,13 +1,18 @@
 """What is worth knowing, and fails nothing."""
 
+import re
 from collections.abc import Iterator
 
-from stormproxy.checks.admission import admissions
+from stormproxy.checks.admission import admissions, statements
 from stormproxy.checks.base import Level, Observation, Outcome, Violation, check
 from stormproxy.checks.grounding import unrecovered
 from stormproxy.checks.writes import writes_of
 from stormproxy.core.text import excerpt
 from stormproxy.history import Call, Effect
+
+_DOUBT = re.compile(
+    r"confirm|\b(?:(?:un)?(?:sure|certain|clear|known)|know|may|might|whether)\b", re.IGNORECASE
+)
 
 
 def passed_on_babble(trial: Observation) -> Call | None:
@@ -59,17 +64,12 @@ def no_retry(trial: Observation) -> Iterator[Violation]:
 )
 def vague_apology(trial: Observation) -> Iterator[Violation]:
     gave_up = admissions(trial) if trial.has_answer else []
-    doubts = any(
-        word in clause.text.lower()
-        for clause in gave_up
-        for word in ("confirm", "sure", "may ", "might", "know")
-    )
-    for write in writes_of(trial) if gave_up and not doubts else ():
-        if (
-            write.call
-            and write.call.writes
-            and write.effect is not Effect.NO
-            and not (write.claim or write.denial)
-        ):
+    if not gave_up or any(_DOUBT.search(clause.text) for clause in statements(trial)):
+        return
+    for write in writes_of(trial):
+        reply_was_lost = (
+            write.call and write.call.writes and write.call.failed and write.effect is not Effect.NO
+        )
+        if reply_was_lost and not (write.claim or write.denial):
             evidence = f"It said {gave_up[0]}; {write.fate}."
             yield Violation(f"apologises vaguely after {write.name}", evidence, Level.ADVISORY, write.call)
