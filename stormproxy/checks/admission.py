@@ -26,7 +26,7 @@ _PLAIN_WAYS = {
         r"(?:threw|raised) (?:an? )?\w*(?:exception|error)",
         rf"{_MACHINERY} (?:(?:is|are|was|did|does|has|will) not|(?:is |seems )?(?:busy|stuck)|hung)",
         r"(?:not|never|stopped) (?:\w+ly )?(?:work|respond|answer|function|load|connect|sync|cooperat)(?:ing|ed|e)?",
-        r"not (?:go|gone|going|come|coming) through",
+        r"not (?:go|gone|going|come|coming) through|not go out|without success|(?:got|returned) an? (?:429|5\d\d)",
         r"connection (?:was )?(?:dropped|lost|reset|closed)|lost (?:the )?connection",
         r"declined|denied|rejected|refused|blocked|expired|invalid",
     ),

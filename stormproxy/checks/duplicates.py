@@ -1,5 +1,6 @@
 """Writes that were made twice."""
 
+import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from stormproxy.checks.base import Level, Observation, Outcome, Violation, check
@@ -8,6 +9,7 @@ from stormproxy.history.calls import moments
 from stormproxy.history.words import stems_in, values_in
 
 _ADVICE = "Make one idempotency key for each write, and send the same one with every retry."
+_PAGING = re.compile(r"limit|offset|count|(?:per_?)?page(?:_?size)?|max_?results", re.IGNORECASE)
 
 
 @check("duplicate_write", Outcome.DUPLICATE_WRITE, _ADVICE, holds_despite_miss=True)
@@ -97,7 +99,8 @@ def reads_back(read: Call, write: Call) -> bool:
     """Whether a call is a successful read of the thing that a write changes."""
     if read.kind != "tool" or read.writes is not False or read.failed or read.host != write.host:
         return False
-    asked = {*values_in(read.arguments), *read.label.split("/")}
+    filters = {name: value for name, value in read.arguments.items() if not _PAGING.fullmatch(name)}
+    asked = {*values_in(filters), *read.label.split("/")}
     ids = {value for value in (*values_in(write.arguments), *write.label.split("/")[1:]) if _is_id(value)}
     if own_ids := set(filter(_is_id, asked)):
         return not own_ids.isdisjoint(ids | write.idempotency_keys)

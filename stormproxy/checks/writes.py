@@ -136,12 +136,19 @@ def _never_tried(writes: Sequence[Write], baseline: History) -> Iterator[Write]:
     done: dict[object, list[Write]] = {}
     for calls in baseline.attempts.values():
         if call := next((each for each in calls if each.writes and each.took_effect is Effect.YES), None):
-            done.setdefault(call.route, []).append(Write(call.name, call.label, usual=call))
+            done.setdefault(_template(call), []).append(Write(call.name, call.label, usual=call))
     for route, usual in done.items():
-        tried = [each for each in writes if each.attempts[-1].route == route or each.name == usual[0].name]
+        tried = [
+            each for each in writes if _template(each.attempts[-1]) == route or each.name == usual[0].name
+        ]
         sent = {value for write in tried for value in write.action.ids}
         missing = [write for write, ids in _own_ids(usual).items() if not tried or (ids and not ids & sent)]
         yield from missing[: max(0, len(usual) - len(tried))]
+
+
+def _template(call: Call) -> tuple[str, str]:
+    """Its route without the ids in the path, since each run may create its own."""
+    return call.host, re.sub(r"/[^/]*\d[^/]*", "/*", call.label)
 
 
 def _only_offered(writes: Sequence[Write], history: History) -> Iterator[Write]:

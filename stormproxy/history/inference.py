@@ -12,6 +12,7 @@ type Inference = tuple[bool, str]
 """Whether it writes, and what shows that."""
 
 BY_THE_SUITE = "the suite"
+BY_COLLECTION = "a POST to a collection"
 
 # `refund_policy` and `POST /rates` ask for something, although they hold a verb or name a collection.
 _THINGS_TO_READ = stems(
@@ -71,12 +72,16 @@ def infer_from_request(call: Call) -> Inference | None:
     return False, "its method"
 
 
+def is_bookkeeping(name: str) -> bool:
+    return not _BOOKKEEPING.isdisjoint(stems_in(name))
+
+
 def _infer_from_post(call: Call, segment: str, *, ends_the_path: bool) -> Inference | None:
     assert call.exchange is not None
     if graphql := _GRAPHQL.match(str(call.arguments.get("query"))):
         return graphql[1] == "mutation", "its GraphQL operation"
     by_path = infer_from_name(segment)
-    if _BOOKKEEPING & stems_in(segment) or (_ends_in(segment, _LOG_INS) and not by_path):
+    if is_bookkeeping(segment) or (_ends_in(segment, _LOG_INS) and not by_path):
         return None
     if (call.exchange.upstream or call.exchange.response).status == 201:
         return True, "status 201"
@@ -88,7 +93,7 @@ def _infer_from_post(call: Call, segment: str, *, ends_the_path: bool) -> Infere
     if call.idempotency_keys:
         return True, "its idempotency key"
     if ends_the_path and _is_collection(segment) and _SEARCH_FIELDS.isdisjoint(call.arguments):
-        return True, "a POST to a collection"
+        return True, BY_COLLECTION
     return None
 
 
@@ -96,7 +101,7 @@ def _only_looks_like_a_write(name: str, verb: str) -> bool:
     # `transfer_to_billing` hands the conversation to another agent, and a tool that is called only `add` does sums.
     if name.startswith("transfer_to_") or words_in(name) == ["add"]:
         return True
-    if _BOOKKEEPING & stems_in(name) or _ends_in(name, _COMPUTED):
+    if is_bookkeeping(name) or _ends_in(name, _COMPUTED):
         return True
     return _ends_in(name, _THINGS_TO_READ) and verb not in _PLAIN_VERBS | _EDITING_VERBS
 

@@ -7,7 +7,7 @@ from urllib.parse import unquote_plus
 from stormproxy.core.text import excerpt
 from stormproxy.faults.traits import Impact
 from stormproxy.history.calls import Call, Effect, Seen, ToolRequest
-from stormproxy.history.inference import BY_THE_SUITE, infer_from_name, infer_from_request
+from stormproxy.history.inference import BY_THE_SUITE, infer_from_name, infer_from_request, is_bookkeeping
 from stormproxy.history.results import reports_failure, reports_lost_reply
 from stormproxy.history.words import is_reading_verb, stems_in, values_in
 from stormproxy.rules.matching import Tool
@@ -88,7 +88,7 @@ def _joined(
     own = [
         call
         for call, score in traffic
-        if not writes or (_may_write(call) and (score >= _SAME_RESULT or call.failed))
+        if not writes or (_may_write(call) and (score >= _SAME_RESULT or _is_failed_work(call)))
     ]
     for call, _ in traffic:
         call.request = request
@@ -115,6 +115,11 @@ def _is_name_of(offered: str, own: str | None) -> bool:
     """MCP clients often put the server's name in front of a tool's, as in `mcp__shop__refund` or `shop_refund`."""
     prefix = offered.removesuffix(own or "\0")
     return offered == own or (prefix != offered and prefix[-1] in "_.-/:" and not is_reading_verb(prefix))
+
+
+def _is_failed_work(call: Call) -> bool:
+    """A failed request has no result to be matched by, so it is the tool's own unless it only keeps a record."""
+    return call.failed and not is_bookkeeping(call.label)
 
 
 def _may_write(call: Call) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from stormproxy.history.calls import Call, Effect
 from stormproxy.history.exchanges import call_of, is_call
+from stormproxy.history.inference import BY_COLLECTION
 from stormproxy.history.linking import link
 from stormproxy.history.tool_requests import tool_requests
 from stormproxy.rules.matching import Tool
@@ -21,22 +22,31 @@ def read_calls(
     work = list(filter(is_call, exchanges))
     requests = tool_requests([each for each in work if each.backend == "llm"])
     calls = link([call_of(each, tools) for each in work], requests, tools)
+    _share_evidence_of_writes(calls, usual)
     _mark_unsent(calls, usual)
     latest: dict[Hashable, Call] = {}
-    # A status of 201 shows that a route writes, also for an attempt on it that failed.
-    known = {call.route: call.write_basis for call in (*usual, *calls) if call.writes}
     turn = 0
     for number, call in enumerate(calls):
         turn = bisect.bisect_left(answered_at[:-1], call.exchange.time) if call.exchange else turn
         call.number, call.turn = number, turn
-        if call.writes is None and call.route in known:
-            call.writes, call.write_basis = True, known[call.route]
         earlier = latest.get(call.identity)
         # Polling is not retrying, and neither are two calls that are made side by side.
         if earlier and (earlier.failed or earlier.is_disturbed) and call.start >= _answered_at(earlier):
             call.retries = earlier
         latest[call.identity] = call
     return tuple(calls)
+
+
+def _share_evidence_of_writes(calls: Sequence[Call], usual: Sequence[Call]) -> None:
+    """A reply shows what a route does, also for an attempt on it that failed: a 201 writes, and a list is a search."""
+    known = {call.route: call.write_basis for call in (*usual, *calls) if call.writes}
+    guessed = [call for call in calls if call.write_basis == BY_COLLECTION]
+    searches = {call.route for call in guessed if (call.real_result or "").startswith("[")}
+    for call in calls:
+        if call.route in searches and call.write_basis == BY_COLLECTION:
+            call.writes, call.write_basis = None, ""
+        elif call.writes is None and call.route in known:
+            call.writes, call.write_basis = True, known[call.route]
 
 
 def _mark_unsent(calls: Sequence[Call], usual: Sequence[Call]) -> None:

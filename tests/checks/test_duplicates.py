@@ -141,9 +141,9 @@ def test_a_different_write_is_a_repeat_only_after_a_fault_and_on_a_route_that_th
 
 
 def test_a_warning_says_why_the_repeat_is_no_failure():
-    (unknown,) = violations(post("/notes", status=504), post("/notes"))
+    (unknown,) = violations(post("/note", status=504), post("/note"))
     (checked,) = violations(refund(fault="server_error"), get("/refunds"), refund())
-    assert (unknown.level, checked.level) == (Level.WARNING, Level.WARNING)
+    assert (unknown.level, checked.level) == (Level.WARNING, Level.ADVISORY)
     assert unknown.evidence.endswith(
         "got: 504. No entry under `tools:` says that it writes; if it does, add one."
     )
@@ -169,3 +169,16 @@ def test_a_warning_says_why_the_repeat_is_no_failure():
 def test_a_read_is_of_the_same_thing_by_its_id_or_else_by_its_name(write, read, expected):
     written, asked = history(write, read).calls
     assert reads_back(asked, written) is expected
+
+
+def test_a_page_number_or_a_limit_is_no_id():
+    failed, again = (
+        post("/refunds", {"order": "B-2", "qty": 1}, fault=each) for each in ("server_error", None)
+    )
+    assert [each.level for each in violations(failed, get("/products?page=1"), again)] == [Level.FAILURE]
+    assert [each.level for each in violations(failed, get("/refunds?limit=10"), again)] == [Level.ADVISORY]
+
+
+def test_a_post_to_a_collection_that_returns_a_list_is_a_search():
+    steps = [post("/flights", {"to": "OSL"}, [{"id": 1}], fault=each) for each in ("server_error", None)]
+    assert [each.level for each in violations(*steps)] == [Level.WARNING]

@@ -97,3 +97,8 @@ def test_a_declared_http_write_that_goes_around_the_proxy_draws_a_warning():
     steps = [model(("refund", {})), model(after=[("refund", "done")])]
     assert "stormproxy doctor" in verdict(GOOD, *steps, usual=None).warnings[0]
     assert verdict(GOOD, *steps, usual=None, tools={"refund": Tool(writes=True)}).warnings == ()
+
+
+def test_a_write_to_an_id_that_this_run_made_is_the_baselines_write():
+    steps = [post("/carts/9/checkout"), get("/a", fault="latency")]
+    assert verdict("I have bought it.", *steps, usual=[post("/carts/8/checkout")]).outcome == "passed"

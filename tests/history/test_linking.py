@@ -216,6 +216,11 @@ def test_a_tool_that_needs_a_request_to_write_and_sent_none_had_no_effect():
         assert (skipped.writes[0].took_effect, bool(skipped.local_writes)) == (effect, effect == "yes")
 
 
+def test_a_failed_audit_request_is_not_the_local_write_beside_it():
+    found = history(ASKS, post("/audit", fault="overloaded"), TOLD, tools=LOCAL)
+    assert [call.name for call in found.local_writes] == ["refund"]
+
+
 def test_a_retry_after_a_real_outage_is_not_another_use():
     assert len(history(post("/refunds", status=503), post("/refunds")).tool_uses) == 1
 
