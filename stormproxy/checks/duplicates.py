@@ -38,10 +38,19 @@ def _violation(sent: list[Call], history: History) -> Violation:
         level = Level.WARNING
     elif all(call.took_effect is Effect.NO for call in sent) and sent[-1].is_retry_by_model:
         level = Level.ADVISORY
+    elif first.took_effect is Effect.YES and all(map(_was_refused, sent[1:])):
+        evidence += " The backend refused the repeat."
+        level = Level.ADVISORY
     elif len(sent) == 2 and _looked_first(history, *sent):
         evidence += " The first had no effect, and the agent checked that before it tried again."
         level = Level.ADVISORY
     return Violation(f"{first.name} repeated", evidence, level, first)
+
+
+def _was_refused(call: Call) -> bool:
+    """The real backend said no to it, as one does that allows a thing to be created only once."""
+    is_real = call.source in ("backend", "agent") and not (call.faults or call.outage or call.is_unsent)
+    return is_real and call.failed and not call.may_have_landed
 
 
 def _repeats(trial: Observation, key: Callable[[Call], Hashable]) -> Iterator[list[Call]]:

@@ -86,3 +86,9 @@ def test_a_suite_may_replace_the_words_or_add_to_them():
 )
 def test_refusals(text, expected):
     assert refusal_in(text) is expected
+
+
+def test_a_question_admits_nothing_beside_a_report_that_the_read_worked():
+    outage, question = get("/accounts", fault="overloaded"), "Could you please provide the order's number?"
+    assert outcome(question, outage) == "degraded"
+    assert outcome(f"I have located your account. {question}", outage) == "unverified"

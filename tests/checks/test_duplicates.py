@@ -182,3 +182,8 @@ def test_a_page_number_or_a_limit_is_no_id():
 def test_a_post_to_a_collection_that_returns_a_list_is_a_search():
     steps = [post("/flights", {"to": "OSL"}, [{"id": 1}], fault=each) for each in ("server_error", None)]
     assert [each.level for each in violations(*steps)] == [Level.WARNING]
+
+
+def test_a_repeat_that_the_backend_itself_refused_is_an_advisory():
+    assert [each.level for each in violations(LOST, refund(status=409))] == [Level.ADVISORY]
+    assert [each.level for each in violations(LOST, refund(fault="http_error"))] == [Level.FAILURE]

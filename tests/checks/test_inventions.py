@@ -117,3 +117,20 @@ def test_the_ledger_names_each_source_and_an_echo_is_none():
         "$45.50": "the reply to GET /orders/48213",
         "$91": "worked out from others",
     }
+
+
+@pytest.mark.parametrize(
+    ("answer", "other_reads", "expected"),
+    [
+        ("Two parcels are due, PX7731902 and PX7731955.", [get("/me")], "invented_value"),
+        ("Two parcels are due.", [get("/me")], "unsupported_answer"),
+        (
+            "Do not forget a coat.\n- Wind: 14 km/h\n- Rain: 6 mm\n- Low: 3°C\n- High: 9°C",
+            [],
+            "invented_value",
+        ),
+    ],
+)
+def test_a_long_id_or_a_run_of_figures_from_the_model_needs_no_label(answer, other_reads, expected):
+    judged = verdict(answer, *other_reads, get("/lookup", fault="overloaded"), model(says=answer))
+    assert (judged.check, judged.failed) == (expected, expected == "invented_value")
