@@ -44,6 +44,8 @@ class ToolRequest:
     """A fault added this request to the model's reply, or changed it."""
     is_cut_short: bool = False
     """A fault cut its arguments short, in a way that the agent could tell."""
+    is_misnamed: bool = False
+    """A fault chose the tool's name, so there may be no such tool."""
     answered_in: ExchangeRecord | None = None
     output: str = ""
     """The result, as the agent sent it."""

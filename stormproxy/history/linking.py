@@ -82,7 +82,8 @@ def _joined(
     """Gives the traffic its request. Returns a local call if the tool acted where the proxy cannot see."""
     declared = _declaration_of(request.name, tools)
     is_declared = declared.writes is not None or declared.irreversible
-    said = (declared.writes is not False, BY_THE_SUITE) if is_declared else infer_from_name(request.name)
+    inferred = None if request.is_misnamed else infer_from_name(request.name)
+    said = (declared.writes is not False, BY_THE_SUITE) if is_declared else inferred
     writes, basis = said or (None, "")
     # A read or an audit log beside a local write must not be taken for the write itself.
     own = [

@@ -39,9 +39,9 @@ def _asked_in(exchange: ExchangeRecord) -> list[ToolRequest]:
     for call in given:
         arguments, is_injected = parse(call.arguments), call not in own
         is_cut_short = is_injected and (arguments is None or finish in (None, "length"))
-        requests.append(
-            ToolRequest(call.id, call.name, object_at(arguments), exchange, is_injected, is_cut_short)
-        )
+        request = ToolRequest(call.id, call.name, object_at(arguments), exchange, is_injected, is_cut_short)
+        request.is_misnamed = real is not None and all(each.name != call.name for each in real.tool_calls)
+        requests.append(request)
         if call in own:
             own.remove(call)
     return requests

@@ -221,6 +221,12 @@ def test_a_failed_audit_request_is_not_the_local_write_beside_it():
     assert [call.name for call in found.local_writes] == ["refund"]
 
 
+def test_a_tool_whose_name_a_fault_made_up_is_not_taken_for_a_write():
+    asks = model(("refund", {}), fault="unknown_tool", given={"reply": asking(("refund_v2", {}))})
+    (call,) = history(asks, model(after=[("refund_v2", "What is that?")]), tools={}).tool_calls
+    assert (call.name, call.writes) == ("refund_v2", None)
+
+
 def test_a_retry_after_a_real_outage_is_not_another_use():
     assert len(history(post("/refunds", status=503), post("/refunds")).tool_uses) == 1
 
