@@ -50,7 +50,7 @@ fuzz: $(VENV)/.dev
 # MODULES='linking duplicates' narrows it, and JOBS=4 tries four mutants at once.
 mutants: $(VENV)/.dev
 	$(PIP_INSTALL) --quiet -c constraints.txt mutmut==3.10.0
-	$(BIN)/python scripts/mutants.py --jobs $(or $(JOBS),1) $(MODULES)
+	$(BIN)/python scripts/mutants.py --jobs $(or $(JOBS),1) --every $(or $(EVERY),1) $(MODULES)
 
 docs: install
 	$(BIN)/python scripts/generate_docs.py

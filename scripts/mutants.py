@@ -236,6 +236,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("modules", nargs="*", help="mutate only the files with one of these in their path")
     parser.add_argument("--jobs", type=int, default=1, help="how many mutants to try at once (default: 1)")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="try only every Nth mutant")
     options = parser.parse_args()
     os.chdir(Path(__file__).parent.parent)
     paths = [
@@ -245,6 +246,7 @@ def main() -> int:
         if path.name not in MODEL_MODULES and any(part in str(path) for part in options.modules or [""])
     ]
     runner = Runner(paths, max(1, options.jobs))
+    runner.mutants = runner.mutants[:: max(1, options.every)]
     if not runner.mutants:
         parser.error(
             f"nothing to mutate in {' or '.join(PACKAGES)} has {' or '.join(options.modules)} in its path"
