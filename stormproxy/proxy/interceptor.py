@@ -168,9 +168,10 @@ class Interceptor(Observer):
         for shot in exchange.shots if record.tokens else ():
             shot.fault.charge(shot, record.tokens)
         self.metrics.count_exchange(record, exchange.upstream_seconds)
-        failed = record.spoiled or not record.response.succeeded
+        reports_error = bool(record.response.reply and record.response.reply.error)
+        failed = record.spoiled or reports_error or not record.response.succeeded
         if self._retries.note(
-            exchange.call.request,
+            exchange.call,
             began=exchange.started,
             ended=exchange.started + exchange.given.end_at,
             failed=failed,
