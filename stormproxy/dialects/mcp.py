@@ -42,7 +42,7 @@ class Mcp(ToolDialect):
         # The version header alone is not enough, because OAuth discovery requests carry it too.
         announced = header(request.headers, "mcp-protocol-version") and (body or request.method != "POST")
         if (
-            not (rpc in _WORK or _UPKEEP.fullmatch(rpc) or session or announced)
+            not (_is_mcp_method(rpc, request, body) or session or announced)
             or "/.well-known/" in request.path
         ):
             return None
@@ -119,6 +119,16 @@ class Mcp(ToolDialect):
     def hints(self, call: ApiCall, events: list[Event]) -> Mapping[str, ToolHints]:
         tools = (tool for event in events for tool in objects_at(event.data, "result", "tools"))
         return {text_at(tool, "name"): _hints(tool) for tool in tools}
+
+
+def _is_mcp_method(rpc: str, request: Request, body: Any) -> bool:
+    """A2A has `tasks/get` and `tasks/list` too, so for these the parameters decide."""
+    params = object_at(body, "params")
+    if rpc == "tasks/get":
+        return "taskId" in params
+    if rpc == "tasks/list":
+        return params.keys() <= {"cursor", "_meta"} and not header(request.headers, "a2a-version")
+    return rpc in _WORK or _UPKEEP.fullmatch(rpc) is not None
 
 
 def _with_strings(value: Any, text: str) -> Any:
