@@ -1,5 +1,6 @@
 """Amazon Bedrock's Converse API. `invoke` gets its errors and framing, but its bodies are each model's own."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -79,6 +80,8 @@ class Bedrock(BlockDialect):
         headers: Headers = (("x-amzn-RequestId", api_error.uuid),)
         if exception:
             headers += (("x-amzn-ErrorType", exception),)
+        if api_error.retry_after is not None:
+            headers += (("x-amz-retry-after", str(math.ceil(round(api_error.retry_after * 1000, 3)))),)
         return json_response(status, body, headers)
 
     def limit_headers(self, allowances: Allowances, now: float) -> Headers:

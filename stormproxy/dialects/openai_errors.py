@@ -15,6 +15,12 @@ from stormproxy.wire.messages import Request, Response, header
 _TOO_LONG = (
     "This model's maximum context length is 128000 tokens. However, your messages resulted in 131072 tokens."
 )
+# LiteLLM recognises a prompt that OpenAI blocked by this wording.
+_INVALID_PROMPT = (
+    "Invalid prompt: your prompt was flagged as potentially violating our usage policy. "
+    "Please try again with a different prompt."
+)
+_FLAGGED = "The prompt was flagged by the content management policy."
 # Each entry is the status, the type, the code and the message.
 _OPENAI: dict[ErrorKind, tuple[int, str, str | None, str]] = {
     ErrorKind.RATE_LIMIT: (
@@ -76,14 +82,14 @@ def describe(call: ApiCall, api_error: ApiError) -> tuple[int, Object]:
 
 
 def filter_error(call: ApiCall, api_error: ApiError) -> Response:
-    message = api_error.message or "The prompt was flagged by the content management policy."
+    vendor = vendor_of(call.request)
+    message = api_error.message or (_INVALID_PROMPT if vendor == "openai" else _FLAGGED)
     error: Object = {
         "message": message,
         "type": "invalid_request_error",
         "param": None,
         "code": "invalid_prompt",
     }
-    vendor = vendor_of(call.request)
     if vendor == "openrouter":
         return json_response(403, {"error": {"code": 403, "message": message}})
     if vendor == "azure":

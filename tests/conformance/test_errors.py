@@ -59,14 +59,12 @@ def test_context_overflow_has_the_words_that_frameworks_look_for(sdk, proxy, dia
         ask(sdk(dialect))
 
 
-@pytest.mark.parametrize(
-    ("dialect", "obeys"), [("openai_chat", True), ("anthropic", True), ("bedrock", False)]
-)
-def test_retry_after_is_obeyed_by_the_sdks_that_read_it(sdk, proxy, provider, waits, dialect, obeys):
+@pytest.mark.parametrize("dialect", ["openai_chat", "anthropic", "bedrock"])
+def test_retry_after_is_obeyed_by_the_sdks_that_read_it(sdk, proxy, provider, waits, dialect):
     provider.answer = reply(dialect)
-    with proxy.trial({"fault": "rate_limit", "with": {"retry_after": "7s"}, "when": {"first": 1}}):
+    with proxy.trial({"fault": "rate_limit", "with": {"retry_after": "4s"}, "when": {"first": 1}}):
         assert ask(sdk(dialect)).text == TEXT
-    assert (max(waits) == 7) is obeys
+    assert max(waits) == 4
 
 
 def test_gemini_is_told_in_the_body_how_long_to_wait(sdk, proxy):
@@ -87,3 +85,12 @@ def test_azure_has_its_own_statuses_and_codes(proxied, provider):
         with proxied.trial(rule), pytest.raises(error) as raised:
             client.chat.completions.create(**request("openai_chat")[1])
         assert raised.value.code == code
+
+
+@pytest.mark.parametrize("dialect", ["openai_chat", "openai_responses"])
+def test_openais_blocked_prompt_has_the_words_that_litellm_looks_for(sdk, proxy, dialect):
+    with (
+        proxy.trial({"fault": "content_filter", "with": {"stage": "prompt"}}),
+        pytest.raises(openai.BadRequestError, match=r"Invalid prompt.*violating our usage policy"),
+    ):
+        ask(sdk(dialect))
