@@ -38,12 +38,12 @@ def _entry(exchange: ExchangeRecord) -> dict[str, Any]:
             "url": request.url,
             "queryString": _pairs(query),
             **_common(request, request.http_version),
-            **({"postData": _content(request)} if request.content else {}),
+            **({"postData": _content(request, "_encoding")} if request.content else {}),
         },
         "response": {
             "status": response.status or 0,
             "statusText": status_phrase(response.status) if response.status else "",
-            "content": {"size": len(response.content), **_content(response)},
+            "content": {"size": len(response.content), **_content(response, "encoding")},
             "redirectURL": header(response.headers, "location"),
             **_common(response, request.http_version),
         },
@@ -60,9 +60,10 @@ def _common(message: Message, version: str) -> dict[str, Any]:
     return {"httpVersion": version, "cookies": [], "headers": _pairs(message.headers), **sizes}
 
 
-def _content(message: Message) -> dict[str, Any]:
+def _content(message: Message, encoding_field: str) -> dict[str, Any]:
+    """HAR 1.2 has `encoding` only for a response, and a field of our own must start with an underscore."""
     text = (
-        {"text": message.body_base64, "encoding": "base64"}
+        {"text": message.body_base64, encoding_field: "base64"}
         if message.body_base64
         else {"text": message.body or ""}
     )
