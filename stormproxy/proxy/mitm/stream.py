@@ -14,9 +14,9 @@ from stormproxy.proxy.exchange import Action, Dial, Exchange
 from stormproxy.proxy.mitm.backend import BackendSide
 from stormproxy.proxy.mitm.events import BackendReset, InterimResponse, StreamRefused, StreamReset
 from stormproxy.proxy.mitm.link import NO_ROOM, Link, Refusal, StormproxyPauseHook
-from stormproxy.proxy.mitm.pauses import Pauses
 from stormproxy.proxy.mitm.translation import mitm_headers, mitm_response, plain_headers, plain_request
 from stormproxy.proxy.open_files import OUT_OF_FILES
+from stormproxy.proxy.pauses import Pauses
 from stormproxy.wire.messages import (
     BODY_LIMIT,
     HEAD_LIMIT,
