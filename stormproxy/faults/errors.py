@@ -46,7 +46,7 @@ class ErrorFault(Fault):
         if self.delay:
             await pause(self.delay)
         response = self.response(shot)
-        shot.strike(f"answered {response.status}")
+        shot.strike(f"answered {response.status}" + (" with an error" if response.status < 400 else ""))
         for step in response.steps():
             yield step
 

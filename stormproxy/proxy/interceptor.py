@@ -10,6 +10,7 @@ from typing import Literal
 from stormproxy.core.errors import reason
 from stormproxy.dialects import DIALECTS, ApiCall, recognise
 from stormproxy.dialects.api_errors import ApiError, ErrorKind
+from stormproxy.dialects.mcp_sse import NO_SESSION, may_open_stream
 from stormproxy.faults import FAULTS, Firing
 from stormproxy.proxy.backlog import Backlog
 from stormproxy.proxy.event_log import EventLog
@@ -17,11 +18,14 @@ from stormproxy.proxy.exchange import Exchange, Observer
 from stormproxy.proxy.lanes import Lane, RuleScope
 from stormproxy.proxy.metrics import Metrics
 from stormproxy.proxy.retries import Retries
+from stormproxy.proxy.sse.sessions import SseSessions
 from stormproxy.proxy.tool_registry import ToolRegistry, lacks_names
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.redaction.redactor import Redactor
+from stormproxy.replay.index import Index
 from stormproxy.replay.recording import Recording
 from stormproxy.replay.responses import Miss, play_back
+from stormproxy.replay.sse_streams import reopened
 from stormproxy.rules.matching import Tool, name_tool
 from stormproxy.rules.schedule import Schedule
 from stormproxy.session.capture import record_request, record_response, record_results
@@ -63,6 +67,7 @@ class Interceptor(Observer):
         self._backlog = Backlog()
         self._tool_registry = ToolRegistry()
         self._retries = Retries()
+        self._sse_sessions = SseSessions()
         self._ids = itertools.count(1)
         self._tickets: dict[Exchange, _Ticket] = {}
 
@@ -80,7 +85,8 @@ class Interceptor(Observer):
                 request,
                 port=recording.ports.recorded(request.method, request.host, request.port, request.path),
             )
-        if lacks_names(call := recognise(request)):
+        index = self._index_for(scope)
+        if lacks_names(call := self._sse_sessions.recognise(recognise(request), index)):
             self._backlog.finish()
         call = _declared(self._tool_registry.complete(call), scope.tools)
         shots = [] if header(request.headers, "upgrade") else scope.schedule.fire(call, lane.last_request)
@@ -90,7 +96,7 @@ class Interceptor(Observer):
         self._tickets[exchange] = ticket
         scope.open.add(exchange)
         self.metrics.open_exchanges.inc()
-        return exchange
+        return self._sse_sessions.carry(exchange, index)
 
     def replays_backend_at(self, lane: Lane, request: Request) -> bool:
         """A recorded backend is down by now, so its port may have become one of ours."""
@@ -195,6 +201,9 @@ class Interceptor(Observer):
 
     def _serve(self, exchange: Exchange, sent: Request) -> Steps | None:
         call, ticket = exchange.call, self._tickets[exchange]
+        if self._sse_sessions.has_ended(call):
+            ticket.source = "recording"
+            return play(NO_SESSION.steps())
         playback, redactor = ticket.scope.playback, self._redactor_for(ticket.scope)
         shown = record_request(sent, redactor)
         # A request is compared under the rules of its recording, which may be other than today's.
@@ -221,12 +230,19 @@ class Interceptor(Observer):
         ticket.replayed_faults = tuple(
             fault for fault in found.faults if fault.fault in FAULTS and (waits_kept or fault.spoils)
         )
-        return play_back(found.response, sent.method, paced=self.paced and not playback)
+        served = (
+            reopened(found.response, sent.url) if call.handshake and may_open_stream(call) else found.response
+        )
+        return play_back(served, sent.method, paced=self.paced and not playback)
+
+    def _index_for(self, scope: RuleScope) -> Index | None:
+        source = scope.playback.cassette if scope.playback else self.recording
+        return source.index if source else None
 
     def _recorded_rules(self, scope: RuleScope) -> FieldRules | None:
         """The rules for fields under which the recordings that are being served were redacted."""
-        source = scope.playback.cassette if scope.playback else self.recording
-        return source.index.volatility.redact if source else None
+        index = self._index_for(scope)
+        return index.volatility.redact if index else None
 
     def _redactor_for(self, scope: RuleScope) -> Redactor:
         return self.redactor.under(self.redactor.fields | scope.redact | self._recorded_rules(scope))

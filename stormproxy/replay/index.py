@@ -14,6 +14,7 @@ from stormproxy.replay.stand_ins import StandIns, Swap, swaps_in
 from stormproxy.replay.volatile import Change, changes_in, outline
 from stormproxy.session.records import ExchangeRecord, RequestRecord, Volatility
 from stormproxy.wire.json_values import Object, as_text
+from stormproxy.wire.messages import media_type
 
 # At most this many recordings are compared with a request that has no exact match.
 _COMPARED = 500
@@ -49,6 +50,7 @@ class Index:
         self._all: dict[Entry, None] = {}
         self._by_route: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
         self._ports: dict[tuple[str, str], dict[int, None]] = defaultdict(dict)
+        self._handshakes: dict[str, bool] = {}
 
     def add(self, exchange: ExchangeRecord) -> Entry:
         entry = Entry(exchange, self.shape_of(exchange.forwarded or exchange.request), len(self._all))
@@ -63,7 +65,13 @@ class Index:
         self._by_route[_route(entry.shape)].append(entry)
         if (port := exchange.request.port) and is_loopback(exchange.request.hostname):
             self._ports[exchange.request.method, outline({"": exchange.request.path})][port] = None
+        if exchange.request.method == "GET" and media_type(exchange.response.headers) == "text/event-stream":
+            self._handshakes[exchange.request.path] = bool(exchange.handshake)
         return entry
+
+    def is_handshake(self, path: str) -> bool | None:
+        """Whether the event stream that was recorded at this path was an MCP server's. None if there was none."""
+        return self._handshakes.get(path)
 
     def retire(self, entry: Entry) -> None:
         for bucket in entry.buckets:

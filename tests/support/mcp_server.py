@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import uvicorn
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 from mcp.types import ToolAnnotations
 from pydantic import BaseModel
 
@@ -19,7 +20,7 @@ class Order(BaseModel):
 
 
 @contextmanager
-def mcp_server(**options):
+def mcp_server(sse=False, **options):
     """Gives its URL, and the list of the tools that have run."""
     server, ran = MCPServer("shop", log_level="CRITICAL"), []
 
@@ -34,16 +35,23 @@ def mcp_server(**options):
         ran.append("refund")
         return f"Refunded {order_id}"
 
+    if sse:
+
+        @server.tool()
+        async def count(context: Context) -> str:
+            for step in (1, 2):
+                await context.report_progress(step, 2)
+            return "counted"
+
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        config = uvicorn.Config(
-            server.streamable_http_app(**options), log_level="critical", timeout_graceful_shutdown=1
-        )
+        app = server.sse_app(**options) if sse else server.streamable_http_app(**options)
+        config = uvicorn.Config(app, log_level="critical", timeout_graceful_shutdown=1)
         running = uvicorn.Server(config)
         thread = threading.Thread(target=running.run, args=([listener],), daemon=True)
         thread.start()
         wait_for(lambda: running.started)
         try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp", ran
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/{'sse' if sse else 'mcp'}", ran
         finally:
             running.should_exit = True
             thread.join(10)
