@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from stormproxy.dialects import DIALECTS
+from stormproxy.dialects import BY_SCHEME, DIALECTS
 from stormproxy.faults import FAULTS
 from stormproxy.reports.applicability import applicability
 from stormproxy.reports.reference import by_family, describe_profile, parameters_of, summary_of
@@ -15,11 +15,10 @@ MARK = "<!-- What follows is written by `make docs`. -->\n"
 
 
 def dialect_table() -> list[str]:
-    rows = [["Fault", *(dialect.title for dialect in DIALECTS.values())], ["---"] * (len(DIALECTS) + 1)]
+    dialects = [*DIALECTS.values(), *BY_SCHEME.values()]
+    rows = [["Fault", *(dialect.title for dialect in dialects)], ["---"] * (len(dialects) + 1)]
     for name, fault in FAULTS.built_in.items():
-        rows.append(
-            [f"[`{name}`](#{name})", *(applicability(fault, dialect) for dialect in DIALECTS.values())]
-        )
+        rows.append([f"[`{name}`](#{name})", *(applicability(fault, dialect) for dialect in dialects)])
     return [f"| {' | '.join(row)} |" for row in rows]
 
 

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from stormproxy.dialects import stdio
 from stormproxy.dialects.anthropic import Anthropic
 from stormproxy.dialects.base import ApiCall, Dialect, ModelDialect, ToolDialect
 from stormproxy.dialects.bedrock import Bedrock
@@ -32,6 +33,8 @@ _SPECIFIC: tuple[Dialect, ...] = (
     Mcp(),
 )
 DIALECTS = {dialect.name: dialect for dialect in (*_SPECIFIC, _PLAIN)}
+BY_SCHEME = {stdio.SCHEME: stdio.StdioMcp()}
+"""The dialects of calls that are not made over HTTP. The proxy gives such a call a URL with a scheme of its own."""
 
 
 def recognise(request: Request) -> ApiCall:
@@ -40,6 +43,8 @@ def recognise(request: Request) -> ApiCall:
     if request.body and not request.partial:
         with suppress(Undecodable):
             body = parse(Decoder(encoding_of(request.headers)).feed(request.body))
+    if request.scheme in BY_SCHEME:
+        return BY_SCHEME[request.scheme].recognise(request, body)
     for dialect in _SPECIFIC:
         if request.method in dialect.methods and (call := dialect.recognise(request, body)):
             return call

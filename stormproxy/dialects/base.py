@@ -41,6 +41,8 @@ class Dialect(ABC):
     stream_type: ClassVar[str | None] = "text/event-stream"
     """The media type of a streamed reply, or None if the dialect never streams."""
     has_envelope: ClassVar[bool] = True
+    is_http: ClassVar[bool] = True
+    """Otherwise the agent sees no status and no header."""
 
     @abstractmethod
     def recognise(self, request: Request, body: Any) -> ApiCall | None: ...

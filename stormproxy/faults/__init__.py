@@ -37,6 +37,7 @@ FAULTS = Registry(
     connection.ResetConnection,
     connection.CutConnection,
     connection.DropResponse,
+    connection.ServerExit,
     truncation.EarlyEnd,
     truncation.MaxTokens,
     truncation.TruncatedBody,

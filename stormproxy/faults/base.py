@@ -98,3 +98,7 @@ def needs_stream(call: ApiCall) -> str | None:
 
 def needs_llm(call: ApiCall) -> str | None:
     return "the call is not to a model" if isinstance(call.dialect, ToolDialect) else None
+
+
+def needs_http(call: ApiCall) -> str | None:
+    return None if call.dialect.is_http else "the call is not made over HTTP"

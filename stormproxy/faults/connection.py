@@ -1,5 +1,9 @@
 """Faults in which the connection fails."""
 
+from typing import Annotated
+
+from stormproxy.config.documents import one_of
+from stormproxy.dialects import ApiCall, stdio
 from stormproxy.faults.base import Fault, Firing
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.midway import MidwayFault, ResponseProgress
@@ -44,6 +48,32 @@ class CutConnection(MidwayFault):
         yield Cut()
 
 
+class ServerExit(Fault):
+    """An MCP server on stdio exits during the call. Every call fails until the client starts the server again."""
+
+    name = "server_exit"
+    family = "connection"
+    traits = Traits(
+        Impact.ERROR,
+        "Catch the closed connection, and start the server again. The call may have taken effect, "
+        "so repeat a write only with its idempotency key.",
+        hunt={"phase": "response"},
+        rank=1,
+    )
+
+    phase: Annotated[str, one_of("phase", ("request", "response"))] = "request"
+    """`request` exits before the tool runs; `response` exits after it has acted."""
+
+    def unfit(self, call: ApiCall) -> str | None:
+        return None if call.request.scheme == stdio.SCHEME else "the call is not to an MCP server on stdio"
+
+    async def apply(self, shot: Firing, backend: Steps) -> Steps:
+        if self.phase == "response":
+            await (await Incoming.open(shot, backend)).whole()
+        shot.strike(f"the server exited {'after' if self.phase == 'response' else 'before'} the tool ran")
+        yield Reset()
+
+
 class DropResponse(Fault):
     """The backend acts, and its reply is lost. An agent that retries will write twice, for real."""
 
@@ -63,5 +93,5 @@ class DropResponse(Fault):
         elif shot.call.request.method != "GET":
             while (event := await incoming.take()) and not shot.call.dialect.is_last(event):
                 pass
-        shot.strike(f"dropped the backend's {incoming.head.status}")
+        shot.strike(f"dropped the backend's {incoming.head.status if shot.call.dialect.is_http else 'reply'}")
         yield Cut()

@@ -10,7 +10,7 @@ from stormproxy.config.durations import Duration
 from stormproxy.dialects import ApiCall
 from stormproxy.dialects.api_errors import ApiError, ErrorKind, error_kind_for, status_phrase
 from stormproxy.dialects.framing import framing_for
-from stormproxy.faults.base import Fault, Firing, needs_llm
+from stormproxy.faults.base import Fault, Firing, needs_http, needs_llm
 from stormproxy.faults.midway import MidwayFault, ResponseProgress
 from stormproxy.faults.traits import CHECK_THE_BODY, CHECK_THE_FINISH, RENEW_THE_CREDENTIAL, Impact, Traits
 from stormproxy.wire.messages import Data, End, Head, Response, Steps
@@ -46,7 +46,7 @@ class ErrorFault(Fault):
         if self.delay:
             await pause(self.delay)
         response = self.response(shot)
-        shot.strike(f"answered {response.status}" + (" with an error" if response.status < 400 else ""))
+        shot.strike(f"answered {response.status}" if response.status >= 400 else "answered with an error")
         for step in response.steps():
             yield step
 
@@ -125,6 +125,9 @@ class ErrorIn200(Fault):
     message: str | None = None
     """In place of the provider's usual wording."""
 
+    def unfit(self, call: ApiCall) -> str | None:
+        return needs_http(call)
+
     def apply(self, shot: Firing, backend: Steps) -> Steps:
         call, api_error = shot.call, ApiError(ErrorKind.SERVER, request_id(shot), message=self.message)
         shot.strike("answered 200 with an error")
@@ -145,6 +148,9 @@ class GatewayHtml(Fault):
 
     status: Annotated[int, Field(ge=200, le=599)] = 502
     """The HTTP status. 200 imitates a captive portal or a challenge page."""
+
+    def unfit(self, call: ApiCall) -> str | None:
+        return needs_http(call)
 
     def apply(self, shot: Firing, backend: Steps) -> Steps:
         title = f"{self.status} {status_phrase(self.status)}" if self.status >= 400 else "One moment, please"

@@ -51,7 +51,7 @@ class ToolError(ResultFault):
     def apply(self, shot: Firing, backend: Steps) -> Steps:
         assert isinstance(shot.call.dialect, ToolDialect)
         response = shot.call.dialect.failure(shot.call, self.message, self.status)
-        shot.strike(f"reported a failure, with status {response.status}")
+        shot.strike("reported a failure" + f", with status {response.status}" * shot.call.dialect.is_http)
         return play(response.steps())
 
 
