@@ -7,8 +7,10 @@ from stormproxy.history.calls import Call, Effect
 from stormproxy.history.exchanges import call_of, is_call
 from stormproxy.history.inference import BY_COLLECTION
 from stormproxy.history.linking import link
+from stormproxy.history.nested import with_nested
 from stormproxy.history.tool_requests import tool_requests
 from stormproxy.rules.matching import Tool
+from stormproxy.session.children import without_children
 from stormproxy.session.records import ExchangeRecord
 
 
@@ -19,9 +21,13 @@ def read_calls(
     usual: Sequence[Call] = (),
 ) -> tuple[Call, ...]:
     """`answered_at` holds the time of each of the agent's turns, and `usual` the writes of the clean run."""
-    work = list(filter(is_call, exchanges))
+    work, children = without_children(filter(is_call, exchanges))
     requests = tool_requests([each for each in work if each.backend == "llm"])
-    calls = link([call_of(each, tools) for each in work], requests, tools)
+    seen = []
+    for exchange in work:
+        nested = [call_of(each, tools) for each in children.get((exchange.trial, exchange.id), ())]
+        seen += with_nested(call_of(exchange, tools), nested) if nested else [call_of(exchange, tools)]
+    calls = link(seen, requests, tools)
     _share_evidence_of_writes(calls, usual)
     _mark_unsent(calls, usual)
     latest: dict[Hashable, Call] = {}

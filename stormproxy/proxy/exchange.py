@@ -50,6 +50,9 @@ class Exchange:
     def __init__(
         self, call: ApiCall, shots: list[Firing], observer: Observer, source: Source | None = None
     ) -> None:
+        self.id = 0
+        self.parent: Exchange | None = None
+        """The tool call that made this request while it ran."""
         self.call = call
         self.shots = shots
         self.forwarded = call.request

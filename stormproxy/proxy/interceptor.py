@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -44,12 +44,12 @@ _PASSING = (408, 429, *range(500, 600))
 class _Ticket:
     """What the engine knows of an exchange that is under way."""
 
-    id: int
     time: float
     scope: RuleScope
     schedule: Schedule
     source: Literal["recording", "proxy"] | None = None
     replayed_faults: tuple[FaultRecord, ...] = ()
+    replayed_children: tuple[ExchangeRecord, ...] = ()
     streaming: bool = False
     writes_before: int = 0
 
@@ -75,11 +75,12 @@ class Interceptor(Observer):
     def open(self) -> Collection[Exchange]:
         return self._tickets.keys()
 
-    def begin(self, lane: Lane, request: Request) -> Exchange:
+    def begin(self, lane: Lane, request: Request, parent: Exchange | None = None) -> Exchange:
         scope = lane.scope
         lane.last_request = time.monotonic()
-        ticket = _Ticket(next(self._ids), time.time(), scope, scope.schedule)
-        recording = scope.playback or self.recording
+        ticket = _Ticket(time.time(), scope, scope.schedule)
+        # A tool that was allowed to run for real needs its real backends.
+        recording = None if parent and not parent.is_over else scope.playback or self.recording
         if recording:
             request = replace(
                 request,
@@ -89,10 +90,15 @@ class Interceptor(Observer):
         if lacks_names(call := self._sse_sessions.recognise(recognise(request), index)):
             self._backlog.finish()
         call = _declared(self._tool_registry.complete(call), scope.tools)
-        shots = [] if header(request.headers, "upgrade") else scope.schedule.fire(call, lane.last_request)
+        shots = (
+            []
+            if header(request.headers, "upgrade")
+            else scope.schedule.fire(call, lane.last_request, parent.call if parent else None)
+        )
         exchange = Exchange(
             call, shots, self, (lambda sent: self._serve(exchange, sent)) if recording else None
         )
+        exchange.id, exchange.parent = next(self._ids), parent
         self._tickets[exchange] = ticket
         scope.open.add(exchange)
         self.metrics.open_exchanges.inc()
@@ -187,13 +193,30 @@ class Interceptor(Observer):
         for fault in ticket.replayed_faults:
             self.metrics.count_fault(fault.fault, fault.rule, record.backend)
         reply = record.upstream or record.response
-        if (
-            scope.playback
-            and record.source == "backend"
-            and reply.end == "complete"
-            and (reply.status or 0) not in _PASSING
-        ):
+        is_reusable = reply.end == "complete" and (reply.status or 0) not in _PASSING
+        if scope.playback and record.source == "backend" and is_reusable and not record.parent:
             scope.playback.cassette.add(record, ticket.writes_before)
+        self._publish(scope, record)
+        self._replay_children(scope, record, ticket.replayed_children)
+
+    def _replay_children(
+        self, scope: RuleScope, parent: ExchangeRecord, children: Iterable[ExchangeRecord]
+    ) -> None:
+        """A replayed tool does not run, so the requests that it made are recorded again, for the history's sake."""
+        ids: dict[int | None, int] = {}
+        for child in children:
+            ids[child.id] = next(self._ids)
+            changes = {
+                "id": ids[child.id],
+                "parent": ids.get(child.parent, parent.id),
+                "source": "recording" if child.source == "backend" else child.source,
+                **parent.model_dump(include={"trial", "time", "at"}),
+            }
+            self._publish(scope, child.model_copy(update=changes))
+            for fault in child.faults:
+                self.metrics.count_fault(fault.fault, fault.rule, child.backend)
+
+    def _publish(self, scope: RuleScope, record: ExchangeRecord) -> None:
         if scope.trial:
             scope.records.append(record)
         self.keep(scope, record)
@@ -224,7 +247,7 @@ class Interceptor(Observer):
             response = call.dialect.error(call, ApiError(ErrorKind.REJECTED, message=exchange.proxy_error))
             marks = (("x-should-retry", "false"), ("x-stormproxy-error", "replay-miss"))
             return play(replace(response, headers=response.headers + marks).steps())
-        ticket.source = "recording"
+        ticket.source, ticket.replayed_children = "recording", found.children
         # An instant replay leaves the waits out, unless the agent never saw the end of one.
         waits_kept = self.paced or found.response.end in ("abandoned", "open")
         ticket.replayed_faults = tuple(
@@ -255,7 +278,8 @@ class Interceptor(Observer):
         if exchange.received is not None and exchange.received is not exchange.given:
             upstream = record_response(exchange.received, call, redactor, now)
         return ExchangeRecord(
-            id=ticket.id,
+            id=exchange.id,
+            parent=exchange.parent.id if exchange.parent else None,
             trial=ticket.scope.trial,
             time=timestamp(ticket.time),
             at=round(exchange.started - ticket.scope.started, 4),

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
 
-from stormproxy.dialects import ApiCall
+from stormproxy.dialects import ApiCall, stdio
 from stormproxy.redaction.markers import MARKER, has_marker
 from stormproxy.replay.index import Entry, Index, Ports, RecordedMatch
 from stormproxy.replay.recording import explain_miss
 from stormproxy.replay.responses import Miss, Served, adapted
 from stormproxy.replay.shapes import fingerprint, relabelled, shape_of
+from stormproxy.session.children import without_children
 from stormproxy.session.records import ExchangeRecord, RequestRecord, ResponseRecord, Volatility
 from stormproxy.wire.json_values import Object
 from stormproxy.wire.messages import header
@@ -41,6 +42,7 @@ class Cassette:
         self.writes_before: dict[Entry, int] = {}
         self.model_calls = 0
         runs: dict[str | None, list[ExchangeRecord]] = {}
+        exchanges, self.children = without_children(exchanges)
         for exchange in exchanges:
             runs.setdefault(exchange.trial, []).append(exchange)
         for run in runs.values():
@@ -94,7 +96,9 @@ class Playback:
         if call.backend == "llm" and self._model_calls > max(LOOP_LIMIT, 3 * self.cassette.model_calls):
             return Served(_SILENCE)
         # These go to the real backend, because live calls could not use a recorded token or MCP session.
-        if self.live != "none" and (call.handshake or call.backend == "credentials"):
+        # A stdio server is the exception: it is started, and given the handshake, only when a call needs it.
+        is_set_up = call.backend == "credentials" or (call.handshake and call.request.scheme != stdio.SCHEME)
+        if self.live != "none" and is_set_up:
             return None
         reads = _reads(call)
         match = self._find(call, request, faulted=faulted)
@@ -104,12 +108,11 @@ class Playback:
             self._used |= set() if faulted and not self._learns else {match.entry}
             self._renamed |= {change.old: change.new for change in match.changes}
             exchange = match.entry.exchange
-            return Served(
-                adapted(exchange, real_reply(exchange) or exchange.response, request, match.changes)
-            )
+            response = adapted(exchange, real_reply(exchange) or exchange.response, request, match.changes)
+            return Served(response, children=self.cassette.children.get((exchange.trial, exchange.id), ()))
         if self.live == "all" or (reads and self.live == "reads"):
             return None
-        if call.handshake and request.method != "POST":
+        if call.handshake and request.method in ("GET", "DELETE"):
             return Served(_NOT_OFFERED)
         why = "it is new" if reads else "it may write, and is not one that the clean run made"
         return Miss(f"{why}; {explain_miss(self.cassette.index, request)}")

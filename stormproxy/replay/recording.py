@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from stormproxy.redaction.markers import has_marker
 from stormproxy.replay.index import Index, Ports
 from stormproxy.replay.responses import Miss, Served, adapted
+from stormproxy.session.children import without_children
 from stormproxy.session.records import ExchangeRecord, RequestRecord, Volatility
 
 
@@ -14,6 +15,7 @@ class Recording:
         self.ports = Ports(self.index)
         self.size = 0
         self._renamed: dict[str, str] = {}
+        exchanges, self._children = without_children(exchanges)
         for exchange in exchanges:
             if exchange.source != "proxy":
                 # We match on what the agent sent, because a replay does not repeat a fault's edit to the request.
@@ -36,7 +38,8 @@ class Recording:
             )
         if exchange.response.omitted:
             return Miss(f"recording #{exchange.id} is incomplete: {exchange.response.omitted}")
-        return Served(adapted(exchange, exchange.response, request, match.changes), exchange.faults)
+        response = adapted(exchange, exchange.response, request, match.changes)
+        return Served(response, exchange.faults, self._children.get((exchange.trial, exchange.id), ()))
 
 
 def explain_miss(index: Index, request: RequestRecord) -> str:

@@ -20,6 +20,8 @@ class Served:
     response: ResponseRecord
     faults: tuple[FaultRecord, ...] = ()
     """The faults that were delivered when the response was recorded."""
+    children: tuple[ExchangeRecord, ...] = ()
+    """The requests that the tool made while it ran."""
 
 
 @dataclass(frozen=True)

@@ -34,11 +34,14 @@ class Schedule:
         """Stop every rule from firing. The rules' statistics are kept."""
         self._counters = []
 
-    def fire(self, call: ApiCall, now: float) -> list[Firing]:
+    def fire(self, call: ApiCall, now: float, parent: ApiCall | None = None) -> list[Firing]:
         """The firings for this call, in the rules' order. One whose fault cannot apply is marked as declined."""
         firings: list[Firing] = []
         for counter in self._counters:
             rule, local = counter.rule, self._local[counter]
+            # A tool call and the requests that it makes are one call, which a rule meets only once.
+            if parent and rule.match.holds(parent) and not rule.fault.unfit(parent):
+                continue
             if _edits_results(rule, call):
                 taken = {firing.result for firing in firings}
                 fired = [

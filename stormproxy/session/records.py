@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, field_validator, model_validator
 
 from stormproxy import __version__
+from stormproxy.dialects import BY_SCHEME
 from stormproxy.faults import FAULTS
 from stormproxy.faults.traits import Impact
 from stormproxy.redaction.field_rules import FieldRules
@@ -155,6 +156,8 @@ class SkippedFault(Part):
 class ExchangeRecord(Part):
     type: Literal["exchange"] = "exchange"
     id: int
+    parent: int | None = None
+    """The id of the call to a stdio server or a function that made this request."""
     trial: str | None = None
     time: str
     at: float
@@ -208,6 +211,10 @@ class ExchangeRecord(Part):
         return Impact.CORRUPTION if given.succeeded else Impact.ERROR
 
     @property
+    def is_http(self) -> bool:
+        return self.request.url.partition(":")[0] not in BY_SCHEME
+
+    @property
     def label(self) -> str:
         if self.rpc:
             return f"{self.rpc} {self.tool or ''}".strip()
@@ -231,7 +238,11 @@ class ExchangeRecord(Part):
     @property
     def result(self) -> str:
         """What the agent got, in a few words."""
-        status, end = self.response.status, self.response.end
+        status: int | str | None = self.response.status
+        if status and not self.is_http:
+            reply = self.response.reply
+            status = "an error" if reply and reply.error else "a result" if reply else "a reply"
+        end = self.response.end
         if end == "complete":
             return str(status)
         ending = {"abandoned": "the agent gave up", "open": "still open"}.get(end, end)
