@@ -12,6 +12,7 @@ from pathlib import Path
 from stormproxy.core.errors import UserError, reason
 from stormproxy.network.addresses import ANY_PORT, Address
 from stormproxy.network.state import StateDir, export
+from stormproxy.proxy.channels.base import ChannelContext
 from stormproxy.proxy.control import ControlServer
 from stormproxy.proxy.event_log import EventLog
 from stormproxy.proxy.interceptor import Interceptor
@@ -50,7 +51,9 @@ class ProxyServer:
         )
         self.profile_manager = ProfileManager(self.interceptor, settings.seed, settings.profiles)
         upstream_roots = self.state.upstream_roots(os.environ, settings.upstream_ca)
-        self.listeners = Listeners(self.interceptor, self.state.authority, upstream_roots, settings)
+        self.listeners = Listeners(
+            ChannelContext(self.interceptor, self.agent_roots), self.state.authority, upstream_roots, settings
+        )
         self._api = ControlServer(
             settings,
             self.interceptor,

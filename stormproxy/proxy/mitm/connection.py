@@ -20,8 +20,9 @@ from stormproxy.network.addresses import Address, Origin, is_same_place
 from stormproxy.network.certificates import Identity
 from stormproxy.network.corporate import SERVER_NAME, CorporateProxy, Hop
 from stormproxy.network.redirection import original_destination
+from stormproxy.proxy.channels.base import Channel, ChannelContext, Send
+from stormproxy.proxy.channels.stdio import StdioChannel
 from stormproxy.proxy.exchange import Exchange
-from stormproxy.proxy.interceptor import Interceptor
 from stormproxy.proxy.lanes import Lane
 from stormproxy.proxy.mitm.layer import FaultLayer
 from stormproxy.proxy.mitm.link import ClientLink, Refusal
@@ -35,6 +36,7 @@ from stormproxy.wire.messages import Request, Response
 
 _MODE = mode_specs.ProxyMode.parse("regular")
 _SECONDS_BEFORE_A_PROBE = 60
+_CHANNELS = {"stdio": StdioChannel}
 NOT_A_SERVER = Response(
     400,
     (("server", SERVER_NAME), ("content-type", "text/plain")),
@@ -55,9 +57,10 @@ class ListenerConfig:
 
 class SharedState:
     def __init__(
-        self, interceptor: Interceptor, settings: Settings, authority: Identity, upstream_roots: Path
+        self, channels: ChannelContext, settings: Settings, authority: Identity, upstream_roots: Path
     ) -> None:
-        self.interceptor = interceptor
+        self.channels = channels
+        self.interceptor = channels.interceptor
         self.intercepted = settings.intercept
         self.options, self.tls = configure(authority, upstream_roots)
         self.corporate = CorporateProxy(os.environ, [settings.listen, *dict(settings.reverse)])
@@ -89,6 +92,9 @@ class Connection(Sockets, ClientLink):
         self._lane = listener_config.lane
         self._credentials = listener_config.credentials
         self._exchanges: list[Exchange] = []
+        self._channel: Channel | None = None
+        self._login = ""
+        """The client's proxy credentials, which tell a stdio server's connections from the agent's own."""
         self._dialled_from: set[object] = set()
 
     def accept(self, transport: asyncio.Transport) -> None:
@@ -122,13 +128,19 @@ class Connection(Sockets, ClientLink):
         self._shared.dialled_from -= self._dialled_from
         while self._exchanges:
             self._exchanges.pop(0).abandon()
+        if self._channel:
+            self._channel.close()
 
     def open_tunnel(self, authorization: str) -> None:
         self._check_credentials(authorization)
         self._credentials = None
 
+    def open_channel(self, kind: str, send: Send) -> Channel:
+        self._channel = _CHANNELS[kind](self._shared.channels, self._lane, send)
+        return self._channel
+
     def route(self, request: http.Request, origin: Origin | None) -> None:
-        if self._credentials:
+        if self._credentials or "proxy-authorization" in request.headers:
             self._check_credentials(request.headers.get("proxy-authorization", ""))
         if request.method == "CONNECT":
             raise Refusal(400, "CONNECT must be the first request of a connection to the proxy port")
@@ -162,8 +174,13 @@ class Connection(Sockets, ClientLink):
         answer = self._own_answer(request)
         if answer and not self._interceptor.replays_backend_at(self._lane, request):
             return answer
-        if self._listener_config.reverse or self.intercepts(Address(request.host, request.port)):
-            exchange = self._interceptor.begin(self._lane, request)
+        cause_of = self._shared.channels.servers.get(self._login)
+        parent = cause_of(request) if cause_of else None
+        # Before its first tool call a stdio server is starting up, and may be downloading itself.
+        is_start_up = cause_of and not parent
+        is_watched = self._listener_config.reverse or self.intercepts(Address(request.host, request.port))
+        if is_watched and not is_start_up:
+            exchange = self._interceptor.begin(self._lane, request, parent)
         else:
             exchange = Exchange.unseen(request)
         self._exchanges = [each for each in self._exchanges if not each.is_over] + [exchange]
@@ -230,9 +247,12 @@ class Connection(Sockets, ClientLink):
 
     def _check_credentials(self, authorization: str) -> None:
         scheme, _, given = authorization.strip().partition(" ")
-        wanted = base64.b64encode((self._credentials or "").encode(errors="surrogateescape"))
-        is_right = hmac.compare_digest(given.strip().encode(errors="replace"), wanted)
-        if self._credentials and not (is_right and scheme.lower() == "basic"):
+        login = b""
+        with suppress(ValueError):
+            login = base64.b64decode(given) if scheme.lower() == "basic" else b""
+        self._login = os.fsdecode(login)
+        is_right = hmac.compare_digest(login, os.fsencode(self._credentials or ""))
+        if self._credentials and not (is_right or self._login in self._shared.channels.servers):
             why = "this proxy needs credentials. Write them into its address: http://USER:PASSWORD@HOST:PORT"
             raise Refusal(407, why, (("proxy-authenticate", 'Basic realm="stormproxy"'),))
 

@@ -12,6 +12,7 @@ from mitmproxy.proxy import commands
 
 from stormproxy.network.addresses import Address, Origin
 from stormproxy.network.corporate import SERVER_NAME, Hop
+from stormproxy.proxy.channels.base import Channel, Send
 from stormproxy.proxy.exchange import Exchange
 from stormproxy.proxy.open_files import OUT_OF_FILES
 from stormproxy.wire.messages import Headers, Request, Response
@@ -92,6 +93,9 @@ class ClientLink(Link):
     @abstractmethod
     def open_tunnel(self, authorization: str) -> None:
         """Raises a Refusal for a client that may not use the proxy."""
+
+    @abstractmethod
+    def open_channel(self, kind: str, send: Send) -> Channel: ...
 
     @abstractmethod
     def is_gone(self, peer: connection.Connection) -> bool: ...

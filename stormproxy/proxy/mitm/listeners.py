@@ -9,7 +9,7 @@ from mitmproxy import http
 from stormproxy.network.addresses import Address, Origin
 from stormproxy.network.certificates import Identity
 from stormproxy.proxy.acceptor import Acceptor
-from stormproxy.proxy.interceptor import Interceptor
+from stormproxy.proxy.channels.base import ChannelContext
 from stormproxy.proxy.mitm import parsers
 from stormproxy.proxy.mitm.connection import NOT_A_SERVER, Connection, ListenerConfig, SharedState
 from stormproxy.proxy.mitm.link import NO_ROOM
@@ -23,9 +23,9 @@ _SECONDS_TO_CLOSE = 2
 
 class Listeners:
     def __init__(
-        self, interceptor: Interceptor, authority: Identity, upstream_roots: Path, settings: Settings
+        self, channels: ChannelContext, authority: Identity, upstream_roots: Path, settings: Settings
     ) -> None:
-        self.shared = SharedState(interceptor, settings, authority, upstream_roots)
+        self.shared = SharedState(channels, settings, authority, upstream_roots)
         parsers.install()
         # This turns off a slow debugging aid in mitmproxy, which checks the type of each field of each message.
         http.MessageData.__post_init__ = lambda _: None  # type: ignore[method-assign]

@@ -11,6 +11,8 @@ from mitmproxy.proxy.layers.http._upstream_proxy import HttpUpstreamProxy
 from mitmproxy.proxy.layers.tls import HTTP_ALPNS, parse_client_hello
 
 from stormproxy.network.addresses import Address, Origin
+from stormproxy.probe import channel
+from stormproxy.proxy.mitm.channel import ChannelLayer
 from stormproxy.proxy.mitm.layer import FaultLayer
 from stormproxy.proxy.mitm.link import ClientLink, Refusal
 from stormproxy.proxy.mitm.stream import HEAD_TOO_LARGE, Commands
@@ -48,6 +50,9 @@ class ConnectLayer(layer.Layer):
         if refusal := self._open(head) if len(head) < HEAD_LIMIT else HEAD_TOO_LARGE:
             yield commands.SendData(client, response_bytes(refusal.response))
             yield commands.CloseConnection(client)
+            return
+        if self.context.server.address == (channel.HOST, 1):
+            yield from self._hand_over(ChannelLayer(self.context, self._link), rest[0])
             return
         yield commands.SendData(client, b"HTTP/1.1 200 Connection established\r\n\r\n")
         yield from self._hand_over(Sniffer(self.context, self._link), rest[0])

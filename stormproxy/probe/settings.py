@@ -1,0 +1,64 @@
+"""What stormproxy tells the probe, in one variable, and how the probe says that it has failed."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import TypedDict
+
+    class Function(TypedDict):
+        module: str
+        file: str
+        qualname: str
+
+    class Settings(TypedDict):
+        proxy: str
+        roots: str
+        folder: str
+        """Where the agent was started."""
+        relay: list[str]
+        """The command that goes in front of an MCP server's own."""
+        functions: dict[str, Function]
+        """The functions to route through the proxy, by their tools' names."""
+        hold: str
+        """While this file exists, no real tool may run without the proxy's word, and none needs to be installed."""
+        report: str | None
+        """A file to which the probe adds a line for each failure. Without one, it writes to standard error."""
+
+
+VARIABLE = "STORMPROXY_PROBE"
+LOADED = "loaded"
+"""A line in the report that is no failure. It shows that a Python process can route functions."""
+
+current: Settings | None = None
+"""None while the probe is off."""
+
+
+def load(environment: Mapping[str, str]) -> Settings | None:
+    global current
+    given: Settings | None = json.loads(environment.get(VARIABLE, "null"))
+    current = given
+    return given
+
+
+def without_probe(environment: Mapping[str, str]) -> dict[str, str]:
+    """A process that is started with these variables loads the probe, which then does nothing."""
+    return {name: value for name, value in environment.items() if name != VARIABLE}
+
+
+def is_held(settings: Settings) -> bool:
+    return os.path.exists(settings["hold"])
+
+
+def report(settings: Settings, line: str) -> None:
+    try:
+        with open(settings["report"] or "", "a", encoding="utf-8", errors="replace") as file:
+            file.write(" ".join(line.split()) + "\n")
+    except OSError:
+        if line != LOADED:
+            print(f"stormproxy: {line}", file=sys.stderr)
