@@ -73,7 +73,7 @@ def _storm_proxy(pytestconfig: pytest.Config) -> Iterator[BackgroundProxy]:
 
 @pytest.fixture
 def storm(request: pytest.FixtureRequest, _storm_proxy: BackgroundProxy) -> Iterator[Storm]:
-    """Sends the test's HTTP traffic through a stormproxy, to apply faults to it and to look at it."""
+    """Sends the test's model and tool calls through a stormproxy, to apply faults to it and to look at it."""
     from stormproxy.testing import Storm
 
     storm = request.node.stash[_STORM] = Storm(_storm_proxy, request.node.nodeid, request.config.rootpath)
@@ -87,7 +87,7 @@ def storm(request: pytest.FixtureRequest, _storm_proxy: BackgroundProxy) -> Iter
             storm.apply(*(profile for marker in markers for profile in marker.args), **options)
             yield storm
         finally:
-            storm.finish()
+            storm.close()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -15,6 +15,8 @@ from stormproxy.core.errors import UserError
 from stormproxy.engine.proxy_client import Traffic, start_proxy
 from stormproxy.network.addresses import ANY_PORT
 from stormproxy.network.environment import BYPASS_ADVICE, agent_variables
+from stormproxy.network.probing import Probe
+from stormproxy.probe import hooks
 from stormproxy.reports.timeline import exchange_lines
 from stormproxy.rules.loading import load_profile
 from stormproxy.rules.profile import Profile
@@ -58,7 +60,11 @@ class Storm:
         self._past: list[tuple[Traffic, bool]] = []
         self._needs_faults: bool | None = None
         self.url = self._lane.proxy_url
-        self.env = agent_variables(self.url, self._client.roots, os.environ)
+        self._probe = Probe(self.url, self._client.roots, folder)
+        self.env = agent_variables(self.url, self._client.roots, os.environ) | self._probe.variables(
+            os.environ
+        )
+        hooks.install(self.env)
 
     def apply(
         self,
@@ -104,11 +110,16 @@ class Storm:
             self._past.append((self._proxy.wait(self._client.end_trial(self._lane)), self._needs_faults))
             self._needs_faults = None
 
+    def close(self) -> None:
+        self.finish()
+        hooks.install({})
+        self._probe.close()
+
     def timeline(self) -> str:
         return "\n".join(line for exchange in self.exchanges for line in exchange_lines(exchange))
 
     def doubts(self) -> list[str]:
-        doubts: list[str] = []
+        doubts = self._probe.problems()
         for traffic, needs_faults in self._trials():
             doubts += [
                 *traffic.problems,

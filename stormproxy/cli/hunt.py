@@ -14,6 +14,7 @@ from stormproxy.cli.options import (
     Junit,
     Listen,
     Markdown,
+    NoProbe,
     Out,
     Quiet,
     RedactAlso,
@@ -54,6 +55,7 @@ def hunt(
         list[str] | None, option("--skip", "Leave out this fault. May be repeated.", metavar="FAULT")
     ] = None,
     start_services: StartServices = False,
+    no_probe: NoProbe = False,
     redact_keep: RedactKeep = None,
     redact_also: RedactAlso = None,
     out: Out = None,
@@ -111,7 +113,8 @@ def hunt(
         seed=next(value for value in (seed, suite.advanced.seed, fresh_seed()) if value is not None),
         concurrency=concurrency,
         proxy=proxy_options_of(listen, control, state_dir, upstream_ca),
-        suite_flags=tuple(flags(config=config)),
+        probes=not no_probe,
+        suite_flags=tuple(flags(config=config, no_probe=no_probe)),
         notes=tuple(document.notes),
         start_services=start_services,
         out=prepare_outputs(out, *copies.values()),
@@ -121,7 +124,7 @@ def hunt(
         caution = "Writes that were not recorded reach the real backends."
     elif recording:
         caution = "No write is sent."
-    caution += " What the agent does without HTTP, or around the proxy, it does in every trial."
+    caution += " What the agent does out of the proxy's sight, it does in every trial."
     heading = f"{document.path}: hunting with seed {options.seed}."
     results = drive(
         heading,
@@ -146,6 +149,7 @@ def replay(
         ),
     ] = False,
     allow_writes: AllowWrites = False,
+    no_probe: NoProbe = False,
     redact_keep: RedactKeep = None,
     redact_also: RedactAlso = None,
     out: Annotated[Path | None, option("--out", "Keep reports and sessions here.", metavar="DIR")] = None,
@@ -190,7 +194,8 @@ def replay(
         seed=regressions[0].trial.seed or 0,
         concurrency=concurrency,
         proxy=proxy_options_of(listen, control, state_dir, upstream_ca if update else None),
-        suite_flags=tuple(flags(config=config)),
+        probes=not no_probe,
+        suite_flags=tuple(flags(config=config, no_probe=no_probe)),
         out=prepare_outputs(out or scratch, json, junit),
     )
     live: Live = "all" if allow_writes else "reads" if update else "none"

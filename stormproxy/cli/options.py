@@ -75,6 +75,10 @@ RedactAlso = Annotated[
     list[str] | None,
     option("--redact-also", "A field whose value is always removed. May be repeated.", metavar="FIELD"),
 ]
+NoProbe = Annotated[
+    bool,
+    option("--no-probe", "Leave the agent's stdio MCP servers and its functions out of the proxy's sight."),
+]
 StartServices = Annotated[
     bool, typer.Option("--start-services", help="Run the descriptor's `startup` commands.")
 ]

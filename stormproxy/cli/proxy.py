@@ -11,6 +11,7 @@ from stormproxy.cli.options import (
     Control,
     ControlToken,
     Listen,
+    NoProbe,
     Profiles,
     ProxyAuth,
     RedactAlso,
@@ -86,6 +87,7 @@ def proxy(
         list[str] | None,
         option("--intercept", "Tunnel every host but these. May be repeated.", metavar="HOST"),
     ] = None,
+    no_probe: NoProbe = False,
     proxy_auth: ProxyAuth = None,
     no_proxy_auth: Annotated[bool, option("--no-proxy-auth", "Off loopback, serve anyone.")] = False,
     control_token: ControlToken = None,
@@ -162,7 +164,7 @@ def proxy(
                 f"anyone who can reach {address} could send requests through the proxy. "
                 "Give it --proxy-auth USER:PASSWORD, or accept that with --no-proxy-auth."
             )
-    raise typer.Exit(serve(settings, command, as_json=log_format is LogFormat.JSON))
+    raise typer.Exit(serve(settings, command, as_json=log_format is LogFormat.JSON, probes=not no_probe))
 
 
 def _pass_options_on(context: typer.Context, name: str) -> None:

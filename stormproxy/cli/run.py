@@ -14,6 +14,7 @@ from stormproxy.cli.options import (
     Junit,
     Listen,
     Markdown,
+    NoProbe,
     Out,
     Profiles,
     Quiet,
@@ -67,6 +68,7 @@ def run(
         list[int] | None, option("--priority", "Run only scenarios of this priority.", metavar="N")
     ] = None,
     start_services: StartServices = False,
+    no_probe: NoProbe = False,
     redact_keep: RedactKeep = None,
     redact_also: RedactAlso = None,
     out: Out = None,
@@ -127,6 +129,8 @@ def run(
         listen=listen,
         control=control,
         upstream_ca=upstream_ca,
+        no_probe=no_probe,
+        start_services=start_services,
     )
     copies = {"json": json, "html": html, "junit": junit, "markdown": markdown}
     own_copy = {} if out else copy_asked_for(suite.output)
@@ -140,14 +144,15 @@ def run(
         shard=parse_shard(shard) if shard else None,
         only=tuple(only or ()),
         selection=Selection(tuple(each(category)), tuple(each(tag)), tuple(priority or ())),
-        command=("stormproxy", "run", *again, *["--start-services"] * start_services),
+        command=("stormproxy", "run", *again),
     )
     shared = EngineOptions(
         seed=seed,
         concurrency=concurrency,
         proxy=proxy_options_of(listen, control, state_dir, upstream_ca),
         start_services=start_services,
-        suite_flags=tuple(flags(config=config)),
+        probes=not no_probe,
+        suite_flags=tuple(flags(config=config, no_probe=no_probe)),
         notes=tuple(document.notes),
         out=prepare_outputs(out, *copies.values(), *own_copy.values()),
     )

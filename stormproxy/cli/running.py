@@ -42,13 +42,13 @@ def parse_shard(text: str) -> tuple[int, int]:
 
 
 def flags(**values: object) -> list[str]:
-    """Options as a command line, without those that have no value."""
+    """Options as a command line, without those that have no value and switches that are off."""
     return [
         word
         for name, value in values.items()
         for each in (value if isinstance(value, list) else [value])
-        if each is not None
-        for word in (f"--{name.replace('_', '-')}", str(each))
+        if each is not None and each is not False
+        for word in (f"--{name.replace('_', '-')}", *([] if each is True else [str(each)]))
     ]
 
 

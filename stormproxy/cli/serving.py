@@ -6,7 +6,8 @@ import signal
 import subprocess
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
+from pathlib import Path
 
 import uvloop
 
@@ -15,6 +16,7 @@ from stormproxy.cli.options import EXIT_INCONCLUSIVE
 from stormproxy.core.errors import UserError
 from stormproxy.core.programs import cannot_start, find_program
 from stormproxy.network.environment import agent_variables, with_credentials
+from stormproxy.network.probing import Probe
 from stormproxy.proxy.event_log import EventLog
 from stormproxy.proxy.open_files import inherited_limit
 from stormproxy.proxy.service import ProxyServer
@@ -25,7 +27,7 @@ _FORWARDED = (*_STOPPING, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 
 
-def serve(settings: Settings, command: list[str] | None, *, as_json: bool) -> int:
+def serve(settings: Settings, command: list[str] | None, *, as_json: bool, probes: bool = True) -> int:
     if command:
         try:
             find_program(command[0], os.environ)
@@ -33,10 +35,10 @@ def serve(settings: Settings, command: list[str] | None, *, as_json: bool) -> in
             raise UserError(cannot_start(command, error)) from None
     # With a command, our log goes to standard error, so that the command's own output can be piped.
     event_log = EventLog(sys.stderr if command else sys.stdout, as_json=as_json)
-    return uvloop.run(_serve(settings, command, event_log))
+    return uvloop.run(_serve(settings, command, event_log, probes=probes))
 
 
-async def _serve(settings: Settings, command: list[str] | None, event_log: EventLog) -> int:
+async def _serve(settings: Settings, command: list[str] | None, event_log: EventLog, *, probes: bool) -> int:
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in _STOPPING:
         # Under nohup, a hang-up is meant to be ignored.
@@ -52,7 +54,13 @@ async def _serve(settings: Settings, command: list[str] | None, event_log: Event
 
         announce(service, event_log, None if command else variables(settings.credentials and "USER:PASSWORD"))
         if command and signals.empty():
-            status = await _run_command(command, {**os.environ, **variables(settings.credentials)})
+            environment = {**os.environ, **variables(settings.credentials)}
+            url = with_credentials(service.listen.url, settings.credentials)
+            with closing(Probe(url, service.agent_roots, Path(), keeps_reports=False)) as probe:
+                if settings.replay:
+                    probe.hold_tools()
+                environment |= probe.variables(environment) if probes else {}
+                status = await _run_command(command, environment)
             await service.interceptor.let_settle()
         elif await signals.get() == signal.SIGTERM:
             # A second signal ends the drain early.

@@ -140,7 +140,9 @@ class Engine:
         if shared:
             self._stack.push_async_callback(shared.remove_cassettes)
         roots = StateDir(where.state_dir).agent_roots(os.environ) if shared else proxy.roots
-        self._pool = AgentPool(self.suite, proxy, roots, lanes, default_variables or {})
+        self._pool = AgentPool(
+            self.suite, proxy, roots, lanes, default_variables or {}, probes=self.options.probes
+        )
         self._stack.push_async_callback(self._pool.close)
         if offline_startup is not None:
             self._startup = offline_startup
@@ -195,6 +197,13 @@ class Engine:
             self.emit(events.TrialFinished(run.result))
         return run
 
+    def _keep_handshakes(self, exchanges: Sequence[ExchangeRecord]) -> None:
+        """An agent may start a stdio server in its first trial alone, and a replay of any trial needs that."""
+        known = {(each.request.url, each.rpc) for each in self._startup}
+        real = (each for each in exchanges if each.handshake and each.source == "backend" and not each.faults)
+        new = (each for each in real if not each.is_http and (each.request.url, each.rpc) not in known)
+        self._startup = [*self._startup, *new]
+
     async def _play(self, trial: Trial, seed: int, redactor: Redactor) -> tuple[Observation, Traffic]:
         tools, traffic = dict(trial.tools or self.suite.tools), Traffic()
         spec = TrialSpec(
@@ -207,7 +216,9 @@ class Engine:
                 else:
                     context = TrialContext(self._proxy, instance, self.suite.agent, spec)
                     played = await (trial.script or OnePrompt(trial.case.prompt)).play(context, trial.profile)
-                    traffic = context.traffic
+                    failures = tuple(map(redactor.text, await instance.probe_problems()))
+                    traffic = replace(context.traffic, problems=context.traffic.problems + failures)
+                    self._keep_handshakes(traffic.exchanges)
             fields = redact_strings(
                 await self._proxy.redact(played.answer_fields(), redactor.fields), redactor
             )

@@ -28,6 +28,7 @@ class EngineOptions:
     concurrency: int | None = None
     proxy: ProxyOptions = field(default_factory=ProxyOptions)
     start_services: bool = False
+    probes: bool = True
     suite_flags: tuple[str, ...] = ()
     """The options that name the suite, for the command that replays a finding."""
     notes: tuple[str, ...] = ()

@@ -12,19 +12,26 @@ from stormproxy.core.errors import ProxyError
 from stormproxy.engine.interruption import together
 from stormproxy.engine.proxy_client import LaneAddress, ProxyClient
 from stormproxy.network.environment import agent_variables
+from stormproxy.network.probing import Probe
 from stormproxy.rules.trials import ReplySource, TrialSpec
 from stormproxy.session.records import ExchangeRecord
-from stormproxy.suites.agents import AgentSpec
+from stormproxy.suites.agents import AgentSpec, CommandSpec
 from stormproxy.suites.suite import Suite
 
 _LEASE_MARGIN = 120
 
 
 class AgentInstance:
-    def __init__(self, spec: AgentSpec, lane: LaneAddress, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, spec: AgentSpec, lane: LaneAddress, environment: Mapping[str, str], probe: Probe | None
+    ) -> None:
         self.lane = lane
-        self.agent = agent_for(spec, environment)
+        self.probe = probe
+        # The probe's variables come last, because they add to any PYTHONPATH or NODE_OPTIONS of the suite's.
+        added = probe.variables({**environment, **spec.env}) if probe else {}
+        self.agent = agent_for(spec.model_copy(update={"env": spec.env | added}), environment)
         self._resetter = Resetter(spec, self.agent, environment)
+        self._runs_once = isinstance(spec, CommandSpec)
 
     async def prepare(self, *, fresh: bool) -> str | None:
         """Why it is not ready, if it is not."""
@@ -33,19 +40,37 @@ class AgentInstance:
         await self.agent.prepare()
         return await self._resetter.reset()
 
+    async def probe_problems(self) -> list[str]:
+        """How the probe has failed. The agent is then started anew, so that later trials are not affected."""
+        problems = self.probe.problems() if self.probe else []
+        if self.probe and (problems or self._runs_once):
+            await self.agent.stop()
+            self.probe.forget_problems()
+        return problems
+
     async def close(self) -> None:
         await self._resetter.close()
         await self.agent.close()
+        if self.probe:
+            self.probe.close()
 
 
 class AgentPool:
     def __init__(
-        self, suite: Suite, proxy: ProxyClient, roots: Path, most: int, defaults: Mapping[str, str]
+        self,
+        suite: Suite,
+        proxy: ProxyClient,
+        roots: Path,
+        most: int,
+        defaults: Mapping[str, str],
+        *,
+        probes: bool,
     ) -> None:
         self._suite = suite
         self._proxy = proxy
         self._roots = roots
         self._defaults = defaults
+        self._probes = probes and suite.agent.is_ours_to_start
         self._all: list[AgentInstance] = []
         self._idle: list[AgentInstance] = []
         self._room = asyncio.Semaphore(most)
@@ -76,7 +101,7 @@ class AgentPool:
             id="write-block", seed=0, tools=self._suite.tools, source=source, lease_seconds=lease
         )
         for instance in self._all:
-            await self._proxy.set_write_block(instance.lane, self._write_block)
+            await self._hold_writes(instance)
 
     @asynccontextmanager
     async def borrow(
@@ -116,12 +141,18 @@ class AgentPool:
     async def _add(self) -> AgentInstance:
         is_first, self._has_main_lane = self._has_main_lane, False
         lane = self._proxy.main_lane if is_first else await self._proxy.open_lane()
-        if self._write_block:
-            await self._proxy.set_write_block(lane, self._write_block)
         environment = {
             **self._defaults,
             **os.environ,
             **agent_variables(lane.proxy_url, self._roots, os.environ),
         }
-        self._all.append(AgentInstance(self._suite.agent, lane, environment))
-        return self._all[-1]
+        probe = Probe(lane.proxy_url, self._roots, self._suite.agent.cwd) if self._probes else None
+        self._all.append(instance := AgentInstance(self._suite.agent, lane, environment, probe))
+        if self._write_block:
+            await self._hold_writes(instance)
+        return instance
+
+    async def _hold_writes(self, instance: AgentInstance) -> None:
+        if instance.probe:
+            instance.probe.hold_tools()
+        await self._proxy.set_write_block(instance.lane, self._write_block)

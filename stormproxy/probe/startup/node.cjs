@@ -1,0 +1,58 @@
+// Node loads this before the agent, because stormproxy adds it to NODE_OPTIONS.
+// It puts the relay in front of each server that an MCP client starts.
+"use strict";
+
+const VARIABLE = "STORMPROXY_PROBE";
+// Only the caller shows that a child is an MCP server. These are the official clients and their copies.
+const MCP_CLIENT = /Stdio\w*Transport\w*\.start\b|@modelcontextprotocol\/.*stdio/;
+const FRAMES_READ = 8;
+
+const text = process.env[VARIABLE];
+if (text) install(JSON.parse(text));
+
+function install(settings) {
+  const childProcess = require("node:child_process");
+  const spawn = childProcess.spawn;
+  childProcess.spawn = function (...given) {
+    try {
+      if (MCP_CLIENT.test(callers())) given = withRelay(settings, ...given) ?? given;
+    } catch (error) {
+      report(settings, `The probe could not put the relay in front of an MCP server (${error.message}).`);
+    }
+    return spawn.apply(this, given);
+  };
+  require("node:module").syncBuiltinESMExports();
+}
+
+function callers() {
+  const limit = Error.stackTraceLimit;
+  Error.stackTraceLimit = FRAMES_READ;
+  const stack = String(new Error().stack);
+  Error.stackTraceLimit = limit;
+  return stack;
+}
+
+function withRelay(settings, command, words, options) {
+  if (!Array.isArray(words)) [words, options] = [[], options ?? words];
+  const env = options?.env ?? process.env;
+  // A command that does not exist must fail in the client, as it would without the probe.
+  const canRun = require("node:fs").existsSync(settings.hold) || exists(command, env, options?.cwd);
+  if (options?.shell || !canRun) return null;
+  const [relay, ...relayWords] = settings.relay;
+  return [relay, [...relayWords, command, ...words], { ...options, env: { ...env, [VARIABLE]: text } }];
+}
+
+function exists(command, env, cwd) {
+  const path = require("node:path");
+  const folders = command.includes(path.sep) ? [""] : (env.PATH ?? "/usr/bin:/bin").split(path.delimiter);
+  const base = cwd instanceof URL ? require("node:url").fileURLToPath(cwd) : (cwd ?? "");
+  return folders.some((folder) => require("node:fs").existsSync(path.resolve(base, folder, command)));
+}
+
+function report(settings, line) {
+  try {
+    require("node:fs").appendFileSync(settings.report, `${line.replace(/\s+/g, " ")}\n`);
+  } catch {
+    console.error(`stormproxy: ${line}`);
+  }
+}
