@@ -67,16 +67,17 @@ class Anthropic(BlockDialect):
         return self._call(request, body, model, stream=dig(body, "stream") is True)
 
     def conversation(self, body: Any) -> ModelInput:
-        messages, names, results = objects_at(body, "messages"), {}, []
+        messages, uses, results = objects_at(body, "messages"), {}, []
         spoken = last_spoken(messages)
         for at, message in enumerate(messages):
             for block in objects_at(message, "content"):
                 if block.get("type") == "tool_use":
-                    names[text_at(block, "id")] = text_at(block, "name")
+                    uses[text_at(block, "id")] = block
                 elif block.get("type") == "tool_result":
                     use, parts = text_at(block, "tool_use_id"), text_parts(block, "content")
                     failed, mark = block.get("is_error") is True, (Slot(block, "is_error"), True)
-                    results.append(ToolResult(use, names.get(use, ""), parts, failed, mark, at > spoken))
+                    name, arguments = text_at(uses, use, "name"), dig(uses, use, "input")
+                    results.append(ToolResult(use, name, parts, failed, mark, at > spoken, arguments))
         return ModelInput(text_of(body, "system"), first_turn(messages), results)
 
     def error(self, call: ApiCall, api_error: ApiError) -> Response:

@@ -58,21 +58,20 @@ class Bedrock(BlockDialect):
         return self._call(request, body, unquote(found[1]), stream=found[2].endswith("stream"))
 
     def conversation(self, body: Any) -> ModelInput:
-        messages, names, results = objects_at(body, "messages"), {}, []
+        messages, uses, results = objects_at(body, "messages"), {}, []
         spoken = last_spoken(messages)
         for at, message in enumerate(messages):
             for block in objects_at(message, "content"):
                 if use := object_at(block, "toolUse"):
-                    names[text_at(use, "toolUseId")] = text_at(use, "name")
+                    uses[text_at(use, "toolUseId")] = use
                 elif result := object_at(block, "toolResult"):
                     use_id = text_at(result, "toolUseId")
                     parts = present(objects_at(result, "content"), "text", "json")
                     # Only some models accept the `status` field, so we change it if it is there but never add it.
                     mark = (Slot(result, "status"), "error") if "status" in result else None
                     failed = result.get("status") == "error"
-                    results.append(
-                        ToolResult(use_id, names.get(use_id, ""), parts, failed, mark, at > spoken)
-                    )
+                    name, arguments = text_at(uses, use_id, "name"), dig(uses, use_id, "input")
+                    results.append(ToolResult(use_id, name, parts, failed, mark, at > spoken, arguments))
         return ModelInput(text_of(body, "system"), first_turn(messages), results)
 
     def error(self, call: ApiCall, api_error: ApiError) -> Response:

@@ -10,7 +10,14 @@ from stormproxy.dialects.api_errors import Allowances, ApiError, json_response
 from stormproxy.dialects.base import ApiCall, ModelDialect
 from stormproxy.dialects.framing import Event, Framing
 from stormproxy.dialects.gemini_errors import describe
-from stormproxy.dialects.model_input import ModelInput, ToolResult, first_turn, last_spoken, text_of
+from stormproxy.dialects.model_input import (
+    ModelInput,
+    ToolResult,
+    first_turn,
+    last_spoken,
+    take_call,
+    text_of,
+)
 from stormproxy.dialects.reply import Reply, ToolCall, Usage, arguments_object, error_in
 from stormproxy.dialects.slots import Slot, filled, joined, list_at, position_of, present, remove, spread
 from stormproxy.wire.json_values import Object, as_text, count_at, object_at, objects_at, serialise, text_at
@@ -43,13 +50,18 @@ class Gemini(ModelDialect):
     def conversation(self, body: Any) -> ModelInput:
         turns, results = objects_at(body, "contents"), []
         spoken = last_spoken(turns)
+        unanswered: list[Object] = []
         for at, turn in enumerate(turns):
+            calls = present(objects_at(turn, "parts"), "functionCall", "function_call")
+            unanswered = [object_at(call.value) for call in calls] or unanswered
             for part in objects_at(turn, "parts"):
                 if result := object_at(part, "functionResponse") or object_at(part, "function_response"):
                     named = text_at(result, "id"), text_at(result, "name")
                     parts = present([result], "response")
                     failed = bool(object_at(result, "response").get("error"))
-                    results.append(ToolResult(*named, parts, failed, is_new=at > spoken))
+                    by_id = [call for call in unanswered if call.get("id") == named[0]]
+                    arguments = take_call(by_id or unanswered, named[1]).get("args")
+                    results.append(ToolResult(*named, parts, failed, is_new=at > spoken, arguments=arguments))
         system = object_at(body, "systemInstruction") or object_at(body, "system_instruction")
         return ModelInput(text_of(system, "parts"), first_turn(turns), results)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stormproxy.dialects.slots import Slot, filled
-from stormproxy.wire.json_values import Object, as_text, object_at, objects_at, text_at
+from stormproxy.wire.json_values import Object, as_text, dig, object_at, objects_at, parse, text_at
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +22,12 @@ class ToolResult:
     """The field that marks the result as an error, and the value to write there."""
     is_new: bool = True
     """The result comes after the model's last turn, so the model has not seen it yet."""
+    arguments: Any = None
+    """What the model called the tool with: an object or JSON text, whichever the provider uses."""
+
+    @property
+    def parsed_arguments(self) -> Any:
+        return parse(self.arguments) if isinstance(self.arguments, str) else self.arguments
 
     @property
     def text(self) -> str:
@@ -85,24 +91,31 @@ def last_spoken(messages: list[Object]) -> int:
     return max(spoken, default=-1)
 
 
+def take_call(unanswered: list[Object], name: str) -> Object:
+    """Remove and return the call that a result with no id answers: the first of that tool's, or of all."""
+    at = next((at for at, call in enumerate(unanswered) if name in ("", call.get("name"))), None)
+    return {} if at is None else unanswered.pop(at)
+
+
 def chat_conversation(body: Any) -> ModelInput:
     """Read OpenAI's or Ollama's list of messages. Ollama names each result's tool, and may give no call ids."""
     messages, results = objects_at(body, "messages"), []
     spoken = last_spoken(messages)
-    names: dict[str, str] = {}
-    unanswered: list[str] = []
+    by_id: dict[str, Object] = {}
+    unanswered: list[Object] = []
     for at, message in enumerate(messages):
         if calls := objects_at(message, "tool_calls"):
-            unanswered = [text_at(call, "function", "name") for call in calls]
-            names |= {text_at(call, "id"): name for call, name in zip(calls, unanswered, strict=True)}
+            unanswered = [object_at(call, "function") for call in calls]
+            by_id |= {text_at(call, "id"): object_at(call, "function") for call in calls if call.get("id")}
         if message.get("role") in ("tool", "function"):
-            call_id, in_order = text_at(message, "tool_call_id"), unanswered.pop(0) if unanswered else ""
+            call_id = text_at(message, "tool_call_id")
             name = (
-                (call_id and names.get(call_id)) or text_at(message, "tool_name") or text_at(message, "name")
+                text_at(by_id, call_id, "name") or text_at(message, "tool_name") or text_at(message, "name")
             )
-            results.append(
-                ToolResult(call_id, name or in_order, text_parts(message, "content"), is_new=at > spoken)
-            )
+            in_order = take_call(unanswered, name)
+            arguments = dig(by_id.get(call_id, in_order), "arguments")
+            name, parts = name or text_at(in_order, "name"), text_parts(message, "content")
+            results.append(ToolResult(call_id, name, parts, is_new=at > spoken, arguments=arguments))
     return ModelInput(system_text(messages), first_turn(messages), results)
 
 

@@ -20,7 +20,7 @@ from stormproxy.dialects.responses_items import (
     message_item,
 )
 from stormproxy.dialects.slots import filled, joined, list_at, position_of, remove, spread
-from stormproxy.wire.json_values import count_at, dig, object_at, objects_at, text_at
+from stormproxy.wire.json_values import Object, count_at, dig, object_at, objects_at, text_at
 from stormproxy.wire.messages import Request, Response
 
 _TOO_LONG = "Your input exceeds the context window of this model. Please adjust your input and try again."
@@ -49,15 +49,16 @@ class OpenAIResponses(OpenAIFamily, ModelDialect):
             (at for at, item in enumerate(items) if item.get("role") == "assistant" or "arguments" in item),
             default=-1,
         )
-        names: dict[str, str] = {}
+        calls: dict[str, Object] = {}
         results = []
         for at, item in enumerate(items):
             call_id = text_at(item, "call_id")
             if item.get("type") in ("function_call_output", "custom_tool_call_output"):
                 parts = text_parts(item, "output")
-                results.append(ToolResult(call_id, names.get(call_id, ""), parts, is_new=at > spoken))
+                name, arguments = text_at(calls, call_id, "name"), dig(calls, call_id, "arguments")
+                results.append(ToolResult(call_id, name, parts, is_new=at > spoken, arguments=arguments))
             elif call_id:
-                names[call_id] = text_at(item, "name")
+                calls[call_id] = item
         system = "\n".join(filter(None, (text_at(body, "instructions"), system_text(items))))
         return ModelInput(system, dig(body, "previous_response_id") or first_turn(items), results)
 

@@ -18,7 +18,7 @@ from stormproxy.wire.pump import play
 
 class ResultFault(Fault):
     needs_tool_name: ClassVar[bool] = False
-    """The fault edits tool results only if its rule has `match.tool`. Otherwise it edits the model's reply."""
+    """The fault edits tool results only if its rule matches on `tool` or `arguments`, and otherwise the reply."""
 
     @abstractmethod
     def edit_result(self, shot: Firing, result: ToolResult) -> str | None:

@@ -6,8 +6,9 @@ from cachetools import FIFOCache
 
 from stormproxy.dialects import ApiCall, ToolDialect
 from stormproxy.dialects.framing import framing_for
+from stormproxy.dialects.model_input import ToolResult
 from stormproxy.dialects.reply import ToolHints
-from stormproxy.session.records import ResponseRecord
+from stormproxy.session.records import ResponseRecord, ToolCallRecord
 
 _REMEMBERED = 10_000
 
@@ -16,12 +17,12 @@ class ToolRegistry:
     """The registry is kept across trials, because an agent lists its tools only once, when it starts."""
 
     def __init__(self) -> None:
-        self._names: FIFOCache[str, str] = FIFOCache(_REMEMBERED)
+        self._calls: FIFOCache[str, ToolCallRecord] = FIFOCache(_REMEMBERED)
         self._hints: FIFOCache[tuple[str, str], ToolHints] = FIFOCache(_REMEMBERED)
 
     def learn(self, call: ApiCall, response: ResponseRecord) -> None:
         for made in response.reply.tool_calls if response.reply else ():
-            self._names[made.id] = made.name
+            self._calls[made.id] = made
         if call.handshake and isinstance(call.dialect, ToolDialect):
             events = framing_for(response.headers).split(response.content)
             for name, hints in call.dialect.hints(call, events).items():
@@ -32,16 +33,22 @@ class ToolRegistry:
             return replace(call, hints=hints)
         if call.conversation is None or not lacks_names(call):
             return call
-        results = [
-            replace(result, name=result.name or (result.id and self._names.get(result.id, "")))
-            for result in call.conversation.results
-        ]
+        results = [self._with_its_call(result) for result in call.conversation.results]
         return replace(call, conversation=replace(call.conversation, results=results))
+
+    def _with_its_call(self, result: ToolResult) -> ToolResult:
+        if not _lacks_call(result) or (made := self._calls.get(result.id)) is None:
+            return result
+        return replace(result, name=result.name or made.name, arguments=made.arguments)
 
 
 def lacks_names(call: ApiCall) -> bool:
-    """Whether a tool result has no name. If the provider keeps the history, only its earlier reply has that."""
-    return call.conversation is not None and not all(result.name for result in call.conversation.results)
+    """Whether a result comes without its call. If the provider keeps the history, only its earlier reply has that."""
+    return call.conversation is not None and any(map(_lacks_call, call.conversation.results))
+
+
+def _lacks_call(result: ToolResult) -> bool:
+    return bool(result.id) and result.arguments is None
 
 
 def _server(call: ApiCall) -> str:

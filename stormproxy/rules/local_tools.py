@@ -40,7 +40,7 @@ class LocalTools:
         firings = []
         opening, seen = _digest(conversation.opening), Counter[bytes]()
         for index, result in enumerate(conversation.results):
-            if not match.holds_for_result(call, result.name):
+            if not match.holds_for_result(call, result):
                 continue
             content = _digest([result.id, result.name, result.text])
             seen[content] += 1

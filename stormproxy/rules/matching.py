@@ -8,6 +8,8 @@ from pydantic import AfterValidator, Field
 
 from stormproxy.config.documents import ConfigModel, OneOrMany, choose, fold, one_of
 from stormproxy.dialects import BACKENDS, DIALECTS, ApiCall
+from stormproxy.dialects.model_input import ToolResult
+from stormproxy.rules.fields import FieldGlobs, arguments_of, has_fields
 from stormproxy.wire.messages import Request, header
 
 
@@ -99,17 +101,34 @@ class Match(Route):
     """Request headers that must be there, with globs for their values."""
     stream: bool | None = None
     """Whether the request asks for a stream."""
+    arguments: FieldGlobs = Field(default_factory=dict)
+    """Arguments that a tool call must have, by their paths, with globs for their values."""
+    body: FieldGlobs = Field(default_factory=dict)
+    """Fields that the request's JSON body must have, by their paths, with globs for their values."""
+
+    @property
+    def is_about_tools(self) -> bool:
+        return bool(self.tool or self.arguments)
 
     def holds(self, call: ApiCall) -> bool:
-        if call.backend == "tool":
-            tools = [call.tool] if call.tool else call.request.path.split("/")
-        else:
+        if not self.is_about_tools:
+            return self._holds_for_request(call)
+        if call.backend != "tool":
             results = call.conversation.results if call.conversation and "llm" in self.backend else []
-            tools = [result.name for result in results if result.is_new]
-        return (not self.tool or _matches(self.tool, *tools)) and self._holds_for_request(call)
+            return any(result.is_new and self.holds_for_result(call, result) for result in results)
+        names = [call.tool] if call.tool else call.request.path.split("/")
+        return (
+            (not self.tool or _matches(self.tool, *names))
+            and self._holds_for_request(call)
+            and (not self.arguments or has_fields(self.arguments, *arguments_of(call)))
+        )
 
-    def holds_for_result(self, call: ApiCall, tool: str) -> bool:
-        return (not self.tool or _matches(self.tool, tool)) and self._holds_for_request(call)
+    def holds_for_result(self, call: ApiCall, result: ToolResult) -> bool:
+        return (
+            (not self.tool or _matches(self.tool, result.name))
+            and self._holds_for_request(call)
+            and (not self.arguments or has_fields(self.arguments, result.parsed_arguments))
+        )
 
     def _holds_for_request(self, call: ApiCall) -> bool:
         return (
@@ -121,6 +140,7 @@ class Match(Route):
             and all(_has_header(call.request, *pair) for pair in self.header.items())
             and (self.stream is None or self.stream == _asks_for_stream(call))
             and self._asks_for(call)
+            and has_fields(self.body, call.body)
         )
 
     def _asks_for(self, call: ApiCall) -> bool:

@@ -61,7 +61,7 @@ class Schedule:
 
 def _edits_results(rule: Rule, call: ApiCall) -> bool:
     fault = rule.fault
-    asked = isinstance(fault, ResultFault) and (bool(rule.match.tool) or not fault.needs_tool_name)
+    asked = isinstance(fault, ResultFault) and (rule.match.is_about_tools or not fault.needs_tool_name)
     return asked and isinstance(call.dialect, ModelDialect)
 
 

@@ -75,7 +75,8 @@ def test_a_call_is_recorded_with_its_result_and_annotations(proxied, shop):
 
 
 def test_tool_error_is_an_ordinary_result_and_the_session_goes_on(proxied, shop):
-    with proxied.trial({"fault": "tool_error", "with": {"message": "no db"}, "when": {"first": 1}}) as trial:
+    rule = {"fault": "tool_error", "with": {"message": "no db"}, "match": {"arguments": ARGUMENTS}}
+    with proxied.trial(rule | {"when": {"first": 1}}) as trial:
         failed, retried = talk(shop[0], None, None)
     assert (failed.is_error, failed.content[0].text, retried.structured_content) == (True, "no db", ORDER)
     assert (shop[1], calls_in(trial)[0]["response"]["reply"]["error"]) == (["get_order"], "no db")

@@ -84,7 +84,8 @@ def test_a_signed_request_is_left_alone_and_the_session_says_why(proxied, backen
 def test_a_result_is_named_from_the_earlier_reply_where_the_provider_keeps_the_history(proxied, backend):
     backend.answer = reply("openai_responses", tool=True)
     client = SDKS["openai_responses"](backend.https).client
-    with proxied.trial({"fault": "tool_error", "match": {"tool": "get_order"}}):
+    match = {"tool": "get_order", "arguments": {"order_id": "A-1001"}}
+    with proxied.trial({"fault": "tool_error", "match": match}):
         first = client.responses.create(model="m", input="Where is it?")
         output = {"type": "function_call_output", "call_id": first.output[1].call_id, "output": "shipped"}
         client.responses.create(model="m", previous_response_id=first.id, input=[output])

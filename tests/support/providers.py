@@ -188,10 +188,10 @@ def reply(dialect, streamed=False, tool=False, text=TEXT):
 
 
 def request(dialect, streamed=False, results=()):
-    """A path and a body. Each result is a tool's name and its output, and has a turn of its own."""
+    """A path and a body. Each result is a tool's name, its output and perhaps its arguments, and has its own turn."""
     path, key, turns = "", "messages", []
-    for number, (name, output) in enumerate(results, 1):
-        turns += _turn(dialect, f"call_{number}", name, output)
+    for number, result in enumerate(results, 1):
+        turns += _turn(dialect, f"call_{number}", *result)
     opening = {"role": "user", "content": "Where is my order?"}
     body = {"model": "m", "stream": streamed}
     match dialect:
@@ -214,20 +214,29 @@ def request(dialect, streamed=False, results=()):
     return path, body | {key: [opening, *turns]}
 
 
-def _turn(dialect, call_id, name, output):
-    text = json.dumps(output)
+def _turn(dialect, call_id, name, output, arguments=None):
+    text, arguments = json.dumps(output), arguments or {}
     match dialect:
         case "openai_chat":
-            call = {"id": call_id, "type": "function", "function": {"name": name, "arguments": "{}"}}
+            call = {
+                "id": call_id,
+                "type": "function",
+                "function": {"name": name, "arguments": json.dumps(arguments)},
+            }
             return [
                 {"role": "assistant", "tool_calls": [call]},
                 {"role": "tool", "tool_call_id": call_id, "content": text},
             ]
         case "openai_responses":
-            call = {"type": "function_call", "call_id": call_id, "name": name, "arguments": "{}"}
+            call = {
+                "type": "function_call",
+                "call_id": call_id,
+                "name": name,
+                "arguments": json.dumps(arguments),
+            }
             return [call, {"type": "function_call_output", "call_id": call_id, "output": text}]
         case "anthropic":
-            use = {"type": "tool_use", "id": call_id, "name": name, "input": {}}
+            use = {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
             result = {
                 "type": "tool_result",
                 "tool_use_id": call_id,
@@ -237,12 +246,12 @@ def _turn(dialect, call_id, name, output):
         case "gemini":
             result = {"functionResponse": {"name": name, "response": output}}
             return [
-                {"role": "model", "parts": [{"functionCall": {"name": name}}]},
+                {"role": "model", "parts": [{"functionCall": {"name": name, "args": arguments}}]},
                 {"role": "user", "parts": [result]},
             ]
         case "bedrock":
-            use = {"toolUse": {"toolUseId": call_id, "name": name, "input": {}}}
+            use = {"toolUse": {"toolUseId": call_id, "name": name, "input": arguments}}
             result = {"toolResult": {"toolUseId": call_id, "content": [{"json": output}]}}
             return [{"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
-    call = {"function": {"name": name, "arguments": {}}}
+    call = {"function": {"name": name, "arguments": arguments}}
     return [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": text}]
