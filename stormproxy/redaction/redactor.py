@@ -30,6 +30,7 @@ from stormproxy.redaction.secret_names import (
 from stormproxy.redaction.secret_places import placed_secrets
 from stormproxy.redaction.secret_shapes import keys_in, passwords_in
 from stormproxy.redaction.secret_values import is_secret
+from stormproxy.redaction.subprotocols import keys_in_subprotocols
 from stormproxy.wire.messages import BODY_HEADERS, Headers
 
 _NEEDED_TO_REPLAY = BODY_HEADERS | {"content-type", "host", "retry-after"}
@@ -140,6 +141,10 @@ class Redactor:
         """Redact text that people read. Each secret becomes a plain `[REDACTED]`."""
         return without_labels(self.traffic(text))
 
+    def model_text(self, text: str) -> str:
+        """Secrets in a tool call's arguments get labels, since a later request repeats them. Those in prose do not."""
+        return self.traffic(text) if text.lstrip().startswith("{") else self.text(text)
+
     def without_known(self, text: str) -> str:
         """Remove only secrets seen before. This is for our own messages, whose examples may look like secrets."""
         return without_labels(self._known.remove_from(text))
@@ -177,6 +182,11 @@ class Redactor:
     def _header(self, name: str, value: str) -> str | None:
         """Returns the redacted value, or None if the header is not a secret."""
         hint, name = self._hint_for(name, False), name.lower()
+        if name == "sec-websocket-protocol" and (keys := list(keys_in_subprotocols(value))):
+            for key in keys:
+                self._marker(key, "key", Hint.CREDENTIAL)
+                value = re.sub(rf"{re.escape(key)}(?=\s*(?:,|$))", REDACTED, value)
+            return self.traffic(value)
         if not (hint is Hint.LISTED or is_secret_header(name)):
             return None
         if name in ("cookie", "set-cookie"):
