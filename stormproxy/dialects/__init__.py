@@ -12,10 +12,13 @@ from stormproxy.dialects.ollama import Ollama
 from stormproxy.dialects.openai_chat import OpenAIChat
 from stormproxy.dialects.openai_embeddings import OpenAIEmbeddings
 from stormproxy.dialects.openai_responses import OpenAIResponses
+from stormproxy.dialects.openai_sockets import TURN, OpenAIRealtime, ResponsesSocket
 from stormproxy.dialects.plain_http import PlainHttp
+from stormproxy.dialects.websocket import WebSocket
 from stormproxy.wire.compression import Decoder, Undecodable, encoding_of
 from stormproxy.wire.json_values import parse
 from stormproxy.wire.messages import Request
+from stormproxy.wire.websocket import is_handshake
 
 __all__ = ["BACKENDS", "DIALECTS", "ApiCall", "Dialect", "ModelDialect", "ToolDialect", "recognise"]
 
@@ -32,7 +35,9 @@ _SPECIFIC: tuple[Dialect, ...] = (
     Ollama(),
     Mcp(),
 )
-DIALECTS = {dialect.name: dialect for dialect in (*_SPECIFIC, _PLAIN)}
+_REALTIME, _ANY_SOCKET = OpenAIRealtime(), WebSocket()
+_ON_SOCKETS: tuple[Dialect, ...] = (_REALTIME, ResponsesSocket())
+DIALECTS = {dialect.name: dialect for dialect in (*_SPECIFIC, _REALTIME, _ANY_SOCKET, _PLAIN)}
 BY_SCHEME = {stdio.SCHEME: stdio.StdioMcp()}
 """The dialects of calls that are not made over HTTP. The proxy gives such a call a URL with a scheme of its own."""
 
@@ -45,7 +50,8 @@ def recognise(request: Request) -> ApiCall:
             body = parse(Decoder(encoding_of(request.headers)).feed(request.body))
     if request.scheme in BY_SCHEME:
         return BY_SCHEME[request.scheme].recognise(request, body)
-    for dialect in _SPECIFIC:
+    is_socket = is_handshake(request)
+    for dialect in _ON_SOCKETS if is_socket or request.method == TURN else _SPECIFIC:
         if request.method in dialect.methods and (call := dialect.recognise(request, body)):
             return call
-    return _PLAIN.recognise(request, body)
+    return (_ANY_SOCKET if is_socket else _PLAIN).recognise(request, body)

@@ -32,6 +32,17 @@ class ApiCall:
     session: str | None = None
     conversation: ModelInput | None = None
     hints: ToolHints = field(default_factory=ToolHints)
+    is_websocket: bool = False
+    """The call opens a WebSocket, or is one turn of a model on it."""
+
+    @property
+    def opens_websocket(self) -> bool:
+        return self.is_websocket and self.request.method == "GET"
+
+    @property
+    def ends_by_itself(self) -> bool:
+        """False for a call that may stay open while the agent is idle."""
+        return not (self.handshake or self.opens_websocket)
 
 
 class Dialect(ABC):
@@ -65,6 +76,10 @@ class Dialect(ABC):
     def is_last(self, event: Event) -> bool:
         """Whether clients treat this event as the end of the stream."""
         return False
+
+    def may_finish(self, event: Event) -> bool:
+        """Whether an agent that has this event may need no more of the stream."""
+        return self.is_last(event) or bool(self.read([event]).finish)
 
     def keepalive(self, framing: Framing) -> bytes:
         """Bytes that the provider's clients skip; empty if there are none."""

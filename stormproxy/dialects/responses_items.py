@@ -7,7 +7,11 @@ from stormproxy.dialects.framing import Event
 from stormproxy.dialects.slots import Slot, filled, joined, spread
 from stormproxy.wire.json_values import Object, count_at, object_at, objects_at, text_at
 
-TERMINAL = ("response.completed", "response.incomplete", "response.failed")
+TERMINAL = ("response.completed", "response.incomplete", "response.failed", "response.done")
+"""The events that end a response. The last one is Realtime's."""
+# Realtime also sends words as the transcript of speech, and its beta has other names for both.
+_WORDS = {"output_text": "text", "text": "text", "output_audio": "transcript", "audio": "transcript"}
+_TEXT_EVENTS = ("output_text", "text", "output_audio_transcript", "audio_transcript")
 
 
 def kind_of(event: Event) -> str:
@@ -62,10 +66,12 @@ class Item:
     @property
     def texts(self) -> list[Repeated]:
         parts: dict[int, Repeated] = defaultdict(Repeated)
-        for data in self._payloads("output_text.delta"):
+        for data in self._payloads(*(f"{name}.delta" for name in _TEXT_EVENTS)):
             parts[count_at(data, "content_index") or 0].deltas += filled([data], "delta")
-        for data in self._payloads("output_text.done"):
-            parts[count_at(data, "content_index") or 0].copies += filled([data], "text")
+        for data in self._payloads(*(f"{name}.done" for name in _TEXT_EVENTS)):
+            parts[count_at(data, "content_index") or 0].copies += filled([data], "text") or filled(
+                [data], "transcript"
+            )
         for data in self._payloads("content_part.done"):
             parts[count_at(data, "content_index") or 0].copies += _output_text(object_at(data, "part"))
         for item in self.finished:
@@ -79,12 +85,14 @@ class Item:
         deltas = filled(self._payloads("function_call_arguments.delta"), "delta")
         return Repeated(deltas, [Slot(holder, "arguments") for holder in holders])
 
-    def _payloads(self, kind: str) -> list[Object]:
-        return [event.data for event in self.events if kind_of(event) == f"response.{kind}"]
+    def _payloads(self, *kinds: str) -> list[Object]:
+        wanted = [f"response.{kind}" for kind in kinds]
+        return [event.data for event in self.events if kind_of(event) in wanted]
 
 
 def _output_text(part: Object) -> list[Slot]:
-    return filled([part], "text") if part.get("type") == "output_text" else []
+    key = _WORDS.get(text_at(part, "type"))
+    return filled([part], key) if key else []
 
 
 def items_of(events: list[Event]) -> list[Item]:

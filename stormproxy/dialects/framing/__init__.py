@@ -6,6 +6,7 @@ from stormproxy.dialects.framing.aws import AwsEventStream
 from stormproxy.dialects.framing.base import Event, Framing, Whole
 from stormproxy.dialects.framing.ndjson import JsonLines
 from stormproxy.dialects.framing.sse import ServerSentEvents
+from stormproxy.dialects.framing.websocket import MEDIA_TYPE, WebSocketMessages
 from stormproxy.wire.messages import media_type
 
 __all__ = ["Event", "Framing", "framing_for"]
@@ -16,6 +17,7 @@ _BY_MEDIA_TYPE: dict[str, type[Framing]] = {
     "application/ndjson": JsonLines,
     "application/jsonl": JsonLines,
     "application/vnd.amazon.eventstream": AwsEventStream,
+    MEDIA_TYPE: WebSocketMessages,
 }
 
 
