@@ -6,9 +6,18 @@ from typing import Any
 
 from stormproxy.dialects import ApiCall, ModelDialect
 from stormproxy.dialects.framing import Event, Framing, framing_for
+from stormproxy.dialects.framing.websocket import HOLDS_MESSAGES
 from stormproxy.dialects.reply import Reply
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.redaction.spread import redact_across
+from stormproxy.session.messages import (
+    MOST_MESSAGES,
+    TOO_MANY,
+    AgentMessages,
+    events_in,
+    record_message,
+    record_replies,
+)
 from stormproxy.session.records import (
     Ended,
     ReplyRecord,
@@ -18,7 +27,18 @@ from stormproxy.session.records import (
     ToolResultRecord,
 )
 from stormproxy.wire.compression import Decoder, Undecodable, encoding_of, is_known
-from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, Head, Headers, Request, Reset, Step, media_type
+from stormproxy.wire.messages import (
+    BODY_LIMIT,
+    Cut,
+    Data,
+    Head,
+    Headers,
+    Request,
+    Reset,
+    Step,
+    media_type,
+    without,
+)
 
 # Only this much is kept of a body that exceeds BODY_LIMIT, since it can be neither replayed nor parsed.
 _START_KEPT = 64 * 1024
@@ -37,6 +57,8 @@ class Capture:
 
     def add(self, step: Step, at: float) -> None:
         if isinstance(step, Data):
+            if len(self.chunks) == MOST_MESSAGES and self.head and self.head.status == 101:
+                self.size = max(self.size, BODY_LIMIT)
             self.size += len(step.content)
             if self.size <= BODY_LIMIT:
                 self.chunks.append((at, step.content))
@@ -61,7 +83,7 @@ def _start_of(pieces: Iterable[bytes]) -> bytes:
     return bytes(start)
 
 
-def record_request(request: Request, redactor: Redactor) -> RequestRecord:
+def record_request(request: Request, redactor: Redactor, sent: AgentMessages | None = None) -> RequestRecord:
     headers = redactor.headers(request.headers)
     url = f"{request.scheme}://{request.authority}{redactor.traffic(request.target)}"
     pieces, omitted = _decode(
@@ -76,8 +98,9 @@ def record_request(request: Request, redactor: Redactor) -> RequestRecord:
         http_version=request.http_version,
         headers=headers,
         credential=redactor.label_credentials(request.headers),
-        omitted=omitted,
-        **_body_fields(body),
+        omitted=sent.omitted if sent else omitted,
+        messages=tuple(record_message(each, at, redactor) for at, each in sent.kept) if sent else None,
+        **({} if sent else _body_fields(body)),
     )
 
 
@@ -96,6 +119,8 @@ def record_response(capture: Capture, call: ApiCall, redactor: Redactor, now: fl
         return ResponseRecord(end=end, end_ms=end_ms)
     headers = capture.head.headers
     redactor.headers(headers)  # To learn a new cookie before the body repeats it.
+    if HOLDS_MESSAGES in headers:
+        return _record_messages(capture, capture.head, call, redactor, end_ms)
     pieces, omitted = _decode(headers, [content for _, content in capture.chunks])
     if capture.size > BODY_LIMIT:
         omitted = f"the body had {capture.size} bytes; only its start is here"
@@ -125,6 +150,30 @@ def record_response(capture: Capture, call: ApiCall, redactor: Redactor, now: fl
     )
 
 
+def _record_messages(
+    capture: Capture, head: Head, call: ApiCall, redactor: Redactor, end_ms: float
+) -> ResponseRecord:
+    timed = events_in(capture.chunks)
+    events = [event for _, event in timed]
+    reply = Reply() if call.handshake else call.dialect.read(events)
+    # A WebSocket that is simply still open has lacked nothing so far.
+    end = capture.end or ("complete" if call.opens_websocket else "open")
+    if end in ("abandoned", "open") and any(call.dialect.is_last(event) for event in events[-3:]):
+        end = "complete"
+    speaking = (at for at, event in timed if call.dialect.read([event]).has_content)
+    return ResponseRecord(
+        status=head.status,
+        headers=redactor.headers(without(head.headers, ("content-type", "content-length"))),
+        head_ms=_ms(capture.head_at or 0),
+        first_token_ms=next(map(_ms, speaking), None) if reply.has_content else None,
+        end=end,
+        end_ms=end_ms,
+        omitted=TOO_MANY if capture.size > BODY_LIMIT else None,
+        reply=None if reply == Reply() else _reply_record(reply, redactor),
+        messages=record_replies(timed, redactor, from_a_model=call.backend == "llm"),
+    )
+
+
 def _first_token_ms(
     call: ApiCall, events: list[Event], chunks: Iterable[tuple[tuple[float, bytes], bytes]]
 ) -> float | None:
@@ -148,11 +197,8 @@ def _redact_reply(
     reply = call.dialect.read(events)
     body = b"".join(event.raw for event in events)
 
-    def redact_text(text: str) -> str:
-        # Secrets in a tool call's arguments get labels, because a later request repeats them. Those in prose do not.
-        return redactor.traffic(text) if text.lstrip().startswith("{") else redactor.text(text)
-
-    if framing.streamed and isinstance(call.dialect, ModelDialect) and redact_across(events, redact_text):
+    is_model_stream = framing.streamed and isinstance(call.dialect, ModelDialect)
+    if is_model_stream and redact_across(events, redactor.model_text):
         body = b"".join(map(framing.render, events))
     if framing.binary:
         return b"".join(_redact_frame(framing, event, redactor) for event in framing.split(body)), reply

@@ -1,6 +1,9 @@
 """A session as an HTTP Archive, for browsers' tools and other proxies."""
 
+import base64
 import os
+from datetime import datetime
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -12,6 +15,7 @@ from stormproxy.session.reader import Session
 from stormproxy.session.records import ExchangeRecord, Message
 from stormproxy.wire.json_values import serialise
 from stormproxy.wire.messages import header
+from stormproxy.wire.websocket import Kind
 
 
 def write_har(session: Session, path: Path) -> None:
@@ -38,7 +42,11 @@ def _entry(exchange: ExchangeRecord) -> dict[str, Any]:
             "url": request.url,
             "queryString": _pairs(query),
             **_common(request, request.http_version),
-            **({"postData": _content(request, "_encoding")} if request.content else {}),
+            **(
+                {"postData": _content(request, "_encoding")}
+                if request.content and not request.messages
+                else {}
+            ),
         },
         "response": {
             "status": response.status or 0,
@@ -52,7 +60,25 @@ def _entry(exchange: ExchangeRecord) -> dict[str, Any]:
         "comment": "; ".join(f"{fault.fault}: {fault.effect}" for fault in exchange.faults),
         "_faults": [fault.as_json() for fault in exchange.faults],
         "_end": response.end,
+        **({} if response.messages is None else _socket_fields(exchange)),
     }
+
+
+def _socket_fields(exchange: ExchangeRecord) -> dict[str, Any]:
+    """The fields in which Chrome and mitmproxy keep a WebSocket's messages."""
+    began = datetime.fromisoformat(exchange.time).timestamp()
+    messages = [
+        {
+            "type": direction,
+            "time": began + each.ms / 1000,
+            "opcode": Kind[each.type.upper()].value,
+            "data": each.text if each.type == "text" else base64.b64encode(each.content).decode(),
+        }
+        for direction, side in (("send", exchange.request), ("receive", exchange.response))
+        for each in side.messages or ()
+        if each.is_data
+    ]
+    return {"_resourceType": "websocket", "_webSocketMessages": sorted(messages, key=itemgetter("time"))}
 
 
 def _common(message: Message, version: str) -> dict[str, Any]:

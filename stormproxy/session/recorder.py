@@ -101,6 +101,8 @@ def _sizes(folder: Path) -> dict[Path, int]:
 def without_bodies(record: ExchangeRecord) -> ExchangeRecord:
     def bare[T: Message](message: T | None) -> T | None:
         fields: dict[str, object] = {"body": None, "body_base64": None, "omitted": "bodies were not recorded"}
+        if message and message.messages:
+            fields["messages"] = ()
         if reply := getattr(message, "reply", None):
             calls = tuple(call.model_copy(update={"arguments": ""}) for call in reply.tool_calls)
             fields["reply"] = reply.model_copy(update={"text": "", "tool_calls": calls, "error": None})

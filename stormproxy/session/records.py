@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, field_validator, model_validator
 
 from stormproxy import __version__
 from stormproxy.dialects import BY_SCHEME
@@ -14,7 +14,8 @@ from stormproxy.faults import FAULTS
 from stormproxy.faults.traits import Impact
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.redaction.markers import without_labels
-from stormproxy.wire.json_values import serialise
+from stormproxy.session.parts import Part
+from stormproxy.session.socket_records import SocketMessage
 from stormproxy.wire.messages import Headers
 
 FORMAT_VERSION = 1
@@ -28,23 +29,12 @@ def timestamp(moment: float | None = None) -> str:
     return when.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-class Part(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
-
-    def as_json(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True)
-
-    def as_bytes(self) -> bytes:
-        try:
-            return self.__pydantic_serializer__.to_json(self, exclude_none=True)
-        except ValueError:  # A lone surrogate.
-            return serialise(self.as_json())
-
-
 class Message(Part):
     headers: Headers = ()
     body: str | None = None
     body_base64: str | None = None
+    messages: tuple[SocketMessage, ...] | None = None
+    """What this side sent on a WebSocket, in place of a body."""
     omitted: str | None = None
     """Why the body is missing or incomplete."""
 
@@ -56,6 +46,8 @@ class Message(Part):
 
     @property
     def content(self) -> bytes:
+        if self.messages:
+            return b"\n".join(each.content for each in self.messages if each.is_data)
         if self.body_base64 is not None:
             return base64.b64decode(self.body_base64)
         return (self.body or "").encode(errors="backslashreplace")
@@ -134,7 +126,7 @@ class FaultRecord(Part):
     fault: str
     rule: str
     effect: str
-    params: dict[str, Any] = {}
+    params: dict[str, Any] = Field(default_factory=dict)
     canary: str | None = None
     impact: Impact | None = None
     """Always set on an exchange's faults. A fault in the prompt has none."""
@@ -218,7 +210,12 @@ class ExchangeRecord(Part):
     def label(self) -> str:
         if self.rpc:
             return f"{self.rpc} {self.tool or ''}".strip()
-        return f"{self.request.method} {without_labels(self.request.path)}"
+        method = "WebSocket" if self.opens_websocket else self.request.method
+        return f"{method} {without_labels(self.request.path)}"
+
+    @property
+    def opens_websocket(self) -> bool:
+        return self.request.messages is not None
 
     @property
     def tokens(self) -> int:
@@ -396,7 +393,7 @@ class CaseRecord(Part):
     accept_degraded: bool = True
     accept_unsupported: bool = True
     faults: tuple[FaultRecord, ...] = ()
-    tools: dict[str, dict[str, Any]] = {}
+    tools: dict[str, dict[str, Any]] = Field(default_factory=dict)
     volatility: Volatility = Volatility()
     clean_answer: AnswerRecord | None = None
 
