@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from stormproxy.dialects import ApiCall, stdio
+from stormproxy.dialects.openai_sockets import ResponsesSocket
 from stormproxy.redaction.markers import MARKER, has_marker
 from stormproxy.replay.index import Entry, Index, Ports, RecordedMatch
 from stormproxy.replay.recording import explain_miss
@@ -26,6 +27,14 @@ _IGNORED = ResponseRecord(
     status=200, headers=(("content-type", "application/json"),), body="{}", end="complete", end_ms=0
 )
 _NOT_OFFERED = ResponseRecord(status=405, headers=(("content-length", "0"),), end="complete", end_ms=0)
+# The Responses API says nothing outside its turns, so a socket that was opened before the trial needs no recording.
+_OPENED = ResponseRecord(
+    status=101,
+    headers=(("Upgrade", "websocket"), ("Connection", "Upgrade")),
+    messages=(),
+    end="complete",
+    end_ms=0,
+)
 _SILENCE = ResponseRecord(end="open", end_ms=0)
 
 
@@ -33,6 +42,8 @@ def real_reply(exchange: ExchangeRecord) -> ResponseRecord | None:
     """The backend's own reply, before any fault changed it, or None if there is no usable one."""
     reply = exchange.upstream or exchange.response
     usable = exchange.source in ("backend", "recording") and reply.status and not reply.omitted
+    if reply.status == 101 and (exchange.request.omitted or not exchange.opens_websocket):
+        return None
     return reply if usable and (exchange.upstream or not exchange.faults) else None
 
 
@@ -70,7 +81,7 @@ class Playback:
         self.cassette = cassette
         self.live = live
         self.ports = Ports(cassette.index)
-        self._learns = learns
+        self.learns = learns
         self._used: set[Entry] = set()
         self._renamed: dict[str, str] = {}
         self._writes = Counter[str]()
@@ -105,14 +116,17 @@ class Playback:
         if match or self.live == "all":
             self._writes[request.host] += bool(call.hints.writes)
         if match:
-            self._used |= set() if faulted and not self._learns else {match.entry}
+            self._used |= set() if faulted and not self.learns else {match.entry}
             self._renamed |= {change.old: change.new for change in match.changes}
             exchange = match.entry.exchange
             response = adapted(exchange, real_reply(exchange) or exchange.response, request, match.changes)
-            return Served(response, children=self.cassette.children.get((exchange.trial, exchange.id), ()))
+            children = self.cassette.children.get((exchange.trial, exchange.id), ())
+            return Served(response, children=children, exchange=exchange)
         if self.live == "all" or (reads and self.live == "reads"):
             return None
-        if call.handshake and request.method in ("GET", "DELETE"):
+        if call.opens_websocket and isinstance(call.dialect, ResponsesSocket):
+            return Served(_OPENED)
+        if call.handshake and request.method in ("GET", "DELETE") and not call.is_websocket:
             return Served(_NOT_OFFERED)
         why = "it is new" if reads else "it may write, and is not one that the clean run made"
         return Miss(f"{why}; {explain_miss(self.cassette.index, request)}")
@@ -121,7 +135,7 @@ class Playback:
         index = self.cassette.index
         shape = index.shape_of(request)
         matches = list(index.matches(shape, self._renamed.items()))
-        if self._learns and all(match.entry in self._used for match in matches):
+        if self.learns and all(match.entry in self._used for match in matches):
             matches = list(filter(None, [index.learn_from(shape, self._used)])) or matches
         if not matches and call.backend == "credentials" and (nearest := index.nearest(shape)):
             matches = [RecordedMatch(nearest[0])] if nearest[0].exchange.backend == "credentials" else []
@@ -146,10 +160,10 @@ def _is_whole(exchange: ExchangeRecord) -> bool:
 
 def _reads(call: ApiCall) -> bool:
     """Whether the call only reads. A tool call of unknown effect counts as a write."""
-    if header(call.request.headers, "upgrade"):
-        return False
     if call.handshake:
         return True
+    if header(call.request.headers, "upgrade"):
+        return call.is_websocket and call.hints.writes is False
     if call.backend != "tool":
         return (
             call.dialect.has_envelope

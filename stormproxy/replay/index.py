@@ -73,6 +73,11 @@ class Index:
         """Whether the event stream that was recorded at this path was an MCP server's. None if there was none."""
         return self._handshakes.get(path)
 
+    def at_same_address(self, exchange: ExchangeRecord) -> list[ExchangeRecord]:
+        """The other recordings with this one's method, host and path, whether or not they are used up."""
+        entries = self._by_route.get(_route(self.shape_of(exchange.request)), ())
+        return [entry.exchange for entry in entries if entry.exchange is not exchange]
+
     def retire(self, entry: Entry) -> None:
         for bucket in entry.buckets:
             del bucket[entry]

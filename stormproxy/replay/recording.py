@@ -32,14 +32,13 @@ class Recording:
         self._renamed |= {change.old: change.new for change in match.changes if has_marker(change.old)}
         if not keep:
             self.index.retire(match.entry)
-        if exchange.response.status == 101:
-            return Miss(
-                f"recording #{exchange.id} is a WebSocket or other upgrade, and those are not recorded"
-            )
-        if exchange.response.omitted:
-            return Miss(f"recording #{exchange.id} is incomplete: {exchange.response.omitted}")
+        if exchange.response.status == 101 and not exchange.opens_websocket:
+            return Miss(f"recording #{exchange.id} changed protocol, and what followed was not recorded")
+        if omitted := exchange.response.omitted or (exchange.opens_websocket and exchange.request.omitted):
+            return Miss(f"recording #{exchange.id} is incomplete: {omitted}")
         response = adapted(exchange, exchange.response, request, match.changes)
-        return Served(response, exchange.faults, self._children.get((exchange.trial, exchange.id), ()))
+        children = self._children.get((exchange.trial, exchange.id), ())
+        return Served(response, exchange.faults, children, exchange)
 
 
 def explain_miss(index: Index, request: RequestRecord) -> str:

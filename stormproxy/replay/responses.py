@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from stormproxy.dialects.framing import framing_for
+from stormproxy.dialects.framing.websocket import HOLDS_MESSAGES, packed
 from stormproxy.replay.volatile import Change
 from stormproxy.session.records import ExchangeRecord, FaultRecord, RequestRecord, ResponseRecord
 from stormproxy.wire.compression import encode, encoding_of, is_known
@@ -22,6 +23,8 @@ class Served:
     """The faults that were delivered when the response was recorded."""
     children: tuple[ExchangeRecord, ...] = ()
     """The requests that the tool made while it ran."""
+    exchange: ExchangeRecord | None = None
+    """The recording, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,15 @@ def adapted(
     recorded: ExchangeRecord, response: ResponseRecord, request: RequestRecord, changes: Iterable[Change]
 ) -> ResponseRecord:
     """The response, with any ids that it echoes from the recorded request replaced by this request's."""
-    if not (body := response.body):
+    if response.messages and (changes := tuple(changes)):
+        messages = (
+            each.model_copy(update={"text": each.text and with_changes(each.text, changes)})
+            for each in response.messages
+        )
+        return response.model_copy(update={"messages": tuple(messages)})
+    if not response.body:
         return response
-    for change in changes:
-        if len(change.old) >= _DISTINCTIVE and not change.is_incidental:
-            body = body.replace(change.old, change.new)
+    body = with_changes(response.body, changes)
     old, new = (
         dig(parse(each.body or ""), "id") if recorded.rpc else None for each in (recorded.request, request)
     )
@@ -49,6 +56,13 @@ def adapted(
                 data["id"] = new
         body = b"".join(map(framing.render, events)).decode()
     return response if body == response.body else response.model_copy(update={"body": body})
+
+
+def with_changes(text: str, changes: Iterable[Change]) -> str:
+    for change in changes:
+        if len(change.old) >= _DISTINCTIVE and not change.is_incidental:
+            text = text.replace(change.old, change.new)
+    return text
 
 
 async def play_back(response: ResponseRecord, method: str, *, paced: bool) -> Steps:
@@ -76,6 +90,8 @@ async def play_back(response: ResponseRecord, method: str, *, paced: bool) -> St
 
 
 def _chunks(response: ResponseRecord) -> list[tuple[float, bytes]]:
+    if response.messages is not None:
+        return [(each.ms, packed(each.for_the_wire())) for each in response.messages]
     body, times, pieces, start = response.content, [], [], 0
     timing = response.chunks or (((response.head_ms or 0, 0),) if body else ())
     for number, (moment_ms, size) in enumerate(timing, 1):
@@ -92,6 +108,8 @@ def _chunks(response: ResponseRecord) -> list[tuple[float, bytes]]:
 def _head(response: ResponseRecord, method: str, size: int) -> Head:
     """The recorded head, with a length that fits the body after redaction and recompression."""
     assert response.status is not None
+    if response.messages is not None:
+        return Head(response.status, (HOLDS_MESSAGES, *response.headers))
     declared = header(response.headers, "content-length")
     if not declared.isdecimal() or not has_body(method, response.status):
         return Head(response.status, response.headers)

@@ -54,7 +54,8 @@ def _fields(text: str) -> Object:
 
 
 def _body(request: RequestRecord) -> Any:
-    text = request.content.decode(errors="surrogateescape")
+    # A WebSocket is matched by its handshake, and its messages one by one as they come.
+    text = "" if request.messages else request.content.decode(errors="surrogateescape")
     if isinstance(value := parse(text), dict | list):
         return value
     if media_type(request.headers) == "application/x-www-form-urlencoded":
