@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field
 
 from stormproxy.config.durations import Duration
 from stormproxy.config.scalars import WrittenNumber
-from stormproxy.dialects import ToolDialect
+from stormproxy.dialects import ApiCall, ToolDialect
 from stormproxy.dialects.model_input import ToolResult
 from stormproxy.faults.base import Firing
 from stormproxy.faults.outputs import ResultFault
@@ -35,6 +35,9 @@ class CannedResponse(ResultFault):
     """For MCP and local tools, 400 or more marks the reply as an error."""
     delay: Duration = 0.0
     """How long it takes to come."""
+
+    def unfit(self, call: ApiCall) -> str | None:
+        return "a WebSocket has no single reply" if call.opens_websocket else super().unfit(call)
 
     def edit_result(self, shot: Firing, result: ToolResult) -> str | None:
         if self.status >= 400:

@@ -1,14 +1,28 @@
 """Faults in which the connection fails."""
 
+import math
 from typing import Annotated
+
+from pydantic import AfterValidator
 
 from stormproxy.config.documents import one_of
 from stormproxy.dialects import ApiCall, stdio
+from stormproxy.dialects.framing.websocket import packed
 from stormproxy.faults.base import Fault, Firing
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.midway import MidwayFault, ResponseProgress
 from stormproxy.faults.traits import CHECK_THE_FINISH, Impact, Traits
-from stormproxy.wire.messages import Cut, Reset, Steps
+from stormproxy.wire.messages import Cut, Data, End, Reset, Steps
+from stormproxy.wire.websocket import Message, may_be_sent
+
+
+def _close_code(code: int) -> int:
+    if not may_be_sent(code):
+        raise ValueError(
+            f"a WebSocket cannot be closed with {code}; use 1000-1003, 1007-1014 or 3000-4999. "
+            "For 1006, leave close_code out"
+        )
+    return code
 
 
 class Unreachable(Fault):
@@ -43,9 +57,19 @@ class CutConnection(MidwayFault):
     family = "connection"
     traits = Traits(Impact.ERROR, CHECK_THE_FINISH, rank=13)
 
+    close_code: Annotated[int, AfterValidator(_close_code)] | None = None
+    """For a WebSocket: close it with this code, such as 1011. By default there is no close frame (1006)."""
+    close_reason: str = ""
+    """The words that go with `close_code`."""
+
     async def strike(self, shot: Firing, progress: ResponseProgress) -> Steps:
-        shot.strike(f"cut {progress.where}")
-        yield Cut()
+        if self.close_code and shot.call.is_websocket:
+            shot.strike(f"closed with {self.close_code} {progress.where}")
+            yield Data(packed(Message.closing(self.close_code, self.close_reason)))
+            yield End()
+        else:
+            shot.strike(f"cut {progress.where}")
+            yield Cut()
 
 
 class ServerExit(Fault):
@@ -81,8 +105,15 @@ class DropResponse(Fault):
     family = "connection"
     traits = Traits(Impact.ERROR, rank=1)
 
+    keep_open: bool = False
+    """For a WebSocket: leave it open, so that nothing tells the agent of the loss."""
+
     async def apply(self, shot: Firing, backend: Steps) -> Steps:
         incoming = await Incoming.open(shot, backend)
+        if shot.call.opens_websocket and not incoming.obstacle:
+            async for step in self._drop_message(shot, incoming):
+                yield step
+            return
         if not incoming.head.status:
             async for step in incoming.untouched("there was no response"):
                 yield step
@@ -93,5 +124,23 @@ class DropResponse(Fault):
         elif shot.call.request.method != "GET":
             while (event := await incoming.take()) and not shot.call.dialect.is_last(event):
                 pass
+        if self.keep_open and shot.call.is_websocket and not shot.call.opens_websocket:
+            await shot.delay(math.inf, "dropped the backend's response")
         shot.strike(f"dropped the backend's {incoming.head.status if shot.call.dialect.is_http else 'reply'}")
         yield Cut()
+
+    async def _drop_message(self, shot: Firing, incoming: Incoming) -> Steps:
+        """Drop the first message that follows one of the agent's."""
+        yield incoming.head
+        while (event := await incoming.peek()) and not shot.call.dialect.may_finish(event):
+            await incoming.take()
+            yield Data(event.raw)
+        if event is None or event.is_filler:
+            shot.decline("the backend answered no message")
+        else:
+            await incoming.take()
+            shot.strike("dropped the backend's first reply")
+            # A fault counts as delivered when its next step is sent, and clients ignore a ping.
+            yield Data(incoming.framing.comment) if self.keep_open else Cut()
+        async for step in incoming.rest():
+            yield step

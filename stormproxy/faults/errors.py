@@ -150,7 +150,8 @@ class GatewayHtml(Fault):
     """The HTTP status. 200 imitates a captive portal or a challenge page."""
 
     def unfit(self, call: ApiCall) -> str | None:
-        return needs_http(call)
+        is_turn = call.is_websocket and not call.opens_websocket
+        return "the WebSocket is already open" if is_turn else needs_http(call)
 
     def apply(self, shot: Firing, backend: Steps) -> Steps:
         title = f"{self.status} {status_phrase(self.status)}" if self.status >= 400 else "One moment, please"

@@ -33,6 +33,8 @@ class Incoming:
         """Why a fault cannot edit this response, or None if it can."""
         if not self.head.status:
             return "there was no response"
+        if self.head.status == 101 and self.framing.streamed:
+            return "the rule matched only the handshake" if self._shot.call.handshake else None
         if not 200 <= self.head.status < 300:
             return f"the response had status {self.head.status}"
         if not has_body(self._shot.call.request.method, self.head.status):

@@ -74,7 +74,7 @@ class MidwayFault(Fault):
         sent: list[Event] = []
         yield incoming.head.reframed()
         while len(sent) < wanted and (event := await incoming.peek()):
-            if self.after_events is None and (dialect.is_last(event) or dialect.read([event]).finish):
+            if self.after_events is None and dialect.may_finish(event):
                 break
             await incoming.take()
             yield Data(event.raw)

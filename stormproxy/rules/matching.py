@@ -146,6 +146,8 @@ class Match(Route):
     def _asks_for(self, call: ApiCall) -> bool:
         """Handshakes, telemetry and log-ins match only a rule that names them, and not a general one."""
         # The stream of MCP's older transport has no JSON-RPC method, so a rule names it by its exact path.
+        if call.handshake and call.is_websocket:
+            return bool(self.method and (self.dialect or self.backend or self.host or self.path or self.url))
         if call.handshake and call.stream and any(not glob.endswith("*") for glob in self.path + self.url):
             return True
         if call.handshake:

@@ -58,6 +58,17 @@ class Schedule:
             firings += fired
         return firings
 
+    def edits_of_results(self, call: ApiCall, now: float) -> list[Firing]:
+        """The edits that `fire` will make in this call's tool results, for a backend that is sent those in advance."""
+        firings: dict[int | None, Firing] = {}
+        for counter in self._counters:
+            if _edits_results(counter.rule, call):
+                local = self._local[counter]
+                had_traffic = local.matched_tool_traffic
+                firings = {firing.result: firing for firing in local.fire(call, now)} | firings
+                local.matched_tool_traffic = had_traffic
+        return list(firings.values())
+
 
 def _edits_results(rule: Rule, call: ApiCall) -> bool:
     fault = rule.fault
