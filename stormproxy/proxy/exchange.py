@@ -12,6 +12,7 @@ from stormproxy.dialects.framing import framing_for
 from stormproxy.faults import Firing
 from stormproxy.faults.requests import edited_request
 from stormproxy.session.capture import Capture
+from stormproxy.session.messages import AgentMessages
 from stormproxy.session.records import Ended
 from stormproxy.wire.compression import encoding_of
 from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, End, Ending, Request, Response, Step, Steps, Wait
@@ -62,6 +63,7 @@ class Exchange:
         self.dialled_at: float | None = None
         self.backend_error: str | None = None
         self.proxy_error: str | None = None
+        self.messages = AgentMessages() if call.opens_websocket else None
         self.held = 0
         """Bytes from the backend that no fault has read yet."""
         self.interrupt: Callable[[], None] = lambda: None
@@ -148,6 +150,10 @@ class Exchange:
     def resume(self) -> None:
         """Continue after the last Wait has ended."""
         self._stop_waiting()
+        self._advance()
+
+    def nudge(self) -> None:
+        """Let a replay go on that was waiting for a message from the agent."""
         self._advance()
 
     def release(self) -> None:

@@ -26,6 +26,7 @@ from stormproxy.replay.index import Index
 from stormproxy.replay.recording import Recording
 from stormproxy.replay.responses import Miss, play_back
 from stormproxy.replay.sse_streams import reopened
+from stormproxy.replay.websocket import play_socket, script_for
 from stormproxy.rules.matching import Tool, name_tool
 from stormproxy.rules.schedule import Schedule
 from stormproxy.session.capture import record_request, record_response, record_results
@@ -90,11 +91,8 @@ class Interceptor(Observer):
         if lacks_names(call := self._sse_sessions.recognise(recognise(request), index)):
             self._backlog.finish()
         call = _declared(self._tool_registry.complete(call), scope.tools)
-        shots = (
-            []
-            if header(request.headers, "upgrade")
-            else scope.schedule.fire(call, lane.last_request, parent.call if parent else None)
-        )
+        is_unread = header(request.headers, "upgrade") and not call.is_websocket
+        shots = [] if is_unread else scope.schedule.fire(call, lane.last_request, parent.call if parent else None)
         exchange = Exchange(
             call, shots, self, (lambda sent: self._serve(exchange, sent)) if recording else None
         )
@@ -241,9 +239,13 @@ class Interceptor(Observer):
             found = self.recording.take(record_request(call.request, comparing), keep=exchange.is_faulted)
         if found is None:
             return None
-        if isinstance(found, Miss):
+
+        def note_miss(why: str) -> None:
             ticket.source = "proxy"
-            exchange.proxy_error = f"stormproxy replay miss for {shown.method} {shown.url}: {found.reason}."
+            exchange.proxy_error = f"stormproxy replay miss for {shown.method} {shown.url}: {why}."
+
+        if isinstance(found, Miss):
+            note_miss(found.reason)
             response = call.dialect.error(call, ApiError(ErrorKind.REJECTED, message=exchange.proxy_error))
             marks = (("x-should-retry", "false"), ("x-stormproxy-error", "replay-miss"))
             return play(replace(response, headers=response.headers + marks).steps())
@@ -253,6 +255,10 @@ class Interceptor(Observer):
         ticket.replayed_faults = tuple(
             fault for fault in found.faults if fault.fault in FAULTS and (waits_kept or fault.spoils)
         )
+        if exchange.messages and found.response.status == 101 and (index := self._index_for(ticket.scope)):
+            script = script_for(call, found, index, comparing, playback)
+            paced = self.paced and not playback
+            return play_socket(call, found.response, script, exchange.messages, note_miss, paced=paced)
         served = (
             reopened(found.response, sent.url) if call.handshake and may_open_stream(call) else found.response
         )
@@ -273,7 +279,7 @@ class Interceptor(Observer):
     def _record(self, exchange: Exchange, ticket: _Ticket) -> ExchangeRecord:
         call, redactor = exchange.call, self._redactor_for(ticket.scope)
         now = time.monotonic() - exchange.started
-        request = record_request(call.request, redactor)
+        request = record_request(call.request, redactor, exchange.messages)
         hints, upstream = call.hints, None
         if exchange.received is not None and exchange.received is not exchange.given:
             upstream = record_response(exchange.received, call, redactor, now)
@@ -332,7 +338,8 @@ def _declared(call: ApiCall, tools: Mapping[str, Tool]) -> ApiCall:
         if tool.writes and any(path.strip("*/") for path in tool.path)
     }
     if call.backend != "tool" and name_tool(exact, call.request):
-        call = ApiCall(call.request, DIALECTS["http"], "tool", call.body)
+        plain = DIALECTS["websocket" if call.opens_websocket else "http"]
+        call = ApiCall(call.request, plain, "tool", call.body, is_websocket=call.opens_websocket)
     if call.backend != "tool" or call.handshake:
         return call
     name = call.tool or name_tool(tools, call.request)

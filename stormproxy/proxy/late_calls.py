@@ -22,7 +22,7 @@ async def wait_for_late_calls(lane: Lane, patience: float) -> None:
     seen = lane.last_request
     while (now := time.monotonic()) < deadline:
         # A call that a fault holds for longer than we would wait is not worth waiting for.
-        is_busy = any(not each.call.handshake and each.wakes_at < deadline for each in scope.open)
+        is_busy = any(each.call.ends_by_itself and each.wakes_at < deadline for each in scope.open)
         if lane.last_request != seen or (is_busy and now > answered + _HANGING_UP):
             seen, quiet_until = lane.last_request, now + _QUIET_SECONDS
         elif not is_busy and now >= quiet_until:

@@ -2,15 +2,12 @@
 
 import hashlib
 import socket
-import ssl
 import threading
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
-from websockets.sync.client import connect
-from websockets.sync.server import serve
 
 from stormproxy.network.certificates import create_authority, issue
 from stormproxy.wire.compression import encode
@@ -72,28 +69,6 @@ def test_bodies_too_large_to_hold_still_pass(proxy, backend):
     backend.answer = lambda seen: whole(seen.body, content_type="application/octet-stream")
     with proxy.client() as client:
         assert client.post(backend.http, content=body).content == body
-
-
-@pytest.mark.parametrize("secure", [False, True])
-def test_websocket_passes_whatever_the_rules(proxy, pki, secure):
-    def echo(connection):
-        for message in connection:
-            connection.send(message)
-
-    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    tls.load_cert_chain(pki.server)
-    with serve(echo, "127.0.0.1", 0, ssl=tls if secure else None) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"{'wss' if secure else 'ws'}://127.0.0.1:{server.socket.getsockname()[1]}"
-        trust = ssl.create_default_context(cafile=proxy.env["SSL_CERT_FILE"]) if secure else None
-        with (
-            proxy.trial({"fault": "http_error"}) as trial,
-            connect(url, proxy=proxy.url, ssl=trust) as connection,
-        ):
-            for message in ("hello", b"\x00" * 200_000):
-                connection.send(message)
-                assert connection.recv(20) == message
-    assert trial.faults == []
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from mitmproxy.proxy.layers import http as mitm
 
 from stormproxy.network.addresses import Address
 from stormproxy.proxy.mitm.events import StreamRefused
+from stormproxy.proxy.mitm.http1 import reset_backends
 from stormproxy.proxy.mitm.http2 import draining
 from stormproxy.proxy.mitm.link import Link
 from stormproxy.proxy.mitm.translation import mitm_headers
@@ -42,6 +43,10 @@ class BackendSide:
         self.server: connection.Connection | None = None
         self._can_resend = True
         self._refused_by: list[connection.Connection] = []
+
+    @property
+    def was_reset(self) -> bool:
+        return self.server in reset_backends
 
     def replace_body(self, edited: Request) -> None:
         self.request = self.request.copy()

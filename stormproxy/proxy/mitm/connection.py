@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from mitmproxy import connection, http, tls
@@ -16,6 +17,7 @@ from mitmproxy.net.http.url import parse_authority
 from mitmproxy.proxy import commands, mode_specs
 from mitmproxy.proxy.context import Context
 
+from stormproxy.dialects.socket_conversations import conversation_on
 from stormproxy.network.addresses import Address, Origin, is_same_place
 from stormproxy.network.certificates import Identity
 from stormproxy.network.corporate import SERVER_NAME, CorporateProxy, Hop
@@ -31,6 +33,8 @@ from stormproxy.proxy.mitm.tls import configure
 from stormproxy.proxy.mitm.tunnel import ConnectLayer, Sniffer
 from stormproxy.proxy.open_files import OUT_OF_FILES
 from stormproxy.proxy.settings import Settings
+from stormproxy.proxy.websocket.turns import TurnSocket
+from stormproxy.proxy.websocket.whole import WholeSocket
 from stormproxy.rules.matching import covers_host
 from stormproxy.wire.messages import Request, Response
 
@@ -183,8 +187,16 @@ class Connection(Sockets, ClientLink):
             exchange = self._interceptor.begin(self._lane, request, parent)
         else:
             exchange = Exchange.unseen(request)
+        if exchange.call.opens_websocket:
+            exchange = self._socket_for(exchange)
         self._exchanges = [each for each in self._exchanges if not each.is_over] + [exchange]
         return exchange
+
+    def _socket_for(self, handshake: Exchange) -> Exchange:
+        begin = partial(self._interceptor.begin, self._lane)
+        if conversation := conversation_on(handshake.call):
+            return TurnSocket(handshake, self._lane, begin, conversation)
+        return WholeSocket(handshake, self._lane, begin)
 
     def _own_answer(self, request: Request) -> Response | None:
         if (request.host, request.port) == self.client.sockname[:2]:

@@ -9,6 +9,7 @@ from stormproxy.network.addresses import Origin
 from stormproxy.proxy.mitm.link import ClientLink
 from stormproxy.proxy.mitm.stream import HEAD_TOO_LARGE, Commands, FaultStream
 from stormproxy.proxy.mitm.translation import response_bytes
+from stormproxy.proxy.mitm.websocket import WebSocketStream
 from stormproxy.wire.messages import HEAD_LIMIT
 
 # With more HTTP/2 frames than this (mostly 16 kB each) waiting for a peer's window, we stop reading more.
@@ -41,7 +42,9 @@ class FaultLayer(mitm.HttpLayer):
                     yield commands.CloseConnection(peer)
 
     def make_stream(self, stream_id: int) -> Commands:
-        stream = FaultStream(self.context, stream_id, self._link, self._origin)
+        request = getattr(self.connections[self.context.client].context.layers[-1], "request", None)
+        kind = WebSocketStream if request is not None and "upgrade" in request.headers else FaultStream
+        stream = kind(self.context, stream_id, self._link, self._origin)
         self.streams[stream_id] = stream  # type: ignore[assignment]
         yield from ()
 

@@ -32,7 +32,7 @@ from stormproxy.wire.messages import (
 )
 
 # Beyond this many unread bytes, the sender is made to wait.
-_HELD_LIMIT = 4 * 1024 * 1024
+HELD_LIMIT = 4 * 1024 * 1024
 
 HEAD_TOO_LARGE = Refusal(431, f"the request's head is larger than {HEAD_LIMIT >> 10} KiB")
 
@@ -258,7 +258,7 @@ class FaultStream(layer.Layer):
         unread = exchange.held if backend.server else backend.size - BODY_LIMIT
         # On HTTP/2 a pause holds up the other streams too, so it comes as late as it can.
         sender = backend.server or self.context.client
-        limit = BODY_LIMIT if sender.alpn == b"h2" else _HELD_LIMIT
+        limit = BODY_LIMIT if sender.alpn == b"h2" else HELD_LIMIT
         full = unread > limit and not self._done and not backend.answered
         if full or self._throttled:
             self._throttled = full
@@ -274,7 +274,7 @@ class FaultStream(layer.Layer):
         yield from self._backend.cancel()
 
     def _pipe(self, event: events.Event) -> Commands:
-        """After a 101, as for a WebSocket, bytes pass as they are."""
+        """After a 101 to a protocol or a host that we do not read, bytes pass as they are."""
         if isinstance(event, mitm.RequestData):
             yield from self._backend.upload(event.data)
         elif isinstance(event, mitm.ResponseData):

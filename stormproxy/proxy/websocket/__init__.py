@@ -1,0 +1,1 @@
+"""WebSockets: their messages go through exchanges, and so meet rules, recordings and the session."""
