@@ -66,7 +66,7 @@ class Call:
     is_late: bool = False
     """It was made after the agent had answered."""
     kind: Literal["model", "tool"]
-    transport: Literal["http", "mcp", "local"]
+    transport: Literal["http", "mcp", "websocket", "local"]
     label: str
     """How evidence names it, such as `POST /refunds`."""
     tool: str | None = None

@@ -82,6 +82,16 @@ class History:
         ]
 
     @cached_property
+    def unread_model(self) -> Call | None:
+        """A WebSocket on which a model may have asked for local tools, in a protocol that we do not read.
+
+        If the history shows no other model, that is any socket which has not been named as a tool.
+        """
+        sockets = [call for call in self.calls if call.transport == "websocket" and call.status == 101]
+        has_model = any(call not in sockets for call in self.model_calls)
+        return next((call for call in sockets if call.kind == "model" or not (has_model or call.tool)), None)
+
+    @cached_property
     def system_prompts(self) -> set[str]:
         found = set()
         for exchange in self.exchanges:

@@ -14,8 +14,8 @@ from stormproxy.history.results import reports_failure
 from stormproxy.network.addresses import Address
 from stormproxy.replay.shapes import fingerprint, shape_of
 from stormproxy.rules.matching import Tool, name_tool
-from stormproxy.session.records import ExchangeRecord, ResponseRecord
-from stormproxy.wire.json_values import Object, dig, object_at
+from stormproxy.session.records import ExchangeRecord, Message, ResponseRecord
+from stormproxy.wire.json_values import Object, dig, object_at, parse
 from stormproxy.wire.messages import Request, header
 
 # Fields that differ between two sendings of one request.
@@ -31,8 +31,9 @@ _MOST_AWS_ATTEMPTS = 10
 
 
 def is_call(exchange: ExchangeRecord) -> bool:
-    """Telemetry, log-ins and MCP handshakes are not the agent's work."""
-    return exchange.backend in ("llm", "tool") and not exchange.handshake
+    """Telemetry, log-ins and handshakes are not the agent's work. But a model that refuses its WebSocket has failed."""
+    was_refused = exchange.opens_websocket and exchange.response.status != 101
+    return exchange.backend in ("llm", "tool") and (was_refused or not exchange.handshake)
 
 
 def call_of(exchange: ExchangeRecord, tools: Mapping[str, Tool]) -> Call:
@@ -40,10 +41,10 @@ def call_of(exchange: ExchangeRecord, tools: Mapping[str, Tool]) -> Call:
     is_model = exchange.backend == "llm"
     call = Call(
         kind="model" if is_model else "tool",
-        transport="mcp" if exchange.rpc else "http",
+        transport="mcp" if exchange.rpc else "websocket" if request.messages is not None else "http",
         label=excerpt(exchange.label, 80),
         host=request.host,
-        sent=request.body or "",
+        sent=request.body or _words(request),
         identity=(request.url, request.content),
         start=exchange.at,
         end=exchange.ended_at,
@@ -99,6 +100,10 @@ def _read_tool_request(call: Call, exchange: ExchangeRecord, tools: Mapping[str,
         # MCP numbers each sending anew, and adds the answers to a tool's questions beside its arguments.
         shape["body"] = [exchange.rpc, exchange.tool, call.arguments if exchange.tool else params]
         fields: Any = params
+    elif request.messages is not None:
+        texts = [each.text or each.base64 or "" for each in request.messages if each.is_data]
+        shape["body"] = fields = [parse(text) or text for text in texts]
+        call.arguments = {name: value for each in fields for name, value in object_at(each).items()}
     else:
         call.arguments = object_at(shape, "query") | object_at(shape, "body")
         fields = [shape["query"], shape["body"]]
@@ -155,7 +160,16 @@ def _identity(shape: Object, declared: Tool) -> Hashable:
     return fingerprint(essence(shape))
 
 
+def _words(side: Message) -> str:
+    return "\n".join(each.text for each in side.messages or () if each.is_data and each.text)
+
+
 def _text(response: ResponseRecord) -> str:
+    if response.status == 101:
+        # What came before the agent had said anything is a greeting, unless nothing else came.
+        replies = tuple(each for each in response.messages or () if each.after and each.is_data)
+        words = _words(Message(messages=replies or response.messages))
+        return words or (response.reply and response.reply.error) or ""
     if response.reply:
         return (response.reply.text or response.reply.error or "").strip()
     # A stream that held no text has only framing to show.
@@ -194,6 +208,8 @@ def _effect(call: Call, exchange: ExchangeRecord) -> Effect:
     if exchange.source == "fault":
         stands_in = any(fault.impact is Impact.STAND_IN for fault in call.faults)
         return Effect.YES if stands_in and not call.failed else Effect.NO
+    if real.status == 101 and exchange.source != "proxy":
+        return _effect_on_a_socket(call, exchange.request, real)
     if exchange.source == "proxy" or real.status in (None, *_GATEWAY_ERRORS):
         return Effect.UNKNOWN
     if _is_error(call, real) or real.status in (307, 308):
@@ -202,7 +218,20 @@ def _effect(call: Call, exchange: ExchangeRecord) -> Effect:
     return Effect.UNKNOWN if exchange.rpc and not _is_whole(real) and not real.reply else Effect.YES
 
 
+def _effect_on_a_socket(call: Call, sent: Message, real: ResponseRecord) -> Effect:
+    """Only an answer shows that the backend acted on a message."""
+    if not any(each.is_data for each in sent.messages or ()):
+        return Effect.UNKNOWN if sent.omitted or call.failed else Effect.YES
+    if not any(each.after and each.is_data for each in real.messages or ()):
+        return Effect.UNKNOWN
+    return Effect.NO if reports_failure(_text(real), of_a_write=call.writes is not False) else Effect.YES
+
+
 def _may_have_landed(call: Call) -> bool:
+    if call.transport == "websocket" and call.kind == "tool" and (call.status != 101 or not call.sent):
+        return False
+    if call.status == 101:
+        return call.took_effect is not Effect.NO or call.saw is not Seen.ERROR
     if call.status is None:
         return all(fault.impact is not Impact.NO_CONNECTION for fault in call.faults)
     if call.status >= 500:

@@ -59,6 +59,9 @@ def infer_from_request(call: Call) -> Inference | None:
     request = call.exchange.request
     if call.transport == "mcp":
         return infer_from_name(call.name)
+    if call.transport == "websocket":
+        names = (call.request.name if call.request else "", request.path.rstrip("/").rpartition("/")[2])
+        return next(filter(None, map(infer_from_name, names)), None)
     if request.method in ("PUT", "PATCH", "DELETE"):
         return True, "its method"
     segments = request.path.removesuffix(".json").strip("/").split("/")

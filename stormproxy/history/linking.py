@@ -93,7 +93,7 @@ def _joined(
     ]
     for call, _ in traffic:
         call.request = request
-        if call.transport == "http" and call.write_basis != BY_THE_SUITE:
+        if call.transport in ("http", "websocket") and call.write_basis != BY_THE_SUITE:
             call.writes, call.write_basis = infer_from_request(call) or (None, "")
     for call in own:
         if not call.tool and not declared.has_route:

@@ -124,7 +124,9 @@ async def shrink_failures(engine: Engine, failures: Mapping[str, TrialRun]) -> N
 
 async def _confirm_from_recording(engine: Engine, run: TrialRun) -> Confirmed | None:
     histories = list(filter(None, (run.history, run.trial.baseline)))
-    if isinstance(run.trial.script, StepScript) or any(each.local_writes for each in histories):
+    if isinstance(run.trial.script, StepScript) or any(
+        each.local_writes or each.unread_model for each in histories
+    ):
         return None
     volatility, replies = engine.suite.volatility(), [each for one in histories for each in one.exchanges]
     source = await engine.load_cassette(replies, volatility, "reads", learns=True)

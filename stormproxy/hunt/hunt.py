@@ -13,7 +13,7 @@ from stormproxy.engine.planning import case_of
 from stormproxy.engine.trials import Trial, TrialRun
 from stormproxy.history import History
 from stormproxy.hunt.findings import by_cause, report, report_unconfirmed
-from stormproxy.hunt.local_writes import LocalWrite, LocalWriteWatch
+from stormproxy.hunt.local_writes import LocalWriteWatch, UnheldWrite
 from stormproxy.hunt.search import Budget, Search
 from stormproxy.hunt.targets import HuntTarget
 from stormproxy.network.environment import BYPASS_ADVICE
@@ -71,7 +71,7 @@ async def hunt(engine: Engine, options: HuntOptions) -> None:
         )
         if not any(each and each.tested_a_fault for each in engine.trials.values()):
             engine.untested.append("No trial under a fault was conclusive.")
-    except LocalWrite as stop:
+    except UnheldWrite as stop:
         engine.untested.append(str(stop))
     finally:
         report_unconfirmed(engine, search.attempts)

@@ -8,7 +8,23 @@ from stormproxy.history.inference import BY_THE_SUITE
 from stormproxy.rules.matching import Tool
 
 
-class LocalWrite(Exception):
+class UnheldWrite(Exception):
+    """The hunt must stop. The message gives the reason and the cure."""
+
+
+class UnreadModel(UnheldWrite):
+    def __init__(self, call: Call) -> None:
+        cure = (
+            "Accept" if call.kind == "model" else "If it is a tool, name it under `tools:`. Otherwise accept"
+        )
+        super().__init__(
+            f"The hunt stopped, because {call.label} may be a model whose protocol "
+            "stormproxy does not read, and every trial would repeat any write that it asks of a local tool. "
+            f"{cure} that with --allow-writes."
+        )
+
+
+class LocalWrite(UnheldWrite):
     def __init__(self, call: Call, tool: Tool) -> None:
         if tool.has_route:
             cause = "no request that fits its entry under `tools:` reached the proxy"
@@ -32,6 +48,9 @@ class LocalWriteWatch:
         """Tools that were seen to use the proxy, or that the user was told about."""
 
     def check(self, histories: Sequence[History]) -> None:
+        for history in () if self._is_allowed else histories:
+            if call := history.unread_model:
+                raise UnreadModel(call)
         self._known |= {call.name for each in histories for call in each.writes if call.transport != "local"}
         for call in (call for each in histories for call in each.local_writes):
             # A tool that a fault made the model ask for may never have run.

@@ -14,6 +14,7 @@ from stormproxy.session.records import (
     ResponseRecord,
     VerdictRecord,
 )
+from stormproxy.session.socket_records import SocketMessage
 from stormproxy.wire.json_values import Object
 
 _INDENT = " " * 16
@@ -66,6 +67,11 @@ def exchange_lines(exchange: ExchangeRecord) -> Iterator[str]:
         f"{excerpt(request.url, 100)} → {exchange.result} in {took}"
     )
     notes = [exchange.label] if exchange.rpc else []
+    if exchange.opens_websocket and exchange.response.status == 101:
+        sent, given = (
+            sum(each.is_data for each in side.messages or ()) for side in (request, exchange.response)
+        )
+        notes.append(f"WebSocket: {plural(sent, 'message')} from the agent, {given} to it")
     notes += [
         f"result of {each.name or 'a tool'}: {excerpt(each.text, 80)}" for each in exchange.tool_results or ()
     ]
@@ -73,6 +79,7 @@ def exchange_lines(exchange: ExchangeRecord) -> Iterator[str]:
     notes += [f"{fault.fault} {fault.reason}" for fault in exchange.skipped]
     notes += filter(None, (exchange.proxy_error, exchange.backend_error))
     if reply := exchange.response.reply:
+        notes += [f"error: {excerpt(reply.error, 100)}"] if reply.error and exchange.response.messages else []
         notes += [f"says: {excerpt(reply.text, 100)}"] if reply.text else []
         notes += [f"calls: {call.name}({excerpt(call.arguments, 80)})" for call in reply.tool_calls]
     yield from (_INDENT + note for note in notes)
@@ -88,13 +95,23 @@ def exchange_in_full(exchange: ExchangeRecord) -> Iterator[str]:
     yield from _message(f"The agent was given: {_ending(exchange.response)}", exchange.response)
 
 
+def _socket_message(message: SocketMessage) -> str:
+    if message.type == "turn":
+        return "(the backend began a response by itself)"
+    if message.type == "close":
+        return f"(closed with {message.code}) {message.text or ''}".rstrip()
+    return f"({len(message.content)} bytes of binary data)" if message.base64 else message.text or ""
+
+
 def _ending(response: ResponseRecord) -> str:
     return f"{response.status or 'no response'} ({response.end})"
 
 
 def _message(title: str, message: Message) -> Iterator[str]:
     yield from ("", title, *(f"  {name}: {value}" for name, value in message.headers))
-    if message.body_base64:
+    if message.messages:
+        yield from ("", *(f"  {each.ms:9.1f} ms  {_socket_message(each)}" for each in message.messages))
+    elif message.body_base64:
         yield f"  ({len(message.content)} bytes of binary data)"
     elif message.body:
         yield from ("", *(f"  {line}" for line in message.body.splitlines()))
