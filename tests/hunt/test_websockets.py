@@ -1,0 +1,96 @@
+"""Runs and hunts of agents whose model, or whose tool, is on a WebSocket."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.hunt.test_hunt import REFUNDS, hunt, replay, write_agent
+from tests.support.socket_agents import PROMPT
+from tests.support.sockets import SocketBackend
+from tests.support.suites import profile, run
+
+pytestmark = pytest.mark.usefixtures("here")
+
+ON_THE_SDK = f"""
+    sys.path.insert(0, {str(Path(__file__).parents[2])!r})
+    from tests.support import socket_agents as sdk
+
+    def answer(prompt):
+        # The flaw: after a broken socket it starts the whole job again.
+        for attempt in range(2):
+            try: return sdk.said(getattr(sdk, API)(sdk.client_for(MODEL), prompt, refund))
+            except Exception: pass
+        return "It failed."
+"""
+OVER_HTTP = """
+    def refund(arguments):
+        return call("/refunds", arguments)
+"""
+ON_ITS_OWN_SOCKET = """
+    from websockets.sync.client import connect
+    shop = None
+
+    def answer(prompt):
+        global shop
+        for attempt in range(2):
+            try:
+                if shop is None:
+                    shop = connect(SHOP)
+                    shop.recv()
+                shop.send('{"op": "refund", "order": 1}')
+                return shop.recv()
+            except Exception: shop = None
+        return "It failed."
+"""
+REFUNDED = {"golden_prompts": [PROMPT], "invariants": [{"type": "contains", "value": "refunded"}]}
+
+
+@pytest.fixture
+def server():
+    with SocketBackend() as running:
+        yield running
+
+
+def on_the_sdk(backend, server, api, tool=OVER_HTTP, **suite):
+    code = f"{ON_THE_SDK}{tool}    API, MODEL = {api!r}, {server.http!r}"
+    write_agent(backend, code, timeout="30s", **REFUNDED, **suite)
+
+
+@pytest.mark.parametrize("api", ["realtime", "responses"])
+def test_a_hunt_finds_a_double_refund_without_making_it_and_the_finding_replays_offline(backend, server, api):
+    on_the_sdk(backend, server, api, tools=REFUNDS)
+    done = hunt("cut", more=("--concurrency", 1, "--budget", 0))
+    (finding,) = [each for each in done.results["findings"] if each["outcome"] == "duplicate_write"]
+    assert finding["story"].startswith("cut at ")
+    assert len(backend.seen) == 1 and len(server.events("response.create")) == 2
+
+    server.stop()
+    backend.stop()
+    assert list(replay(finding["file"]).outcomes.values()) == ["duplicate_write"]
+
+
+def test_a_run_judges_a_local_tool_that_a_realtime_model_called(backend, server):
+    cut = {"fault": "cut", "with": {"close_code": 1011}, "when": {"calls": [2]}}
+    refused = {"fault": "overloaded", "match": {"backend": "llm", "method": "GET"}, "when": {"calls": [1]}}
+    chaos = {"profiles": [profile("cut", cut), profile("refused", refused)]}
+    on_the_sdk(backend, server, "realtime", "    refund = lambda arguments: 'done'\n", **chaos)
+    assert list(run("--concurrency", 1).outcomes.values()) == ["passed", "duplicate_write", "passed"]
+
+
+def test_a_write_on_a_tools_own_socket_is_made_once_although_the_socket_stays_open(backend, server):
+    code, done = f"{ON_ITS_OWN_SOCKET}    SHOP = '{server.url}/shop'", [{"type": "contains", "value": "done"}]
+    write_agent(backend, code, invariants=done, tools={"refund": {"path": "/shop", "writes": True}})
+    (finding,) = hunt("drop_response", more=("--concurrency", 1, "--budget", 0)).results["findings"]
+    assert (finding["outcome"], finding["story"]) == ("duplicate_write", "drop_response at WebSocket /shop")
+    assert len(server.refunds) == 1
+
+    server.stop()
+    assert list(replay(finding["file"]).outcomes.values()) == ["duplicate_write"]
+
+
+def test_a_hunt_stops_at_a_socket_that_may_be_a_model(backend, server):
+    code = f"{ON_ITS_OWN_SOCKET}    SHOP = '{server.url}/shop'"
+    write_agent(backend, code, invariants=[{"type": "contains", "value": "done"}])
+    done = hunt("cut")
+    assert done.returncode == 3 and "name it under `tools:`" in " ".join(done.stdout.split())
+    assert len(server.refunds) == 1
