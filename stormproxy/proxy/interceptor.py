@@ -92,7 +92,9 @@ class Interceptor(Observer):
             self._backlog.finish()
         call = _declared(self._tool_registry.complete(call), scope.tools)
         is_unread = header(request.headers, "upgrade") and not call.is_websocket
-        shots = [] if is_unread else scope.schedule.fire(call, lane.last_request, parent.call if parent else None)
+        shots = (
+            [] if is_unread else scope.schedule.fire(call, lane.last_request, parent.call if parent else None)
+        )
         exchange = Exchange(
             call, shots, self, (lambda sent: self._serve(exchange, sent)) if recording else None
         )
