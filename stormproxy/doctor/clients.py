@@ -38,6 +38,13 @@ PYTHON_CLIENTS = (
         ca_variable="AWS_CA_BUNDLE",
     ),
     Client("ollama", "ollama", f"ollama.Client(url).chat({_HELLO})"),
+    Client(
+        "websockets",
+        "websockets.sync.client",
+        "websockets.sync.client.connect(url.replace('http', 'ws', 1))",
+        "It follows the proxy variables from version 15. Upgrade it, or use a --reverse listener.",
+        is_known_to_bypass=True,
+    ),
     Client("httpx", "httpx", "httpx.get(url)"),
     Client("httpx2", "httpx2", "httpx2.get(url)"),
     Client("requests", "requests", "requests.get(url)", ca_variable="REQUESTS_CA_BUNDLE"),
@@ -82,6 +89,18 @@ PROGRAMS = (
         "node",
         '--no-warnings -e "fetch(process.argv[1]).catch(e => console.error(e.cause ?? e))"',
         "Use Node 22.21 or later with NODE_USE_ENV_PROXY=1, or a --reverse listener.",
+        "NODE_EXTRA_CA_CERTS",
+        is_known_to_bypass=True,
+    ),
+    # This opens the connection as the `ws` package does, so that the package need not be installed.
+    Client(
+        "Node's WebSockets",
+        "node",
+        "--no-warnings -e \"const url = new URL(process.argv[1]), tls = url.protocol == 'https:';"
+        "require(tls ? 'https' : 'http').get(url, {headers: {connection: 'Upgrade', upgrade: 'websocket'},"
+        "createConnection: () => require(tls ? 'tls' : 'net').connect(+url.port, url.hostname)})"
+        ".on('error', console.error)\"",
+        "The ws package, which the OpenAI and Gemini SDKs use, ignores the proxy variables. Use a --reverse listener.",
         "NODE_EXTRA_CA_CERTS",
         is_known_to_bypass=True,
     ),
