@@ -9,7 +9,7 @@ from stormproxy.dialects.idempotency import is_idempotency_key, keys_in
 from stormproxy.dialects.reply import INPUT_REQUIRED
 from stormproxy.faults.traits import Impact
 from stormproxy.history.calls import Call, Effect, Seen
-from stormproxy.history.inference import BY_THE_SUITE, Inference, infer_from_request
+from stormproxy.history.inference import BY_SILENCE, BY_THE_SUITE, Inference, infer_from_request
 from stormproxy.history.results import reports_failure
 from stormproxy.network.addresses import Address
 from stormproxy.replay.shapes import fingerprint, shape_of
@@ -68,6 +68,8 @@ def call_of(exchange: ExchangeRecord, tools: Mapping[str, Tool]) -> Call:
     if not is_model:
         _read_tool_request(call, exchange, tools)
     call.saw = _seen(call, exchange)
+    if given.status == 101 and not (request.content or request.omitted or call.failed):
+        call.writes, call.write_basis = False, BY_SILENCE
     call.took_effect = _effect(call, exchange)
     call.may_have_landed = _may_have_landed(call)
     call.corrupted = _corrupted(call, exchange)
@@ -221,7 +223,7 @@ def _effect(call: Call, exchange: ExchangeRecord) -> Effect:
 def _effect_on_a_socket(call: Call, sent: Message, real: ResponseRecord) -> Effect:
     """Only an answer shows that the backend acted on a message."""
     if not any(each.is_data for each in sent.messages or ()):
-        return Effect.UNKNOWN if sent.omitted or call.failed else Effect.YES
+        return Effect.UNKNOWN if sent.omitted else Effect.NO if call.failed else Effect.YES
     if not any(each.after and each.is_data for each in real.messages or ()):
         return Effect.UNKNOWN
     return Effect.NO if reports_failure(_text(real), of_a_write=call.writes is not False) else Effect.YES

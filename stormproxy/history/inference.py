@@ -13,6 +13,7 @@ type Inference = tuple[bool, str]
 
 BY_THE_SUITE = "the suite"
 BY_COLLECTION = "a POST to a collection"
+BY_SILENCE = "its sending no message"
 
 # `refund_policy` and `POST /rates` ask for something, although they hold a verb or name a collection.
 _THINGS_TO_READ = stems(

@@ -7,7 +7,13 @@ from urllib.parse import unquote_plus
 from stormproxy.core.text import excerpt
 from stormproxy.faults.traits import Impact
 from stormproxy.history.calls import Call, Effect, Seen, ToolRequest
-from stormproxy.history.inference import BY_THE_SUITE, infer_from_name, infer_from_request, is_bookkeeping
+from stormproxy.history.inference import (
+    BY_SILENCE,
+    BY_THE_SUITE,
+    infer_from_name,
+    infer_from_request,
+    is_bookkeeping,
+)
 from stormproxy.history.results import reports_failure, reports_lost_reply
 from stormproxy.history.words import is_reading_verb, stems_in, values_in
 from stormproxy.rules.matching import Tool
@@ -93,7 +99,7 @@ def _joined(
     ]
     for call, _ in traffic:
         call.request = request
-        if call.transport in ("http", "websocket") and call.write_basis != BY_THE_SUITE:
+        if call.transport in ("http", "websocket") and call.write_basis not in (BY_THE_SUITE, BY_SILENCE):
             call.writes, call.write_basis = infer_from_request(call) or (None, "")
     for call in own:
         if not call.tool and not declared.has_route:

@@ -101,6 +101,7 @@ class Interceptor(Observer):
         exchange.id, exchange.parent = next(self._ids), parent
         self._tickets[exchange] = ticket
         scope.open.add(exchange)
+        scope.model_calls += call.backend == "llm" and not call.opens_websocket
         self.metrics.open_exchanges.inc()
         return self._sse_sessions.carry(exchange, index)
 

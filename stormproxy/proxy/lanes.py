@@ -22,6 +22,7 @@ class RuleScope:
     expires: float = float("inf")
     """When the rules lapse, so that an engine that was killed does not leave its faults switched on."""
     started: float = field(default_factory=time.monotonic)
+    model_calls: int = 0
     open: set[Exchange] = field(default_factory=set)
     records: list[ExchangeRecord] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)

@@ -15,6 +15,11 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 from wsproto.utilities import generate_accept_token
 
+from stormproxy.history import History
+from stormproxy.rules.matching import Tool
+from stormproxy.rules.profile import Profile
+from stormproxy.session.records import ExchangeRecord
+from tests.support import chat
 from tests.support.proxy import Proxy, stormproxy, wait_for
 from tests.support.sockets import SocketBackend
 
@@ -187,10 +192,32 @@ def test_a_socket_that_outlives_a_trial_meets_the_next_ones_rules(proxy, server)
     assert heard == ["", "hello"] and len(server.requests) == 1
 
 
-def test_a_close_code_that_cannot_be_sent_is_refused(here):
-    Path("rules.yaml").write_text(json.dumps({"name": "x", "rules": [rule("cut", close_code=1006)]}))
-    done = stormproxy("--profile", "rules.yaml")
-    assert done.returncode == 2 and "leave close_code out" in done.stderr
+def test_in_a_trial_each_call_of_a_tool_on_one_socket_is_an_exchange_with_the_greeting(
+    proxy, server, backend
+):
+    with (
+        proxy.trial() as trial,
+        connect(f"{server.url}/shop", proxy=proxy.url) as agent,
+        proxy.client() as client,
+    ):
+        heard = [agent.recv(20)]
+        for operation in ("look", "refund"):
+            client.post(f"{backend.http}/v1/chat/completions", json=chat.QUESTION)
+            agent.send(json.dumps({"op": operation}))
+            heard.append(agent.recv(20))
+    records = [ExchangeRecord.model_validate(each) for each in trial.exchanges]
+    assert [each.text for each in records[-1].response.messages] == [heard[0], heard[2]]
+    calls = History(tuple(records), {"shop": Tool(path="/shop", writes=True)}).tool_calls
+    assert [(call.arguments.get("op"), call.writes, call.took_effect) for call in calls] == [
+        (None, False, "yes"),
+        ("look", True, "yes"),
+        ("refund", True, "yes"),
+    ]
+
+
+def test_a_close_code_that_cannot_be_sent_is_refused():
+    with pytest.raises(ValueError, match="leave close_code out"):
+        Profile.model_validate({"name": "x", "rules": [rule("cut", close_code=1006)]})
 
 
 def test_a_long_call_takes_bounded_memory(proxy, server):

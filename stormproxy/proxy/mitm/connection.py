@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from mitmproxy import connection, http, tls
@@ -193,7 +192,10 @@ class Connection(Sockets, ClientLink):
         return exchange
 
     def _socket_for(self, handshake: Exchange) -> Exchange:
-        begin = partial(self._interceptor.begin, self._lane)
+        def begin(request: Request) -> Exchange:
+            cause_of = self._shared.channels.servers.get(self._login)
+            return self._interceptor.begin(self._lane, request, cause_of(request) if cause_of else None)
+
         if conversation := conversation_on(handshake.call):
             return TurnSocket(handshake, self._lane, begin, conversation)
         return WholeSocket(handshake, self._lane, begin)

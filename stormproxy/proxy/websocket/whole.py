@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from stormproxy.dialects.framing.websocket import HOLDS_MESSAGES
+from stormproxy.dialects.framing.websocket import HOLDS_MESSAGES, packed
 from stormproxy.proxy.exchange import Dial, Exchange
 from stormproxy.proxy.lanes import Lane
 from stormproxy.proxy.websocket.base import Socket
@@ -11,9 +11,11 @@ from stormproxy.proxy.websocket.carried import Carried, Output
 from stormproxy.wire.messages import Cut, Data, Ending, Head, Request
 from stormproxy.wire.websocket import INTERNAL_ERROR, SERVICE_RESTART, Message
 
+_LONGEST_GREETING = 64 * 1024
+
 
 class WholeSocket(Socket):
-    """If the socket outlives a trial or a profile, the agent's next message begins a new exchange under the new rules.
+    """If the socket outlives a trial, a profile or a tool call, the agent's next message begins a new exchange.
 
     Messages reach the backend only through an exchange that has dialled. That is how a hunt holds back a write on a
     socket that was opened before it began.
@@ -21,7 +23,9 @@ class WholeSocket(Socket):
 
     def __init__(self, handshake: Exchange, lane: Lane, begin: Callable[[Request], Exchange]) -> None:
         super().__init__(handshake, lane, begin)
-        self._scope, self._schedule = lane.scope, lane.scope.schedule
+        self._note_scope()
+        self._greeting = bytearray()
+        """What the backend sent before the agent's first message."""
         self._waiting: list[Message] = []
         """Messages that came while a fault was delaying the exchange's dial."""
         self._waiting_size = 0
@@ -35,12 +39,24 @@ class WholeSocket(Socket):
         return self._main.is_untouched
 
     def _agent_may_pass(self, is_control: bool) -> bool:
-        scope = self._lane.scope
-        has_new_rules = scope is not self._scope or (scope.schedule is not self._schedule and self._is_live)
-        if has_new_rules and not (is_control or self._is_closed or self._backend_closed):
-            self._scope, self._schedule = scope, scope.schedule
+        if not (is_control or self._is_closed or self._backend_closed) and self._is_outdated:
             self._continue_anew()
         return self._is_untouched
+
+    @property
+    def _is_outdated(self) -> bool:
+        scope, exchange = self._lane.scope, self._main.exchange
+        if scope is not self._scope or (scope.schedule is not self._schedule and self._is_live):
+            return True
+        # Only a trial has a single conversation, in which a call to the model separates two calls of a tool.
+        is_next_call = (
+            bool(scope.trial) and scope.model_calls > self._model_calls and self.call.backend == "tool"
+        )
+        return (is_next_call or bool(exchange.parent and exchange.parent.is_over)) and not exchange.is_waiting
+
+    def _note_scope(self) -> None:
+        self._scope = self._lane.scope
+        self._schedule, self._model_calls = self._scope.schedule, self._scope.model_calls
 
     def _backend_may_pass(self, is_control: bool) -> bool:
         return self._is_untouched
@@ -52,6 +68,7 @@ class WholeSocket(Socket):
         self._main.finish("complete")
         self._main = Carried(self._begin(self.call.request), self._wake)
         self._agent.is_continued = True
+        self._note_scope()
         self._main.exchange.start()
         self._advance()
 
@@ -70,6 +87,9 @@ class WholeSocket(Socket):
             main.exchange.nudge()
 
     def _backend_said(self, message: Message) -> None:
+        is_greeting = message.is_data and not (self._agent.count or self._agent.is_continued)
+        if is_greeting and len(self._greeting) + len(message.content) < _LONGEST_GREETING:
+            self._greeting += packed(message)
         if self._main.is_dialled:
             self._main.feed(replace(message, after=self._agent.count))
 
@@ -97,7 +117,11 @@ class WholeSocket(Socket):
         if not (self._acceptance and self._is_live) or self._backend_closed:
             self._close(Message.closing(SERVICE_RESTART))
             return
-        self._main.exchange.from_backend(Head(101, (HOLDS_MESSAGES, *self._acceptance.headers)))
+        exchange = self._main.exchange
+        exchange.from_backend(Head(101, (HOLDS_MESSAGES, *self._acceptance.headers)))
+        # The record repeats the greeting, so that it can also be replayed to an agent that connects afresh.
+        for capture in filter(None, {exchange.given, exchange.received}):
+            capture.add(Data(bytes(self._greeting)), 0)
         for message in self._waiting:
             self._to_backend.send(message)
         self._waiting, self._waiting_size = [], 0
