@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import venv
 
 from tests.support.proxy import stormproxy
@@ -12,10 +13,12 @@ def statuses(done):
 def test_clients_that_follow_the_variables_are_told_from_those_that_do_not():
     done = stormproxy("doctor")
     found = statuses(done)
-    assert {found[name] for name in ("openai", "anthropic", "google-genai", "boto3", "ollama", "curl")} == {
-        "ok"
-    }
+    assert {
+        found[name]
+        for name in ("openai", "anthropic", "google-genai", "boto3", "ollama", "curl", "websockets")
+    } == {"ok"}
     assert (found["aiohttp"], "trust_env=True" in done.stdout, done.returncode) == ("bypasses", True, 0)
+    assert not shutil.which("node") or re.search(r"bypasses +Node's WebSockets .* --reverse", done.stdout)
 
 
 def test_a_shell_that_is_half_set_up_is_tried_as_it_is(here):

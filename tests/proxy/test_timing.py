@@ -7,8 +7,7 @@ import time
 import pytest
 import uvloop
 
-from stormproxy.proxy import backlog
-from stormproxy.proxy.mitm import pauses
+from stormproxy.proxy import backlog, pauses
 
 
 @pytest.fixture
