@@ -1,47 +1,24 @@
 """Amazon Bedrock's Converse API. `invoke` gets its errors and framing, but its bodies are each model's own."""
 
-import math
 import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
 from urllib.parse import unquote
 
-from stormproxy.dialects.api_errors import Allowances, ApiError, ErrorKind, json_response
 from stormproxy.dialects.base import ApiCall
+from stormproxy.dialects.bedrock_errors import BedrockService
 from stormproxy.dialects.blocks import Block, BlockDialect
 from stormproxy.dialects.framing import Event
 from stormproxy.dialects.model_input import ModelInput, ToolResult, first_turn, last_spoken, text_of
 from stormproxy.dialects.reply import Reply, Usage
 from stormproxy.dialects.slots import Slot, filled, present
 from stormproxy.wire.json_values import Object, count_at, dig, object_at, objects_at, text_at
-from stormproxy.wire.messages import Headers, Request, Response
+from stormproxy.wire.messages import Request
 
 _PATH = re.compile(r"/model/(.+)/(converse|converse-stream|invoke|invoke-with-response-stream)/?$")
-_ERRORS = {
-    ErrorKind.RATE_LIMIT: (429, "Too many {}, please wait before trying again."),
-    ErrorKind.QUOTA: (429, "Too many tokens per day, please wait before trying again."),
-    ErrorKind.OVERLOADED: (503, "Bedrock is unable to process your request."),
-    ErrorKind.SERVER: (500, "The system encountered an unexpected error during processing."),
-    ErrorKind.AUTH: (403, "You don't have access to the model with the specified model ID."),
-    ErrorKind.CONTEXT: (400, "Input is too long for requested model."),
-    ErrorKind.REJECTED: (400, "The request was rejected."),
-}
-_EXCEPTIONS = {
-    400: "ValidationException",
-    403: "AccessDeniedException",
-    404: "ResourceNotFoundException",
-    408: "ModelTimeoutException",
-    424: "ModelErrorException",
-    429: "ThrottlingException",
-    500: "InternalServerException",
-    503: "ServiceUnavailableException",
-}
 
 
-class Bedrock(BlockDialect):
-    name = "bedrock"
-    title = "Bedrock"
-    stream_type = "application/vnd.amazon.eventstream"
+class Bedrock(BedrockService, BlockDialect):
     index_key = "contentBlockIndex"
     id_key = "toolUseId"
     finishes: ClassVar[Mapping[str, str]] = {
@@ -73,22 +50,6 @@ class Bedrock(BlockDialect):
                     name, arguments = text_at(uses, use_id, "name"), dig(uses, use_id, "input")
                     results.append(ToolResult(use_id, name, parts, failed, mark, at > spoken, arguments))
         return ModelInput(text_of(body, "system"), first_turn(messages), results)
-
-    def error(self, call: ApiCall, api_error: ApiError) -> Response:
-        status, exception, body = _describe(api_error)
-        headers: Headers = (("x-amzn-RequestId", api_error.uuid),)
-        if exception:
-            headers += (("x-amzn-ErrorType", exception),)
-        if api_error.retry_after is not None:
-            headers += (("x-amz-retry-after", str(math.ceil(round(api_error.retry_after * 1000, 3)))),)
-        return json_response(status, body, headers)
-
-    def limit_headers(self, allowances: Allowances, now: float) -> Headers:
-        return ()
-
-    def stream_error(self, call: ApiCall, api_error: ApiError, sent: list[Event]) -> Event:
-        _, exception, body = _describe(api_error)
-        return Event(body, exception[0].lower() + exception[1:])
 
     def is_last(self, event: Event) -> bool:
         return event.name == "metadata"
@@ -138,13 +99,3 @@ class Bedrock(BlockDialect):
 
     def _ends_content(self, event: Event) -> bool:
         return event.name in ("messageStop", "metadata")
-
-
-def _describe(api_error: ApiError) -> tuple[int, str, Object]:
-    usual, message = api_error.pick(_ERRORS)
-    status = api_error.status or usual
-    return (
-        status,
-        _EXCEPTIONS.get(status, ""),
-        {"message": api_error.message or message.format(api_error.exceeded)},
-    )
