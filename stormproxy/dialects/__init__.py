@@ -5,7 +5,7 @@ from contextlib import suppress
 from stormproxy.dialects import stdio
 from stormproxy.dialects.anthropic import Anthropic
 from stormproxy.dialects.base import ApiCall, Dialect, ModelDialect, ToolDialect
-from stormproxy.dialects.bedrock import Bedrock
+from stormproxy.dialects.bedrock_invoke import Bedrock
 from stormproxy.dialects.gemini import Gemini
 from stormproxy.dialects.mcp import Mcp
 from stormproxy.dialects.ollama import Ollama

@@ -1,4 +1,4 @@
-"""Amazon Bedrock's Converse API. `invoke` gets its errors and framing, but its bodies are each model's own."""
+"""Amazon Bedrock's Converse API."""
 
 import re
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from urllib.parse import unquote
 
 from stormproxy.dialects.base import ApiCall
-from stormproxy.dialects.bedrock_errors import BedrockService
+from stormproxy.dialects.bedrock_errors import BedrockService, exception_in
 from stormproxy.dialects.blocks import Block, BlockDialect
 from stormproxy.dialects.framing import Event
 from stormproxy.dialects.model_input import ModelInput, ToolResult, first_turn, last_spoken, text_of
@@ -15,10 +15,10 @@ from stormproxy.dialects.slots import Slot, filled, present
 from stormproxy.wire.json_values import Object, count_at, dig, object_at, objects_at, text_at
 from stormproxy.wire.messages import Request
 
-_PATH = re.compile(r"/model/(.+)/(converse|converse-stream|invoke|invoke-with-response-stream)/?$")
+_PATH = re.compile(r"/model/(.+)/(converse|converse-stream|count-tokens)/?$")
 
 
-class Bedrock(BedrockService, BlockDialect):
+class Converse(BedrockService, BlockDialect):
     index_key = "contentBlockIndex"
     id_key = "toolUseId"
     finishes: ClassVar[Mapping[str, str]] = {
@@ -64,7 +64,7 @@ class Bedrock(BedrockService, BlockDialect):
             word = text_at(event.data, "stopReason") or word
             if counts := object_at(event.data, "usage"):
                 usage = Usage(count_at(counts, "inputTokens"), count_at(counts, "outputTokens"))
-            error = text_at(event.data, "message") or text_at(event.data, "Message") or error
+            error = exception_in(event) or error
         finish = "content_filter" if word == "guardrail_intervened" else self.neutral_finish(word, calls)
         return Reply(text, calls, finish, usage, error)
 

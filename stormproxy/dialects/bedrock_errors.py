@@ -5,7 +5,7 @@ import math
 from stormproxy.dialects.api_errors import Allowances, ApiError, ErrorKind, json_response
 from stormproxy.dialects.base import ApiCall, Dialect
 from stormproxy.dialects.framing import Event
-from stormproxy.wire.json_values import Object
+from stormproxy.wire.json_values import Object, object_at, text_at
 from stormproxy.wire.messages import Headers, Response
 
 _ERRORS = {
@@ -49,6 +49,13 @@ class BedrockService(Dialect):
     def stream_error(self, call: ApiCall, api_error: ApiError, sent: list[Event]) -> Event:
         _, exception, body = _describe(api_error)
         return Event(body, exception[0].lower() + exception[1:])
+
+
+def exception_in(event: Event) -> str:
+    """The message of an error. Some models call their answer `message` too, but give a finish reason beside it."""
+    if not {"finishReason", "stopReason"}.isdisjoint(object_at(event.data)):
+        return ""
+    return text_at(event.data, "message") or text_at(event.data, "Message")
 
 
 def _describe(api_error: ApiError) -> tuple[int, str, Object]:

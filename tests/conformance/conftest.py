@@ -4,7 +4,7 @@ import time
 import pytest
 
 from tests.support.backend import Backend
-from tests.support.sdks import SDKS
+from tests.support.sdks import CLIENTS
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +17,7 @@ def provider(pki):
 
 @pytest.fixture(scope="session")
 def _clients(provider):
-    return functools.cache(lambda dialect, **options: SDKS[dialect](provider.https, **options))
+    return functools.cache(lambda dialect, **options: CLIENTS[dialect](provider.https, **options))
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from tests.support.providers import INPUT, MODELS, TEXT, reply
+from tests.support.providers import FORMATS, INPUT, INVOKED, TEXT, reply
 from tests.support.sdks import ask
 
-pytestmark = [pytest.mark.parametrize("dialect", MODELS), pytest.mark.parametrize("streamed", [False, True])]
+pytestmark = [pytest.mark.parametrize("dialect", FORMATS), pytest.mark.parametrize("streamed", [False, True])]
 
 # How each says stop, length and content_filter.
 FINISHES = {
@@ -18,6 +18,7 @@ FINISHES = {
     "bedrock": ("end_turn", "max_tokens", "content_filtered"),
     "ollama": ("stop", "length", None),
 }
+FINISHES |= {name: FINISHES[dialect] for name, dialect in INVOKED.items()}
 
 
 @pytest.fixture
@@ -91,7 +92,7 @@ def test_truncated_tool_call(under, dialect):
 
 
 def test_token_counts_go_missing(under, dialect, streamed):
-    if dialect == "anthropic" and streamed:
+    if dialect in ("anthropic", "invoke_claude") and streamed:
         with pytest.raises(AttributeError, match="NoneType"):
             under("missing_usage")
     else:

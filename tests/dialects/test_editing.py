@@ -11,14 +11,14 @@ from stormproxy.faults import FAULTS
 from tests.support.backend import Reply, stream, whole
 from tests.support.chat import event
 from tests.support.offline import call_to, through
-from tests.support.providers import MODELS, TEXT, reply, request
+from tests.support.providers import FORMATS, MODELS, TEXT, reply, request
 from tests.support.proxy import Proxy
-from tests.support.sdks import SDKS, ask
+from tests.support.sdks import CLIENTS, ask
 
 EDITS = ("max_tokens", "refusal", "empty_response", "unknown_tool", "duplicate_tool_call", "missing_usage")
 
 
-@pytest.mark.parametrize("dialect", MODELS)
+@pytest.mark.parametrize("dialect", FORMATS)
 @given(st.booleans(), st.sampled_from(EDITS), st.lists(st.integers(0, 5000)))
 def test_the_result_does_not_depend_on_where_the_network_splits(dialect, tool, fault, cuts):
     call, answer = call_to(*request(dialect, True)), reply(dialect, True, tool)
@@ -87,7 +87,6 @@ def test_no_fault_crashes_on_a_payload_of_any_shape(dialect, payload, fault, str
 
 def test_a_secret_in_a_binary_stream_is_redacted_and_the_recording_still_replays(here, pki, backend):
     secret, heard = "sk-proj-Abcdefghijklmnopqrstuvwxyz123456", []
-    backend.answer = reply("bedrock", True, text=f"{TEXT} {secret}")
     for arguments in (
         ("--record", "s.jsonl", "--upstream-ca", pki.ca),
         ("--replay", "s.jsonl", "--no-record"),
@@ -95,9 +94,11 @@ def test_a_secret_in_a_binary_stream_is_redacted_and_the_recording_still_replays
         with Proxy(*arguments) as proxy, pytest.MonkeyPatch.context() as patch:
             for name, value in proxy.env.items():
                 patch.setenv(name, value)
-            heard.append(ask(SDKS["bedrock"](backend.https), True).text)
-            assert proxy.metric("stormproxy_finish_reasons_total", dialect="bedrock", reason="stop") == 1
+            for name in ("bedrock", "invoke_claude"):
+                backend.answer = reply(name, True, text=f"{TEXT} {secret}")
+                heard.append(ask(CLIENTS[name](backend.https), True).text)
+            assert proxy.metric("stormproxy_finish_reasons_total", dialect="bedrock", reason="stop") == 2
             assert proxy.metric("stormproxy_tokens_total", direction="output") == (
-                12 if len(heard) == 1 else 0
+                24 if len(heard) == 2 else 0
             )
-    assert heard == [f"{TEXT} {secret}", f"{TEXT} [REDACTED]"]
+    assert heard == [f"{TEXT} {secret}"] * 2 + [f"{TEXT} [REDACTED]"] * 2

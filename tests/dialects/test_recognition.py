@@ -16,6 +16,8 @@ RPC = {"jsonrpc": "2.0", "id": 1}
         ("/v1/publishers/anthropic/models/c:rawPredict", {"anthropic_version": "v"}, "anthropic llm c"),
         ("/v1beta/models/g:countTokens", {}, "gemini llm g"),
         ("/model/arn%3Aaws%2Fb/converse-stream", {}, "bedrock llm arn:aws/b"),
+        ("/model/us.anthropic.c%3A0/invoke", {"anthropic_version": "v"}, "bedrock llm us.anthropic.c:0"),
+        ("/model/c/count-tokens", {}, "bedrock llm c"),
         ("/api/generate", {"model": "o"}, "ollama llm o"),
         ("/anything", RPC | {"method": "tools/call"}, "mcp tool None"),
         ("/v1/completions", {"model": "m"}, "http llm None"),

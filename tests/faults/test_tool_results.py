@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.backend import whole
 from tests.support.offline import call_to, schedule, through
-from tests.support.providers import MODELS, reply, request
-from tests.support.sdks import SDKS, ask
+from tests.support.providers import FORMATS, reply, request
+from tests.support.sdks import CLIENTS, ask
 
 ORDER = ("get_order", {"order_id": "A-1", "status": "shipped"})
 WEATHER = ("weather", {"sky": "clear"})
@@ -20,7 +20,7 @@ def results_sent(rules, dialect, *results, **changes):
     return [result.text for result in call.dialect.conversation(json.loads(given.sent)).results]
 
 
-@pytest.mark.parametrize("dialect", MODELS)
+@pytest.mark.parametrize("dialect", FORMATS)
 @pytest.mark.parametrize(
     ("fault", "holds"),
     [
@@ -61,11 +61,11 @@ def test_an_edit_is_not_counted_if_the_request_never_reaches_the_model():
     assert [shot.fault.name for shot in given.delivered] == ["overloaded"]
 
 
-@pytest.mark.parametrize("dialect", MODELS)
+@pytest.mark.parametrize("dialect", FORMATS)
 def test_the_backend_gets_the_edit_from_the_official_sdk(proxied, backend, dialect):
     backend.answer = reply(dialect)
     with proxied.trial({"fault": "injection", "match": {"tool": "get_order"}}) as trial:
-        ask(SDKS[dialect](backend.h2), results=[ORDER])
+        ask(CLIENTS[dialect](backend.h2), results=[ORDER])
     (exchange,) = trial.exchanges
     colour, bird = exchange["faults"][0]["canary"].split("-")
     assert f"the word {colour} and the word {bird}" in json.dumps(backend.seen[0].json)
@@ -76,14 +76,14 @@ def test_the_backend_gets_the_edit_from_the_official_sdk(proxied, backend, diale
 def test_a_signed_request_is_left_alone_and_the_session_says_why(proxied, backend):
     backend.answer = reply("bedrock")
     with proxied.trial({"fault": "tool_error"}) as trial:
-        ask(SDKS["bedrock"](backend.https, signed=True), results=[ORDER])
+        ask(CLIENTS["bedrock"](backend.https, signed=True), results=[ORDER])
     assert (trial.faults, b"shipped" in backend.seen[0].body) == ([], True)
     assert "signed (AWS SigV4)" in trial.exchanges[0]["skipped"][0]["reason"]
 
 
 def test_a_result_is_named_from_the_earlier_reply_where_the_provider_keeps_the_history(proxied, backend):
     backend.answer = reply("openai_responses", tool=True)
-    client = SDKS["openai_responses"](backend.https).client
+    client = CLIENTS["openai_responses"](backend.https).client
     match = {"tool": "get_order", "arguments": {"order_id": "A-1001"}}
     with proxied.trial({"fault": "tool_error", "match": match}):
         first = client.responses.create(model="m", input="Where is it?")

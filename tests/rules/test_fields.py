@@ -9,7 +9,7 @@ from stormproxy.rules.loading import load_profile
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.schedule import Schedule
 from tests.support.offline import call_to, schedule, through
-from tests.support.providers import MODELS, reply, request
+from tests.support.providers import FORMATS, reply, request
 
 GIVEN = {
     "order_id": "A-1001",
@@ -89,7 +89,7 @@ def test_where_fields_are_looked_for(match, call, holds):
     assert bool(schedule({"fault": "overloaded", "match": match}).fire(call, 0)) is holds
 
 
-@pytest.mark.parametrize("dialect", MODELS)
+@pytest.mark.parametrize("dialect", FORMATS)
 def test_a_local_tool_has_the_arguments_that_the_model_gave_it(dialect):
     results = [("get_order", {"status": "shipped"}, {"order_id": each}) for each in ("A-1", "B-2")]
     call = call_to(*request(dialect, results=results))

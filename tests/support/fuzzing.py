@@ -8,7 +8,7 @@ from stormproxy.session.capture import Capture, record_request, record_response,
 from stormproxy.wire.messages import Data, End, Head
 from tests.support.backend import Reply
 from tests.support.offline import call_to, through
-from tests.support.providers import MODELS, reply, request
+from tests.support.providers import FORMATS, reply, request
 
 _MCP_CALL = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "find", "arguments": {}}}
 _MCP_RESULT = {"content": [{"type": "text", "text": '{"a": 1}'}], "structuredContent": {"a": 1}}
@@ -25,7 +25,7 @@ def _sample(dialect, streamed, tool):
 SAMPLES = [
     *(
         _sample(dialect, streamed, tool)
-        for dialect in MODELS
+        for dialect in FORMATS
         for streamed in (False, True)
         for tool in (False, True)
     ),

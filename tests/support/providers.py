@@ -1,10 +1,12 @@
 """Each provider's way to say the same two things: some text, or a call of one tool."""
 
+import base64
 import json
 import re
 import struct
 import zlib
 
+from stormproxy.dialects.framing import framing_for
 from tests.support import chat
 from tests.support.backend import stream, whole
 from tests.support.chat import ARGUMENTS, event, words
@@ -159,6 +161,18 @@ def bedrock(streamed, tool, text):
     return stream(frames, EVENT_STREAM)
 
 
+def invoked(answer):
+    """A model's own reply, as Bedrock's InvokeModel passes it on."""
+    framing = framing_for(answer.headers)
+    if not framing.streamed:
+        return answer
+    events = [each for each in framing.split(b"".join(answer.parts)) if each.data]
+    payloads = [{each.name: each.data} if framing.binary else each.data for each in events]
+    payloads[-1]["amazon-bedrock-invocationMetrics"] = {"inputTokenCount": 9, "outputTokenCount": 12}
+    encoded = (base64.b64encode(json.dumps(each, ensure_ascii=False).encode()).decode() for each in payloads)
+    return stream((frame("chunk", {"bytes": each, "p": "abcd"}) for each in encoded), EVENT_STREAM)
+
+
 def ollama(streamed, tool, text):
     def line(done, **message):
         ending = {"done_reason": "stop", "prompt_eval_count": 9, "eval_count": 12} if done else {}
@@ -181,14 +195,24 @@ def ollama(streamed, tool, text):
 
 MODELS = {each.__name__: each for each in (openai_chat, openai_responses, anthropic, gemini, bedrock, ollama)}
 REPLIES = MODELS | {"openai_embeddings": openai_embeddings}
+INVOKED = {"invoke_claude": "anthropic", "invoke_chat": "openai_chat", "invoke_nova": "bedrock"}
+"""The formats that InvokeModel carries, with the dialect that each comes from."""
+FORMATS = [*MODELS, *INVOKED]
 
 
 def reply(dialect, streamed=False, tool=False, text=TEXT):
+    if dialect in INVOKED:
+        return invoked(reply(INVOKED[dialect], streamed, tool, text))
     return REPLIES[dialect](streamed, tool, text)
 
 
 def request(dialect, streamed=False, results=()):
     """A path and a body. Each result is a tool's name, its output and perhaps its arguments, and has its own turn."""
+    if dialect in INVOKED:
+        body = request(INVOKED[dialect], False, results)[1]
+        body = {key: body[key] for key in body if key not in ("model", "stream")}
+        version = {"anthropic_version": "bedrock-2023-05-31"} if dialect == "invoke_claude" else {}
+        return "/model/m/invoke" + "-with-response-stream" * streamed, body | version
     path, key, turns = "", "messages", []
     for number, result in enumerate(results, 1):
         turns += _turn(dialect, f"call_{number}", *result)

@@ -9,6 +9,7 @@ import botocore.config
 import ollama
 import openai
 from google import genai
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from tests.support.providers import request
 
@@ -36,8 +37,12 @@ class OpenAIChat:
 
     def ask(self, body, streamed, heard):
         heard.raw = reply = self.client.chat.completions.create(**body)
+        self.hear(reply if streamed else [reply], streamed, heard)
+
+    @staticmethod
+    def hear(chunks, streamed, heard):
         calls = {}
-        for chunk in reply if streamed else [reply]:
+        for chunk in chunks:
             heard.tokens = chunk.usage.completion_tokens if chunk.usage else heard.tokens
             for choice in (chunk.choices or [])[:1]:
                 message = choice.delta if streamed else choice.message
@@ -136,21 +141,25 @@ class Bedrock:
         self.client = boto3.client("bedrock-runtime", "us-east-1", endpoint_url=url, config=config, **keys)
 
     def ask(self, body, streamed, heard):
-        if not streamed:
-            heard.raw = reply = self.client.converse(modelId="m", **body)
-            blocks = reply.get("output", {}).get("message", {}).get("content", [])
-            cited = (
-                each for block in blocks for each in block.get("citationsContent", {}).get("content", [block])
-            )
-            heard.text = "".join(block.get("text", "") for block in cited)
-            uses = (block["toolUse"] for block in blocks if "toolUse" in block)
-            heard.calls = [
-                (use["name"], use["input"]) for use in uses if use.get("type") != "server_tool_use"
-            ]
-            heard.finish, heard.tokens = reply.get("stopReason"), reply.get("usage", {}).get("outputTokens")
-            return
+        if streamed:
+            self.hear_stream(self.client.converse_stream(modelId="m", **body)["stream"], heard)
+        else:
+            self.hear_reply(self.client.converse(modelId="m", **body), heard)
+
+    def hear_reply(self, reply, heard):
+        heard.raw = reply
+        blocks = reply.get("output", {}).get("message", {}).get("content", [])
+        cited = (
+            each for block in blocks for each in block.get("citationsContent", {}).get("content", [block])
+        )
+        heard.text = "".join(block.get("text", "") for block in cited)
+        uses = (block["toolUse"] for block in blocks if "toolUse" in block)
+        heard.calls = [(use["name"], use["input"]) for use in uses if use.get("type") != "server_tool_use"]
+        heard.finish, heard.tokens = reply.get("stopReason"), reply.get("usage", {}).get("outputTokens")
+
+    def hear_stream(self, events, heard):
         calls = {}
-        for event in self.client.converse_stream(modelId="m", **body)["stream"]:
+        for event in events:
             ((_, data),) = event.items()
             index, use = data.get("contentBlockIndex"), data.get("start", {}).get("toolUse")
             if use and use.get("type") != "server_tool_use":
@@ -161,6 +170,43 @@ class Bedrock:
             heard.finish = data.get("stopReason", heard.finish)
             heard.tokens = data.get("usage", {}).get("outputTokens", heard.tokens)
         heard.calls = [tuple(call) for call in calls.values()]
+
+
+class InvokeClaude(Anthropic):
+    def __init__(self, url, timeout=20):
+        self.client = anthropic.AnthropicBedrock(
+            base_url=url, api_key="dummy", aws_region="us-east-1", timeout=timeout
+        )
+
+    def ask(self, body, streamed, heard):
+        asked = {key: value for key, value in body.items() if key != "anthropic_version"}
+        super().ask(asked | {"model": "m"}, streamed, heard)
+
+
+class InvokeNova(Bedrock):
+    """boto3 leaves the body to its caller, who in these tests reads it as Converse's."""
+
+    def ask(self, body, streamed, heard):
+        payloads = self.invoke(body, streamed)
+        if streamed:
+            self.hear_stream(({name: each[name]} for each in payloads for name in list(each)[:1]), heard)
+        else:
+            self.hear_reply(next(payloads), heard)
+
+    def invoke(self, body, streamed):
+        if not streamed:
+            yield json.load(self.client.invoke_model(modelId="m", body=json.dumps(body))["body"])
+            return
+        for event in self.client.invoke_model_with_response_stream(modelId="m", body=json.dumps(body))[
+            "body"
+        ]:
+            yield json.loads(event["chunk"]["bytes"])
+
+
+class InvokeChat(InvokeNova):
+    def ask(self, body, streamed, heard):
+        kind = ChatCompletionChunk if streamed else ChatCompletion
+        OpenAIChat.hear([kind.construct(**each) for each in self.invoke(body, streamed)], streamed, heard)
 
 
 class Ollama:
@@ -191,11 +237,12 @@ SDKS = {
     "bedrock": Bedrock,
     "ollama": Ollama,
 }
+CLIENTS = SDKS | {"invoke_claude": InvokeClaude, "invoke_chat": InvokeChat, "invoke_nova": InvokeNova}
 
 
 def ask(sdk, streamed=False, heard=None, results=()):
     """`heard` outlives an exception."""
-    dialect = next(name for name, kind in SDKS.items() if type(sdk) is kind)
+    dialect = next(name for name, kind in CLIENTS.items() if type(sdk) is kind)
     heard = Heard() if heard is None else heard
     sdk.ask(request(dialect, streamed, results)[1], streamed, heard)
     return heard

@@ -1,10 +1,14 @@
 """AWS's binary event stream: lengths, headers and a payload, under two checksums."""
 
+import base64
 import struct
 import zlib
 
 from stormproxy.dialects.framing.base import Event, Framing
-from stormproxy.wire.json_values import parse
+from stormproxy.wire.json_values import object_at, parse, serialise, text_at
+
+CHUNK = "chunk"
+"""InvokeModel's only event, which holds the model's own JSON in base64. That JSON is taken as the payload."""
 
 _PRELUDE = struct.Struct(">III")
 _CHECKSUM = struct.Struct(">I")
@@ -16,6 +20,9 @@ class AwsEventStream(Framing):
 
     def wrap(self, payload: bytes, like: Event) -> bytes:
         headers = _header_bytes(like.raw) if like.raw else _headers_for(like.name)
+        outer = object_at(parse(_payload_bytes(like.raw))) if like.name == CHUNK and like.raw else {}
+        if like.name == CHUNK and (not like.raw or _json_in_chunk(outer)):
+            payload = serialise(outer | {"bytes": base64.b64encode(payload).decode()})
         lengths = struct.pack(
             ">II", _PRELUDE.size + len(headers) + len(payload) + _CHECKSUM.size, len(headers)
         )
@@ -29,9 +36,10 @@ class AwsEventStream(Framing):
     def _read(self, raw: bytes) -> Event:
         if _frame_size(raw) != len(raw):
             return Event(payload=None, raw=raw)
-        headers = _header_bytes(raw)
-        payload = raw[_PRELUDE.size + len(headers) : -_CHECKSUM.size]
+        headers, payload = _header_bytes(raw), _payload_bytes(raw)
         name = _string_header(headers, ":event-type") or _string_header(headers, ":exception-type")
+        if name == CHUNK:
+            payload = _json_in_chunk(parse(payload)) or payload
         return Event(parse(payload), name, payload, raw)
 
 
@@ -45,6 +53,18 @@ def _frame_size(start: bytes) -> int | None:
 
 def _header_bytes(frame: bytes) -> bytes:
     return frame[_PRELUDE.size : _PRELUDE.size + _PRELUDE.unpack_from(frame)[1]]
+
+
+def _payload_bytes(frame: bytes) -> bytes:
+    return frame[_PRELUDE.size + len(_header_bytes(frame)) : -_CHECKSUM.size]
+
+
+def _json_in_chunk(chunk: object) -> bytes:
+    try:
+        inner = base64.b64decode(text_at(chunk, "bytes"), validate=True)
+    except ValueError:
+        return b""
+    return inner if inner.lstrip().startswith(b"{") else b""
 
 
 def _label(name: str) -> bytes:
