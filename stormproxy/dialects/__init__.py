@@ -7,6 +7,7 @@ from stormproxy.dialects.anthropic import Anthropic
 from stormproxy.dialects.base import ApiCall, Dialect, ModelDialect, ToolDialect
 from stormproxy.dialects.bedrock_invoke import Bedrock
 from stormproxy.dialects.gemini import Gemini
+from stormproxy.dialects.interactions import Interactions
 from stormproxy.dialects.mcp import Mcp
 from stormproxy.dialects.ollama import Ollama
 from stormproxy.dialects.openai_chat import OpenAIChat
@@ -31,6 +32,7 @@ _SPECIFIC: tuple[Dialect, ...] = (
     OpenAIEmbeddings(),
     Anthropic(),
     Gemini(),
+    Interactions(),
     Bedrock(),
     Ollama(),
     Mcp(),

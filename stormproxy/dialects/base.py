@@ -129,6 +129,8 @@ class ModelDialect(Dialect):
 
     finishes: ClassVar[Mapping[str, str]]
     """Maps each of our finish reasons that the provider supports to the provider's word for it."""
+    filters_whole_replies: ClassVar[bool] = False
+    """Whether an unstreamed reply that a filter stops is withheld, and reported as a blocked prompt is."""
 
     def write(self, events: list[Event], reply: Reply) -> None:
         old = self.read(events)

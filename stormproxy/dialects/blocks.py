@@ -23,6 +23,7 @@ class Block:
 class BlockDialect(ModelDialect):
     index_key: ClassVar[str]
     id_key: ClassVar[str]
+    arguments_key: ClassVar[str] = "input"
 
     @abstractmethod
     def _content(self, body: Any) -> list[Any]:
@@ -94,7 +95,7 @@ class BlockDialect(ModelDialect):
 
     def _read_call(self, block: Block) -> ToolCall:
         use = self._tool_use(block)
-        arguments = joined(self._argument_slots(block)) or as_text(use.get("input", {}))
+        arguments = joined(self._argument_slots(block)) or as_text(use.get(self.arguments_key, {}))
         return ToolCall(text_at(use, self.id_key), text_at(use, "name"), arguments)
 
     def _write_call(self, block: Block, call: ToolCall) -> None:
@@ -102,7 +103,7 @@ class BlockDialect(ModelDialect):
         if call.arguments != self._read_call(block).arguments:
             spread(slots, call.arguments)
             if not slots:
-                use["input"] = arguments_object(call.arguments)
+                use[self.arguments_key] = arguments_object(call.arguments)
         use.update({self.id_key: call.id, "name": call.name})
 
     def _insert(self, events: list[Event], blocks: list[Block], added: Block, before: Block | None) -> None:

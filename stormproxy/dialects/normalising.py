@@ -38,7 +38,7 @@ def _renumbered(value: Any, numbers: dict[str, str], order: Callable[[Any], str]
             fields[key] = numbers.setdefault(item, f"call {len(numbers) + 1}")
         else:
             # Arguments and results are left alone, because an id in a tool's own data has meaning.
-            is_data = key in ("arguments", "args", "input", "json", "response")
+            is_data = key in ("arguments", "args", "input", "json", "response", "result")
             fields[key] = item if is_data else _renumbered(item, numbers, order)
     return fields
 
@@ -46,5 +46,5 @@ def _renumbered(value: Any, numbers: dict[str, str], order: Callable[[Any], str]
 def _is_result(item: Any) -> bool:
     if not isinstance(item, dict):
         return False
-    kinds = ("tool_result", "function_call_output")
+    kinds = ("tool_result", "function_call_output", "function_result")
     return "tool_call_id" in item or item.get("type") in kinds or "toolResult" in item

@@ -94,7 +94,7 @@ class ServerError(ErrorFault):
 
 
 class AuthError(ErrorFault):
-    """The provider's error for a bad key: 401, but 400 from Gemini and 403 from Bedrock."""
+    """The provider's error for a bad key: 401, but 400 from Gemini's `generateContent` and 403 from Bedrock."""
 
     name = "auth_error"
     error_kind = ErrorKind.AUTH

@@ -38,8 +38,9 @@ class ContentFilter(RewritingFault):
         call = shot.call
         assert isinstance(call.dialect, ModelDialect)
         api_error = ApiError(ErrorKind.REJECTED, request_id(shot))
-        if self.stage == "prompt" and (response := call.dialect.blocked_prompt(call, api_error)):
-            shot.strike(f"blocked the prompt, with status {response.status}")
+        is_withheld = self.stage == "prompt" or (call.dialect.filters_whole_replies and not call.stream)
+        if is_withheld and (response := call.dialect.blocked_prompt(call, api_error)):
+            shot.strike(f"blocked the {self.stage}, with status {response.status}")
             return play(response.steps())
         return super().apply(shot, backend)
 

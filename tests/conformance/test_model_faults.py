@@ -15,6 +15,7 @@ FINISHES = {
     "openai_responses": ("completed", "max_output_tokens", "content_filter"),
     "anthropic": ("end_turn", "max_tokens", "refusal"),
     "gemini": ("STOP", "MAX_TOKENS", "SAFETY"),
+    "gemini_interactions": ("completed", "incomplete", "safety"),
     "bedrock": ("end_turn", "max_tokens", "content_filtered"),
     "ollama": ("stop", "length", None),
 }
@@ -43,7 +44,11 @@ def test_max_tokens(under, dialect):
     assert (heard.record["finish"], heard.record["input_tokens"]) == ("length", 9)
 
 
-def test_content_filter(under, dialect):
+def test_content_filter(under, dialect, streamed):
+    if dialect == "gemini_interactions" and not streamed:
+        with pytest.raises(Exception, match=r"400.*'safety'"):
+            under("content_filter")
+        return
     heard = under("content_filter", applies=dialect != "ollama")
     assert (heard.text, heard.finish) == (
         (TEXT, "stop") if dialect == "ollama" else (TEXT[:22], FINISHES[dialect][2])

@@ -30,7 +30,7 @@ def test_the_result_does_not_depend_on_where_the_network_splits(dialect, tool, f
     assert split.reply == through({"fault": fault}, call, answer).reply
 
 
-@pytest.mark.parametrize("dialect", sorted(set(MODELS) - {"openai_chat"}))
+@pytest.mark.parametrize("dialect", sorted({*MODELS, "gemini_interactions"} - {"openai_chat"}))
 @pytest.mark.parametrize(("streamed", "tool"), list(itertools.product([False, True], repeat=2)))
 def test_an_edit_keeps_reasoning_and_changes_every_copy(dialect, streamed, tool):
     answer = reply(dialect, streamed, tool)
@@ -56,7 +56,8 @@ def test_responses_events_stay_numbered_and_named():
 KEYS = st.sampled_from(
     "choices delta message content text tool_calls function output response item type index output_index usage "
     "candidates parts functionCall name finishReason contentBlockIndex toolUse done result error messages role "
-    "contents input functionResponse tool_result arguments finish_reason stop_reason stopReason status".split()
+    "contents input functionResponse tool_result arguments finish_reason stop_reason stopReason status "
+    "steps step interaction errors model_output function_result".split()
 )
 LEAVES = (
     st.none()
@@ -76,7 +77,7 @@ def test_a_payload_of_any_shape_can_be_read(dialect, payload, is_whole):
     assert isinstance(DIALECTS[dialect].read([Event(payload, whole=is_whole)]).text, str)
 
 
-@pytest.mark.parametrize("dialect", MODELS)
+@pytest.mark.parametrize("dialect", [*MODELS, "gemini_interactions"])
 @given(ANY_JSON, st.sampled_from(sorted(FAULTS.built_in)), st.booleans())
 def test_no_fault_crashes_on_a_payload_of_any_shape(dialect, payload, fault, streamed):
     path, body = request(dialect, streamed)

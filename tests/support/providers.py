@@ -117,6 +117,41 @@ def gemini(streamed, tool, text):
     return stream(event(reply([part], part is parts[-1])).replace(b"\n", b"\r\n") for part in parts)
 
 
+def gemini_interactions(streamed, tool, text):
+    def step_event(kind, **fields):
+        return event({"event_type": kind, **fields}, kind)
+
+    if tool:
+        opened = {"type": "function_call", "id": "call_1", "name": "get_order", "arguments": {}}
+        step = opened | {"arguments": INPUT}
+        deltas = [{"type": "arguments_delta", "arguments": piece} for piece in PIECES]
+    else:
+        opened = {"type": "model_output"}
+        step = opened | {"content": [{"type": "text", "text": text}]}
+        deltas = [{"type": "text", "text": word} for word in words(text)]
+    begun = {"id": "v1_1", "object": "interaction", "model": "m", "status": "in_progress"}
+    usage = {"total_input_tokens": 9, "total_output_tokens": 12, "total_tokens": 21}
+    final = begun | {"status": "requires_action" if tool else "completed", "usage": usage}
+    if not streamed:
+        return whole(final | {"steps": [{"type": "thought", "signature": "SIGNATURE000"}, step]})
+    return stream(
+        [
+            step_event("interaction.created", interaction=begun),
+            step_event("interaction.status_update", interaction_id="v1_1", status="in_progress"),
+            step_event("step.start", index=0, step={"type": "thought"}),
+            step_event(
+                "step.delta", index=0, delta={"type": "thought_signature", "signature": "SIGNATURE000"}
+            ),
+            step_event("step.stop", index=0),
+            step_event("step.start", index=1, step=opened),
+            *(step_event("step.delta", index=1, delta=delta) for delta in deltas),
+            step_event("step.stop", index=1),
+            step_event("interaction.completed", interaction=final),
+            b"event: done\ndata: [DONE]\n\n",
+        ]
+    )
+
+
 def frame(name, payload):
     fields = {
         b":event-type": name.encode(),
@@ -194,10 +229,10 @@ def ollama(streamed, tool, text):
 
 
 MODELS = {each.__name__: each for each in (openai_chat, openai_responses, anthropic, gemini, bedrock, ollama)}
-REPLIES = MODELS | {"openai_embeddings": openai_embeddings}
+REPLIES = MODELS | {"openai_embeddings": openai_embeddings, "gemini_interactions": gemini_interactions}
 INVOKED = {"invoke_claude": "anthropic", "invoke_chat": "openai_chat", "invoke_nova": "bedrock"}
 """The formats that InvokeModel carries, with the dialect that each comes from."""
-FORMATS = [*MODELS, *INVOKED]
+FORMATS = [*MODELS, *INVOKED, "gemini_interactions"]
 
 
 def reply(dialect, streamed=False, tool=False, text=TEXT):
@@ -230,6 +265,9 @@ def request(dialect, streamed=False, results=()):
         case "gemini":
             path = "/v1/models/m:" + ("streamGenerateContent?alt=sse" if streamed else "generateContent")
             key, body, opening = "contents", {}, {"role": "user", "parts": [{"text": opening["content"]}]}
+        case "gemini_interactions":
+            path, key = "/v1beta/interactions", "input"
+            opening = {"type": "user_input", "content": [{"type": "text", "text": opening["content"]}]}
         case "bedrock":
             path, body = "/model/m/converse" + "-stream" * streamed, {}
             opening["content"] = [{"text": opening["content"]}]
@@ -272,6 +310,12 @@ def _turn(dialect, call_id, name, output, arguments=None):
             return [
                 {"role": "model", "parts": [{"functionCall": {"name": name, "args": arguments}}]},
                 {"role": "user", "parts": [result]},
+            ]
+        case "gemini_interactions":
+            call = {"type": "function_call", "id": call_id, "name": name, "arguments": arguments}
+            return [
+                call,
+                {"type": "function_result", "call_id": call_id, "result": [{"type": "text", "text": text}]},
             ]
         case "bedrock":
             use = {"toolUse": {"toolUseId": call_id, "name": name, "input": arguments}}

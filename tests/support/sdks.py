@@ -132,6 +132,36 @@ class Gemini:
                     )
 
 
+class Interactions(Gemini):
+    def ask(self, body, streamed, heard):
+        heard.raw = final = self.client.interactions.create(**body)
+        if streamed:
+            final = self.hear_stream(final, heard)
+        else:
+            heard.text = final.output_text
+            heard.calls = [
+                (step.name, step.arguments) for step in final.steps or [] if step.type == "function_call"
+            ]
+        if final:
+            heard.finish, heard.tokens = final.status, final.usage and final.usage.total_output_tokens
+
+    def hear_stream(self, events, heard):
+        calls, final = {}, None
+        for event in events:
+            if event.event_type == "step.start" and event.step.type == "function_call":
+                calls[event.index] = [event.step.name, ""]
+            elif event.event_type == "step.delta" and event.delta.type == "arguments_delta":
+                calls[event.index][1] += event.delta.arguments
+            elif event.event_type == "step.delta" and event.delta.type == "text":
+                heard.text += event.delta.text
+            elif event.event_type == "interaction.completed":
+                final = event.interaction
+            elif event.event_type == "error":
+                heard.finish = event.error.code
+        heard.calls = [tuple(call) for call in calls.values()]
+        return final
+
+
 class Bedrock:
     def __init__(self, url, timeout=20, signed=False):
         config = botocore.config.Config(
@@ -237,7 +267,12 @@ SDKS = {
     "bedrock": Bedrock,
     "ollama": Ollama,
 }
-CLIENTS = SDKS | {"invoke_claude": InvokeClaude, "invoke_chat": InvokeChat, "invoke_nova": InvokeNova}
+CLIENTS = SDKS | {
+    "invoke_claude": InvokeClaude,
+    "invoke_chat": InvokeChat,
+    "invoke_nova": InvokeNova,
+    "gemini_interactions": Interactions,
+}
 
 
 def ask(sdk, streamed=False, heard=None, results=()):
