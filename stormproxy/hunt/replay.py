@@ -18,6 +18,7 @@ from stormproxy.replay.cassette import Live
 from stormproxy.scenarios.conversation import ConversationScript
 from stormproxy.session.records import Volatility, timestamp
 from stormproxy.session.writer import append_to_session
+from stormproxy.wire.messages import header
 
 # SDKs refuse to start with no key at all.
 _KEYS = (
@@ -25,8 +26,9 @@ _KEYS = (
     "AZURE_OPENAI_API_KEY",
     "ANTHROPIC_API_KEY",
     "GEMINI_API_KEY",
-    "AWS_BEARER_TOKEN_BEDROCK",
 )
+_BEDROCK_KEYS = ("AWS_BEARER_TOKEN_BEDROCK",)
+_SIGNING_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _BUSY_SECONDS = 2
 
 
@@ -43,12 +45,21 @@ async def replay(engine: Engine, files: Sequence[Regression], live: Live) -> Non
         min(lanes_for(engine.suite, engine.options.concurrency, LANES), len(files) or 1),
         lazy=True,
         offline_startup=startup if live == "none" else None,
-        default_variables={
-            name: "stormproxy-replay" for name in _KEYS if live == "none" and name not in os.environ
-        },
+        default_variables=_dummy_keys(files) if live == "none" else {},
     )
     await engine.block_writes(live)
     await gather(_replay(engine, file, trial, live) for file, trial in zip(files, trials, strict=True))
+
+
+def _dummy_keys(files: Sequence[Regression]) -> dict[str, str]:
+    """`AnthropicBedrock` refuses a Bedrock API key beside AWS credentials, so the recordings decide which it gets."""
+    signs = any(
+        each.dialect == "bedrock" and header(each.request.headers, "authorization").startswith("AWS4-")
+        for file in files
+        for each in file.replies
+    )
+    names = _KEYS + (_SIGNING_KEYS if signs else _BEDROCK_KEYS)
+    return {name: "stormproxy-replay" for name in names if name not in os.environ}
 
 
 async def _replay(engine: Engine, file: Regression, trial: Trial, live: Live) -> None:
