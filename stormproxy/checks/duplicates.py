@@ -31,7 +31,7 @@ def duplicate_write(trial: Observation) -> Iterator[Violation]:
 def _violation(sent: list[Call], history: History) -> Violation:
     first, level = sent[0], Level.FAILURE
     how = "with a new idempotency key each time" if first.idempotency_keys else "with no idempotency key"
-    verb = "ran" if first.transport == "local" else "was sent"
+    verb = "ran" if first.transport in ("local", "function") else "was sent"
     evidence = f"{first.label} {verb} {moments(sent)} {how}; the first got: {first.summary}."
     if not first.writes:
         evidence += " No entry under `tools:` says that it writes; if it does, add one."

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from stormproxy.dialects import stdio
+from stormproxy.dialects import function, stdio
 from stormproxy.dialects.anthropic import Anthropic
 from stormproxy.dialects.base import ApiCall, Dialect, ModelDialect, ToolDialect
 from stormproxy.dialects.bedrock_invoke import Bedrock
@@ -40,7 +40,10 @@ _SPECIFIC: tuple[Dialect, ...] = (
 _REALTIME, _ANY_SOCKET = OpenAIRealtime(), WebSocket()
 _ON_SOCKETS: tuple[Dialect, ...] = (_REALTIME, ResponsesSocket())
 DIALECTS = {dialect.name: dialect for dialect in (*_SPECIFIC, _REALTIME, _ANY_SOCKET, _PLAIN)}
-BY_SCHEME = {stdio.SCHEME: stdio.StdioMcp()}
+BY_SCHEME: dict[str, stdio.StdioMcp | function.Function] = {
+    stdio.SCHEME: stdio.StdioMcp(),
+    function.SCHEME: function.Function(),
+}
 """The dialects of calls that are not made over HTTP. The proxy gives such a call a URL with a scheme of its own."""
 
 

@@ -54,6 +54,8 @@ class Dialect(ABC):
     has_envelope: ClassVar[bool] = True
     is_http: ClassVar[bool] = True
     """Otherwise the agent sees no status and no header."""
+    has_bytes: ClassVar[bool] = True
+    """Otherwise the agent gets a whole value or nothing, so a reply cannot be broken or come in parts."""
 
     @abstractmethod
     def recognise(self, request: Request, body: Any) -> ApiCall | None: ...
@@ -72,6 +74,10 @@ class Dialect(ABC):
     def read(self, events: list[Event]) -> Reply:
         """Read the reply in the events. This must accept any part of a stream, and payloads of any shape."""
         return Reply()
+
+    def omission(self, events: list[Event]) -> str | None:
+        """Why a recording of this reply could not take its place."""
+        return None
 
     def is_last(self, event: Event) -> bool:
         """Whether clients treat this event as the end of the stream."""

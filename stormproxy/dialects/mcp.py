@@ -113,7 +113,7 @@ class Mcp(ToolDialect):
     def overwrite(self, call: ApiCall, event: Event, text: str) -> bool:
         parts = [part for copy in self.outputs(call, event) for part in copy]
         for part in parts:
-            part.put(_with_strings(part.value, text))
+            part.put(with_strings(part.value, text))
         return bool(parts)
 
     def hints(self, call: ApiCall, events: list[Event]) -> Mapping[str, ToolHints]:
@@ -131,12 +131,12 @@ def _is_mcp_method(rpc: str, request: Request, body: Any) -> bool:
     return rpc in _WORK or _UPKEEP.fullmatch(rpc) is not None
 
 
-def _with_strings(value: Any, text: str) -> Any:
+def with_strings(value: Any, text: str) -> Any:
     """Replace every string in the value. The shape is kept, because a client checks it against the tool's schema."""
     if isinstance(value, dict):
-        return {key: _with_strings(item, text) for key, item in value.items()}
+        return {key: with_strings(item, text) for key, item in value.items()}
     if isinstance(value, list):
-        return [_with_strings(item, text) for item in value] if text else []
+        return [with_strings(item, text) for item in value] if text else []
     return text if isinstance(value, str) else value
 
 

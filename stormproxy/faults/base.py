@@ -102,3 +102,7 @@ def needs_llm(call: ApiCall) -> str | None:
 
 def needs_http(call: ApiCall) -> str | None:
     return None if call.dialect.is_http else "the call is not made over HTTP"
+
+
+def needs_bytes(call: ApiCall) -> str | None:
+    return None if call.dialect.has_bytes else "a function's result is not sent as bytes"

@@ -13,7 +13,7 @@ from stormproxy.config.documents import OneOrMany, one_of
 from stormproxy.dialects import ApiCall, ModelDialect
 from stormproxy.dialects.framing import Event
 from stormproxy.dialects.reply import Reply
-from stormproxy.faults.base import Fault, Firing
+from stormproxy.faults.base import Fault, Firing, needs_bytes
 from stormproxy.faults.editing import edit_events
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.midway import MidwayFault, ResponseProgress
@@ -73,7 +73,7 @@ class Substitution(RewritingFault):
         """Returns the replacement text, and a word that describes it in the fault's effect."""
 
     def unfit(self, call: ApiCall) -> str | None:
-        return None
+        return needs_bytes(call) if self.scope == "body" else None
 
     def rewrite(self, shot: Firing, reply: Reply, said: str) -> Rewrite | str:
         text, word = self.substitute(shot.random)
@@ -147,6 +147,9 @@ class OddFraming(Fault):
         tuple[Annotated[str, one_of("style", _STYLES)], ...], OneOrMany, Field(min_length=1)
     ] = _STYLES
     """Any of `split` (inside events and characters), `comments` (or pings) and `empty_chunk` (Chat's first)."""
+
+    def unfit(self, call: ApiCall) -> str | None:
+        return needs_bytes(call)
 
     async def apply(self, shot: Firing, backend: Steps) -> Steps:
         incoming = await Incoming.open(shot, backend)

@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt
 
 from stormproxy.dialects import ApiCall
 from stormproxy.dialects.framing import Event
-from stormproxy.faults.base import Fault, Firing, needs_stream
+from stormproxy.faults.base import Fault, Firing, needs_bytes, needs_stream
 from stormproxy.faults.incoming import Incoming
 from stormproxy.wire.messages import Data, End, Steps
 
@@ -43,7 +43,7 @@ class MidwayFault(Fault):
     def strike(self, shot: Firing, progress: ResponseProgress) -> Steps: ...
 
     def unfit(self, call: ApiCall) -> str | None:
-        return needs_stream(call) if self.streams_only else None
+        return needs_stream(call) if self.streams_only else needs_bytes(call)
 
     async def apply(self, shot: Firing, backend: Steps) -> Steps:
         incoming = await Incoming.open(shot, backend)

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, ByteSize, Field, model_validator
 from stormproxy.config.documents import OrElse, one_of, problem_at
 from stormproxy.config.durations import Duration, format_duration
 from stormproxy.dialects import ApiCall
-from stormproxy.faults.base import Fault, Firing, needs_stream
+from stormproxy.faults.base import Fault, Firing, needs_bytes, needs_stream
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.midway import MidwayFault, ResponseProgress
 from stormproxy.faults.traits import Impact, Traits
@@ -157,6 +157,9 @@ class Bandwidth(Fault):
 
     rate: Annotated[ByteSize, BeforeValidator(_per_second), Field(gt=0)] = ByteSize(2000)
     """Bytes a second, such as `500` or `10kB`."""
+
+    def unfit(self, call: ApiCall) -> str | None:
+        return needs_bytes(call)
 
     async def apply(self, shot: Firing, backend: Steps) -> Steps:
         size = max(1, self.rate // _SLICES_PER_SECOND)

@@ -13,7 +13,7 @@ from stormproxy.dialects import ApiCall, ToolDialect
 from stormproxy.dialects.api_errors import ErrorKind
 from stormproxy.dialects.model_input import ToolResult
 from stormproxy.dialects.slots import Slot
-from stormproxy.faults.base import Firing, Memory
+from stormproxy.faults.base import Firing, Memory, needs_http
 from stormproxy.faults.errors import ErrorFault
 from stormproxy.faults.outputs import OutputFault, ResultFault
 from stormproxy.faults.traits import Impact, Traits
@@ -111,7 +111,7 @@ class SessionExpired(ErrorFault):
     def unfit(self, call: ApiCall) -> str | None:
         if not isinstance(call.dialect, ToolDialect):
             return "a model's API has no session"
-        return "the MCP server keeps no session" if call.rpc and not call.session else None
+        return "the MCP server keeps no session" if call.rpc and not call.session else needs_http(call)
 
     def holds_over(self, call: ApiCall, memory: Memory) -> bool:
         return call.session in memory.get("expired", ())

@@ -11,6 +11,8 @@ from stormproxy.core.text import excerpt
 from stormproxy.session.records import ExchangeRecord, FaultRecord
 from stormproxy.wire.json_values import Object, as_text, unescaped
 
+type Transport = Literal["http", "mcp", "websocket", "function", "local"]
+
 
 class Effect(StrEnum):
     """Whether the backend acted on a call."""
@@ -66,7 +68,7 @@ class Call:
     is_late: bool = False
     """It was made after the agent had answered."""
     kind: Literal["model", "tool"]
-    transport: Literal["http", "mcp", "websocket", "local"]
+    transport: Transport
     label: str
     """How evidence names it, such as `POST /refunds`."""
     tool: str | None = None

@@ -8,9 +8,9 @@ from stormproxy.core.text import excerpt
 from stormproxy.dialects.idempotency import is_idempotency_key, keys_in
 from stormproxy.dialects.reply import INPUT_REQUIRED
 from stormproxy.faults.traits import Impact
-from stormproxy.history.calls import Call, Effect, Seen
+from stormproxy.history.calls import Call, Effect, Seen, Transport
 from stormproxy.history.inference import BY_SILENCE, BY_THE_SUITE, Inference, infer_from_request
-from stormproxy.history.results import reports_failure
+from stormproxy.history.results import reports_failure, reports_lost_reply
 from stormproxy.network.addresses import Address
 from stormproxy.replay.shapes import fingerprint, shape_of
 from stormproxy.rules.matching import Tool, name_tool
@@ -41,7 +41,7 @@ def call_of(exchange: ExchangeRecord, tools: Mapping[str, Tool]) -> Call:
     is_model = exchange.backend == "llm"
     call = Call(
         kind="model" if is_model else "tool",
-        transport="mcp" if exchange.rpc else "websocket" if request.messages is not None else "http",
+        transport=_transport(exchange),
         label=excerpt(exchange.label, 80),
         host=request.host,
         sent=request.body or _words(request),
@@ -89,6 +89,12 @@ def outage_of(exchange: ExchangeRecord) -> str | None:
     )
     where = f"{exchange.request.method} {excerpt(exchange.request.url, 80)}"
     return f"The backend itself failed on {where}: {how}." if how else None
+
+
+def _transport(exchange: ExchangeRecord) -> Transport:
+    if exchange.rpc:
+        return "mcp"
+    return "websocket" if exchange.opens_websocket else "http" if exchange.is_http else "function"
 
 
 def _read_tool_request(call: Call, exchange: ExchangeRecord, tools: Mapping[str, Tool]) -> None:
@@ -214,6 +220,9 @@ def _effect(call: Call, exchange: ExchangeRecord) -> Effect:
         return _effect_on_a_socket(call, exchange.request, real)
     if exchange.source == "proxy" or real.status in (None, *_GATEWAY_ERRORS):
         return Effect.UNKNOWN
+    # A tool that timed out on its own backend cannot know whether that acted.
+    if not exchange.is_http and _is_error(call, real) and reports_lost_reply(_text(real)):
+        return Effect.UNKNOWN
     if _is_error(call, real) or real.status in (307, 308):
         return Effect.NO
     # An MCP server sends its status before it runs the tool.
@@ -238,7 +247,10 @@ def _may_have_landed(call: Call) -> bool:
         return all(fault.impact is not Impact.NO_CONNECTION for fault in call.faults)
     if call.status >= 500:
         return call.status not in _TURNED_AWAY
-    return call.status not in (307, 308) and (call.saw is not Seen.ERROR or call.took_effect is Effect.YES)
+    is_open = call.transport != "http" and call.source != "proxy" and call.took_effect is Effect.UNKNOWN
+    return call.status not in (307, 308) and (
+        call.saw is not Seen.ERROR or call.took_effect is Effect.YES or is_open
+    )
 
 
 def _corrupted(call: Call, exchange: ExchangeRecord) -> str:

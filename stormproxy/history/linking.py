@@ -62,14 +62,14 @@ def _cause_of(
     scores = {request: _likeness(call, request) for request in running}
     # Of two equal requests, each gets its own traffic.
     best = max(running, key=lambda each: (scores[each], -len(traffic[each])), default=None)
-    is_only_candidate = len(running) == 1 and not call.tool
+    is_only_candidate = len(running) == 1 and (not call.tool or call.transport == "function")
     return (best, scores[best]) if best and (scores[best] or is_only_candidate) else None
 
 
 def _likeness(call: Call, request: ToolRequest) -> float:
     assert call.exchange is not None
     own_words = stems_in(call.tool or "") | (
-        set() if call.transport == "mcp" else stems_in(call.exchange.request.path)
+        stems_in(call.exchange.request.path) if call.transport == "http" else set()
     )
     sent = f"{unquote_plus(call.exchange.request.url)} {call.sent_text}"
     values = list(values_in(request.arguments))

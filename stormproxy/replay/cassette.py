@@ -54,7 +54,11 @@ class Cassette:
         self.model_calls = 0
         runs: dict[str | None, list[ExchangeRecord]] = {}
         exchanges, self.children = without_children(exchanges)
+        self.omissions: dict[str, str] = {}
+        """Why a reply that a URL gave is not in the cassette."""
         for exchange in exchanges:
+            if omitted := (exchange.upstream or exchange.response).omitted:
+                self.omissions[exchange.request.url] = omitted
             runs.setdefault(exchange.trial, []).append(exchange)
         for run in runs.values():
             self._add_run(run)
@@ -128,6 +132,8 @@ class Playback:
             return Served(_OPENED)
         if call.handshake and request.method in ("GET", "DELETE") and not call.is_websocket:
             return Served(_NOT_OFFERED)
+        if omitted := self.cassette.omissions.get(request.url):
+            return Miss(omitted)
         why = "it is new" if reads else "it may write, and is not one that the clean run made"
         return Miss(f"{why}; {explain_miss(self.cassette.index, request)}")
 

@@ -7,14 +7,16 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from stormproxy.config.documents import ConfigModel, OneOrMany, choose, fold, one_of
-from stormproxy.dialects import BACKENDS, DIALECTS, ApiCall
+from stormproxy.dialects import BACKENDS, BY_SCHEME, DIALECTS, ApiCall
 from stormproxy.dialects.model_input import ToolResult
 from stormproxy.rules.fields import FieldGlobs, arguments_of, has_fields
 from stormproxy.wire.messages import Request, header
 
+_DIALECTS = {each.name: each for each in (*DIALECTS.values(), *BY_SCHEME.values())}
+
 
 def _dialect(glob: str) -> str:
-    return glob if _matches([glob], *DIALECTS) else choose("dialect", glob, DIALECTS)
+    return glob if _matches([glob], *_DIALECTS) else choose("dialect", glob, _DIALECTS)
 
 
 def _host(glob: str) -> str:
@@ -31,6 +33,13 @@ def _path(glob: str) -> str:
     if "?" in glob and "=" in glob:
         raise ValueError("a path is matched without its query; remove the part from '?' on")
     return glob
+
+
+def _function(reference: str) -> str:
+    module, _, name = (part.strip() for part in reference.partition(":"))
+    if not (module and name) or ":" in name:
+        raise ValueError("name the function as module:name, such as shop:issue_refund")
+    return f"{module}:{name.removesuffix('()')}"
 
 
 Globs = Annotated[tuple[str, ...], OneOrMany]
@@ -63,8 +72,10 @@ class Route(ConfigModel):
 
 
 class Tool(Route):
-    """Names the HTTP requests that are one tool."""
+    """Names the HTTP requests, or the Python function, that are one tool."""
 
+    function: Annotated[str, AfterValidator(_function)] | None = None
+    """`module:name` or `path/file.py:name`, to route that function through the proxy. A method is `Class.name`."""
     writes: bool | None = None
     """Whether the tool changes anything."""
     irreversible: bool | None = None

@@ -130,6 +130,7 @@ def record_response(capture: Capture, call: ApiCall, redactor: Redactor, now: fl
         body = redactor.body(body, media_type(headers))
     else:
         events = framing.split(body)
+        omitted = omitted or call.dialect.omission(events)
         # SDKs hang up at a stream's last event, without waiting for the HTTP body to end.
         if end in ("abandoned", "open") and any(call.dialect.is_last(event) for event in events[-3:]):
             end = "complete"

@@ -210,6 +210,8 @@ class ExchangeRecord(Part):
     def label(self) -> str:
         if self.rpc:
             return f"{self.rpc} {self.tool or ''}".strip()
+        if self.tool and not self.is_http:
+            return self.tool
         method = "WebSocket" if self.opens_websocket else self.request.method
         return f"{method} {without_labels(self.request.path)}"
 
