@@ -58,7 +58,7 @@ def infer_from_name(name: str) -> Inference | None:
 def infer_from_request(call: Call) -> Inference | None:
     assert call.exchange is not None
     request = call.exchange.request
-    if call.transport != "http":
+    if call.transport in ("mcp", "function"):
         return infer_from_name(call.name)
     if call.transport == "websocket":
         names = (call.request.name if call.request else "", request.path.rstrip("/").rpartition("/")[2])

@@ -69,7 +69,7 @@ def _cause_of(
 def _likeness(call: Call, request: ToolRequest) -> float:
     assert call.exchange is not None
     own_words = stems_in(call.tool or "") | (
-        stems_in(call.exchange.request.path) if call.transport == "http" else set()
+        stems_in(call.exchange.request.path) if call.transport in ("http", "websocket") else set()
     )
     sent = f"{unquote_plus(call.exchange.request.url)} {call.sent_text}"
     values = list(values_in(request.arguments))

@@ -21,11 +21,13 @@ HOST = "probe.stormproxy.invalid"
 HELLO = b"H"
 """The first message each way, as JSON."""
 CLIENT, SERVER = b"C", b"S"
-"""A line from an MCP client or server. From the proxy, a line for it."""
+"""A line from an MCP client or server. From the proxy, a line for it. A function's caller is its client."""
 END_OF_INPUT = b"E"
 """The MCP client has closed its pipe. From the proxy: close the server's."""
 EXIT = b"X"
-"""The MCP server has exited. From the proxy: end the server and the relay."""
+"""The MCP server has exited. From the proxy: end the server and the relay, or fail the function's call."""
+CLAIM, RELEASE = b"P", b"R"
+"""A function is sending from this local port, or is no longer. From the proxy: that is noted."""
 
 _SECONDS_TO_GREET = 10
 

@@ -16,5 +16,9 @@ def install(environment: Mapping[str, str]) -> None:
         return
     try:
         stdio_clients.install()
+        if given["functions"]:
+            from . import functions
+
+            functions.install(given)
     except Exception as error:
         settings.report(given, f"The probe could not be set up in the agent's Python ({error!r}).")

@@ -194,7 +194,9 @@ class Interceptor(Observer):
         for fault in ticket.replayed_faults:
             self.metrics.count_fault(fault.fault, fault.rule, record.backend)
         reply = record.upstream or record.response
-        is_reusable = reply.end == "complete" and (reply.status or 0) not in _PASSING
+        is_reusable = reply.end == "complete" and not reply.omitted and (reply.status or 0) not in _PASSING
+        if reply.omitted and not record.is_http:
+            self.event_log.notice(f"{record.label}: {reply.omitted}.")
         if scope.playback and record.source == "backend" and is_reusable and not record.parent:
             scope.playback.cassette.add(record, ticket.writes_before)
         self._publish(scope, record)

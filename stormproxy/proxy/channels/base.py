@@ -25,13 +25,16 @@ class ChannelContext:
     agent_roots: Path
     servers: dict[str, Callable[[Request], Exchange | None]] = field(default_factory=dict)
     """Finds the tool call that caused a stdio server's request, by the proxy credentials that the server was given."""
+    claims: dict[int, Exchange] = field(default_factory=dict)
+    """The function's call that is sending on a connection, by the connection's port at the agent's end."""
 
 
 class Channel(ABC):
-    def __init__(self, context: ChannelContext, lane: Lane, send: Send) -> None:
+    def __init__(self, context: ChannelContext, lane: Lane, send: Send, parent: Exchange | None) -> None:
         self._context = context
         self._lane = lane
         self._send = send
+        self._parent = parent
         self._open: dict[Exchange, Pauses] = {}
 
     @property
@@ -58,8 +61,8 @@ class Channel(ABC):
     def _give(self, exchange: Exchange, step: Step) -> None:
         """Pass a step of the reply to the agent."""
 
-    def _begin(self, request: Request, parent: Exchange | None = None) -> Exchange:
-        exchange = self._context.interceptor.begin(self._lane, request, parent)
+    def _begin(self, request: Request) -> Exchange:
+        exchange = self._context.interceptor.begin(self._lane, request, self._parent)
         pauses = self._open[exchange] = Pauses()
         exchange.interrupt = pauses.end
         return exchange

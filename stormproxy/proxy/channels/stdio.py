@@ -21,8 +21,8 @@ _SETTING_UP = ("initialize", "notifications/initialized", "logging/setLevel", "r
 
 
 class StdioChannel(Channel):
-    def __init__(self, context: ChannelContext, lane: Lane, send: Send) -> None:
-        super().__init__(context, lane, send)
+    def __init__(self, context: ChannelContext, lane: Lane, send: Send, parent: Exchange | None) -> None:
+        super().__init__(context, lane, send, parent)
         self._name = ""
         self._credentials = f"stdio:{secrets.token_hex(16)}"
         self._is_started = self.is_live

@@ -22,6 +22,7 @@ from stormproxy.network.certificates import Identity
 from stormproxy.network.corporate import SERVER_NAME, CorporateProxy, Hop
 from stormproxy.network.redirection import original_destination
 from stormproxy.proxy.channels.base import Channel, ChannelContext, Send
+from stormproxy.proxy.channels.function import FunctionChannel
 from stormproxy.proxy.channels.stdio import StdioChannel
 from stormproxy.proxy.exchange import Exchange
 from stormproxy.proxy.lanes import Lane
@@ -39,7 +40,7 @@ from stormproxy.wire.messages import Request, Response
 
 _MODE = mode_specs.ProxyMode.parse("regular")
 _SECONDS_BEFORE_A_PROBE = 60
-_CHANNELS = {"stdio": StdioChannel}
+_CHANNELS: dict[str, type[Channel]] = {"stdio": StdioChannel, "function": FunctionChannel}
 NOT_A_SERVER = Response(
     400,
     (("server", SERVER_NAME), ("content-type", "text/plain")),
@@ -139,7 +140,7 @@ class Connection(Sockets, ClientLink):
         self._credentials = None
 
     def open_channel(self, kind: str, send: Send) -> Channel:
-        self._channel = _CHANNELS[kind](self._shared.channels, self._lane, send)
+        self._channel = _CHANNELS[kind](self._shared.channels, self._lane, send, self._claimed_by)
         return self._channel
 
     def route(self, request: http.Request, origin: Origin | None) -> None:
@@ -177,10 +178,9 @@ class Connection(Sockets, ClientLink):
         answer = self._own_answer(request)
         if answer and not self._interceptor.replays_backend_at(self._lane, request):
             return answer
-        cause_of = self._shared.channels.servers.get(self._login)
-        parent = cause_of(request) if cause_of else None
+        parent = self._parent_of(request)
         # Before its first tool call a stdio server is starting up, and may be downloading itself.
-        is_start_up = cause_of and not parent
+        is_start_up = self._login in self._shared.channels.servers and not parent
         is_watched = self._listener_config.reverse or self.intercepts(Address(request.host, request.port))
         if is_watched and not is_start_up:
             exchange = self._interceptor.begin(self._lane, request, parent)
@@ -193,12 +193,20 @@ class Connection(Sockets, ClientLink):
 
     def _socket_for(self, handshake: Exchange) -> Exchange:
         def begin(request: Request) -> Exchange:
-            cause_of = self._shared.channels.servers.get(self._login)
-            return self._interceptor.begin(self._lane, request, cause_of(request) if cause_of else None)
+            return self._interceptor.begin(self._lane, request, self._parent_of(request))
 
         if conversation := conversation_on(handshake.call):
             return TurnSocket(handshake, self._lane, begin, conversation)
         return WholeSocket(handshake, self._lane, begin)
+
+    def _parent_of(self, request: Request) -> Exchange | None:
+        """The call to a stdio server or a function that is making this request."""
+        cause_of = self._shared.channels.servers.get(self._login)
+        return cause_of(request) if cause_of else self._claimed_by
+
+    @property
+    def _claimed_by(self) -> Exchange | None:
+        return self._shared.channels.claims.get(self.client.peername[1])
 
     def _own_answer(self, request: Request) -> Response | None:
         if (request.host, request.port) == self.client.sockname[:2]:
