@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 import threading
 from collections.abc import Coroutine, Iterable, Mapping
 from contextlib import AsyncExitStack
@@ -16,12 +17,14 @@ from stormproxy.engine.proxy_client import Traffic, start_proxy
 from stormproxy.network.addresses import ANY_PORT
 from stormproxy.network.environment import BYPASS_ADVICE, agent_variables
 from stormproxy.network.probing import Probe
-from stormproxy.probe import hooks
+from stormproxy.probe import hooks, settings
 from stormproxy.reports.timeline import exchange_lines
 from stormproxy.rules.loading import load_profile
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.trials import TrialSpec
 from stormproxy.session.records import ExchangeRecord
+from stormproxy.suites.agents import AgentSpec
+from stormproxy.suites.functions import find_functions
 
 _A_DAY = 24 * 60 * 60
 
@@ -89,6 +92,12 @@ class Storm:
             spec = TrialSpec.model_validate(given)
         except ValidationError as error:
             raise UserError("storm: " + "; ".join(message for _, message in explain(error))) from None
+        agent = AgentSpec(type="none", cwd=self._folder, env={"PYTHONPATH": os.pathsep.join(sys.path)})
+        self._probe.route(find_functions(spec.tools, agent))
+        self.env[settings.VARIABLE] = os.environ[settings.VARIABLE] = self._probe.variables({})[
+            settings.VARIABLE
+        ]
+        hooks.install(self.env)
         self.finish()
         self._proxy.wait(self._client.begin_trial(self._lane, spec))
         self._needs_faults = bool(named) and require_faults

@@ -35,6 +35,7 @@ from stormproxy.scenarios.base import OnePrompt, ScriptResult
 from stormproxy.scenarios.startup import started
 from stormproxy.session.records import AnswerRecord, ExchangeRecord, Volatility, timestamp
 from stormproxy.session.writer import redact_strings
+from stormproxy.suites.functions import find_functions
 from stormproxy.suites.suite import Suite
 
 type Job = Callable[["Engine"], Coroutine[Any, Any, None]]
@@ -126,6 +127,19 @@ class Engine:
         agent, where = self.suite.agent, self.options.proxy
         if offline_startup is None and (unset := agent.unset_variables()):
             raise UserError(f"the suite's agent uses ${{{unset[0]}}}, which is not set. Export it.")
+        functions, has_probe = (
+            find_functions(self.suite.tools, agent),
+            self.options.probes and agent.is_ours_to_start,
+        )
+        if functions and not has_probe:
+            cure = (
+                "Leave out --no-probe"
+                if agent.is_ours_to_start
+                else "Give the suite's agent a `start` command"
+            )
+            raise UserError(
+                f"tools.{next(iter(functions))}.function needs the probe in the agent's process. {cure}."
+            )
         if shared := None if agent.is_ours_to_start else await find_proxy(where.control):
             self._stack.push_async_callback(shared.close)
         # An agent that is running already knows one address for its proxy, if it knows any.
@@ -141,7 +155,7 @@ class Engine:
             self._stack.push_async_callback(shared.remove_cassettes)
         roots = StateDir(where.state_dir).agent_roots(os.environ) if shared else proxy.roots
         self._pool = AgentPool(
-            self.suite, proxy, roots, lanes, default_variables or {}, probes=self.options.probes
+            self.suite, proxy, roots, lanes, default_variables or {}, functions if has_probe else None
         )
         self._stack.push_async_callback(self._pool.close)
         if offline_startup is not None:
@@ -191,6 +205,10 @@ class Engine:
         run = TrialRun(trial, observation.history, result, traffic.rule_stats)
         volatility = trial.volatility or self.suite.volatility()
         run = save_session(run, self.options.out, seed, volatility, self._startup, redactor)
+        for each in run.history.exchanges:
+            note = f"{each.label}: {each.response.omitted}."
+            if each.response.omitted and not each.is_http and note not in self.notes:
+                self.note(note)
         self.cost = self.cost.with_calls(run.history.calls)
         if keep:
             self.trials[trial.id] = run.result

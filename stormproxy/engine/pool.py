@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stormproxy.agents import agent_for
 from stormproxy.agents.resets import Resetter
@@ -17,6 +18,9 @@ from stormproxy.rules.trials import ReplySource, TrialSpec
 from stormproxy.session.records import ExchangeRecord
 from stormproxy.suites.agents import AgentSpec, CommandSpec
 from stormproxy.suites.suite import Suite
+
+if TYPE_CHECKING:
+    from stormproxy.probe.settings import Function
 
 _LEASE_MARGIN = 120
 
@@ -63,14 +67,14 @@ class AgentPool:
         roots: Path,
         most: int,
         defaults: Mapping[str, str],
-        *,
-        probes: bool,
+        functions: Mapping[str, "Function"] | None,
     ) -> None:
         self._suite = suite
         self._proxy = proxy
         self._roots = roots
         self._defaults = defaults
-        self._probes = probes and suite.agent.is_ours_to_start
+        self._functions = functions
+        """Those that the probe routes. None if the agent gets no probe."""
         self._all: list[AgentInstance] = []
         self._idle: list[AgentInstance] = []
         self._room = asyncio.Semaphore(most)
@@ -146,7 +150,10 @@ class AgentPool:
             **os.environ,
             **agent_variables(lane.proxy_url, self._roots, os.environ),
         }
-        probe = Probe(lane.proxy_url, self._roots, self._suite.agent.cwd) if self._probes else None
+        probe = None
+        if self._functions is not None:
+            probe = Probe(lane.proxy_url, self._roots, self._suite.agent.cwd)
+            probe.route(self._functions)
         self._all.append(instance := AgentInstance(self._suite.agent, lane, environment, probe))
         if self._write_block:
             await self._hold_writes(instance)

@@ -112,6 +112,14 @@ def read_regression(path: Path, suite: Suite) -> Regression:
         raise UserError(
             f"{path}: its case cannot be read: {explain(error)[0][1]}. Restore the file."
         ) from None
+    for name in record.tools:
+        # A file may come from anyone, so it cannot choose the code that is routed. Unrouted, the function would run.
+        if (function := record.tools.get(name, {}).get("function")) and not suite.tools.get(
+            name, Tool()
+        ).function:
+            raise UserError(
+                f'{path} needs `{name}: {{function: "{function}"}}` under the suite\'s `tools:`. Add it.'
+            )
     case = Case(
         asked.text,
         asked.golden,

@@ -89,7 +89,7 @@ def delivered_faults(history: History) -> list[PlannedFault]:
         PlannedFault(point, fault.fault, fault.params)
         for point in points_of(history)
         for fault in point.call.faults
-        if bool(fault.target) == point.is_local
+        if bool(fault.target) == point.is_local and fault in point.exchange.faults
     ]
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from stormproxy.checks.invariants.trajectory import GoalMet
 from stormproxy.checks.verdicts import REPLAY_MISS
+from stormproxy.core.errors import UserError
 from stormproxy.engine.engine import Engine
 from stormproxy.engine.interruption import gather
 from stormproxy.engine.options import lanes_for
@@ -35,6 +36,10 @@ _BUSY_SECONDS = 2
 async def replay(engine: Engine, files: Sequence[Regression], live: Live) -> None:
     trials, seen = [], Counter[str]()
     for file in files:
+        if not engine.options.probes and not all(each.is_http for each in file.replies):
+            raise UserError(
+                f"{file.path} holds calls to tools that could run for real. Leave out --no-probe."
+            )
         for invariant in file.trial.case.invariants:
             invariant.prepare()
         seen[file.trial.name] += 1
