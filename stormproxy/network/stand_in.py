@@ -26,25 +26,19 @@ def stand_in(command: list[str], name: str | None, listen: Address | None, login
     found = (each for each in _environments() if _proxy_in(each))
     variables = {} if listen else next(found, {})
     url = _proxy_in(variables) or with_credentials((listen or DEFAULT_LISTEN).url, login)
-    given = settings.load(variables)
+    settings.use(variables)
+    given = settings.current()
     name = as_host(name) if name else name_of(command, given["folder"] if given else str(Path.cwd()))
     hello = {"kind": "stdio", "name": name, "proxy": url, "roots": variables.get("SSL_CERT_FILE")}
-
-    def report(problem: str) -> None:
-        print(f"stormproxy: {problem}", file=sys.stderr, flush=True)
-        if given and given["report"]:
-            settings.report(given, problem)
-
-    def is_held() -> bool:
-        return given is not None and settings.is_held(given)
-
     try:
         channel = Channel(url, hello, _SECONDS_TO_GREET)
     except OSError as error:
-        result = "does not run" if is_held() else "runs untouched"
-        report(f"No proxy answers at {url.rpartition('@')[2]} ({reason(error)}), so {name} {result}.")
-        sys.exit(1) if is_held() else relay.step_aside(command)
-    relay.Relay(command, channel, report, is_held).run()
+        result = "does not run" if settings.is_held() else "runs untouched"
+        settings.report(
+            f"No proxy answers at {url.rpartition('@')[2]} ({reason(error)}), so {name} {result}."
+        )
+        sys.exit(1) if settings.is_held() else relay.step_aside(command)
+    relay.Relay(command, channel).run()
 
 
 def _environments() -> Iterator[Mapping[str, str]]:

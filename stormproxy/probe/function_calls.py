@@ -47,19 +47,19 @@ def _begin(
     function: settings.Function, code: CodeType, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> _Call | None:
     """None if the function is no longer routed, as after the test that named it."""
-    given = settings.current
+    given = settings.current()
     names = [name for name, each in given["functions"].items() if each == function] if given else []
     arguments = {**dict(zip(code.co_varnames[: code.co_argcount], args)), **kwargs}
     if more := args[code.co_argcount :]:
         arguments[code.co_varnames[code.co_argcount + code.co_kwonlyargcount]] = more
-    return _Call(given, names[0], arguments) if given and names else None
+    return _Call(given["proxy"], names[0], arguments) if given and names else None
 
 
 class _Call:
-    def __init__(self, given: settings.Settings, name: str, arguments: dict[str, Any]) -> None:
+    def __init__(self, proxy: str, name: str, arguments: dict[str, Any]) -> None:
         self.result: Any = None
         self._exception: Exception | None = None
-        self._given = given
+        self._proxy = proxy
         self._name = name
         self._arguments = arguments
         self._channel: Channel | None = None
@@ -80,7 +80,7 @@ class _Call:
         """Returns whether the body is to run."""
         try:
             request = messages.describe_arguments(self._arguments)
-            channel = self._channel = Channel(self._given["proxy"], {"kind": "function", "name": self._name})
+            channel = self._channel = Channel(self._proxy, {"kind": "function", "name": self._name})
             if self._is_over:
                 channel.close()
             claims.ignore(channel.socket)
@@ -89,7 +89,7 @@ class _Call:
         except Exception as error:
             self._report(error)
             self._channel = None
-            if not settings.is_held(self._given):
+            if not settings.is_held():
                 return True
             tag, reply = EXIT, b""
         if tag != SERVER:
@@ -132,12 +132,12 @@ class _Call:
             self.result, self._exception = messages.read_reply(reply)
         except Exception as error:
             problem = f"The recorded result of {self._name} cannot be rebuilt: {error}."
-            settings.report(self._given, problem)
+            settings.report(problem)
             self._exception = RuntimeError(problem)
 
     def _report(self, error: Exception) -> None:
         if not self._is_over:
-            settings.report(self._given, f"The probe could not route a call of {self._name} ({error}).")
+            settings.report(f"The probe could not route a call of {self._name} ({error}).")
 
 
 async def _in_thread(work: Callable[[], Any]) -> Any:

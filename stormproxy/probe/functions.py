@@ -29,7 +29,7 @@ def install(given: settings.Settings) -> None:
     _file_names.update(os.path.basename(each["file"]) for each in new)
     if new:
         _route_loaded_functions(new)
-    settings.report(given, settings.LOADED)
+    settings.report(settings.LOADED)
 
 
 def _before_code_runs(event: str, details: tuple[Any, ...]) -> None:
@@ -42,9 +42,7 @@ def _before_code_runs(event: str, details: tuple[Any, ...]) -> None:
 
                 rewrite_in_place(code, replacements)
         except Exception as error:
-            if settings.current:
-                problem = f"The probe could not route the functions of {code.co_filename} ({error!r})."
-                settings.report(settings.current, problem)
+            settings.report(f"The probe could not route the functions of {code.co_filename} ({error!r}).")
 
 
 def _route_loaded_functions(functions: list[settings.Function]) -> None:

@@ -11,14 +11,14 @@ if TYPE_CHECKING:
 
 def install(environment: Mapping[str, str]) -> None:
     """This may be called again with other settings. With none, the hooks stay in place and do nothing."""
-    given = settings.load(environment)
-    if given is None:
+    settings.use(environment)
+    if not settings.text:
         return
     try:
         stdio_clients.install()
-        if given["functions"]:
+        if '"functions": {}' not in settings.text and (given := settings.current()):
             from . import functions
 
             functions.install(given)
     except Exception as error:
-        settings.report(given, f"The probe could not be set up in the agent's Python ({error!r}).")
+        settings.report(f"The probe could not be set up in the agent's Python ({error!r}).")

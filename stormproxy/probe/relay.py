@@ -12,7 +12,6 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from functools import partial
 from queue import SimpleQueue
 
 from . import settings
@@ -34,15 +33,16 @@ _SECONDS_TO_DRAIN = 0.5
 
 def main() -> NoReturn:
     """The entry point that the probe puts in place of a server's command."""
-    command, given = sys.argv[1:], settings.load(os.environ)
+    settings.use(os.environ)
+    command, given = sys.argv[1:], settings.current()
     assert given is not None
     try:
         hello = {"kind": "stdio", "name": name_of(command, given["folder"]), "roots": given["roots"]}
         channel = Channel(given["proxy"], hello | {"proxy": given["proxy"]})
     except Exception as error:
-        settings.report(given, f"The relay for an MCP server could not reach the proxy ({error}).")
-        sys.exit(1) if settings.is_held(given) else step_aside(command)
-    Relay(command, channel, partial(settings.report, given), partial(settings.is_held, given)).run()
+        settings.report(f"The relay for an MCP server could not reach the proxy ({error}).")
+        sys.exit(1) if settings.is_held() else step_aside(command)
+    Relay(command, channel).run()
 
 
 def step_aside(command: list[str]) -> NoReturn:
@@ -56,13 +56,9 @@ def step_aside(command: list[str]) -> NoReturn:
 
 
 class Relay:
-    def __init__(
-        self, command: list[str], channel: Channel, report: Callable[[str], None], is_held: Callable[[], bool]
-    ) -> None:
+    def __init__(self, command: list[str], channel: Channel) -> None:
         self._command = command
         self._channel = channel
-        self._report = report
-        self._is_held = is_held
         self._server: subprocess.Popen[bytes] | None = None
         # A busy server may leave its input unread, and that must not hold up its replies.
         self._for_server: SimpleQueue[bytes | None] = SimpleQueue()
@@ -81,9 +77,9 @@ class Relay:
         try:
             self._follow_proxy()
         except OSError as error:
-            self._report(f"The relay for an MCP server lost its connection to the proxy ({error}).")
+            settings.report(f"The relay for an MCP server lost its connection to the proxy ({error}).")
             # In a replay or a hunt the real tool must not run, whatever happens.
-            if is_live and not self._is_held():
+            if is_live and not settings.is_held():
                 self._go_direct()
         self._exit()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 
@@ -35,14 +34,20 @@ VARIABLE = "STORMPROXY_PROBE"
 LOADED = "loaded"
 """A line in the report that is no failure. It shows that a Python process can route functions."""
 
-current: Settings | None = None
-"""None while the probe is off."""
+text = ""
+"""The variable's value. It is empty while the probe is off."""
 
 
-def load(environment: Mapping[str, str]) -> Settings | None:
-    global current
-    given: Settings | None = json.loads(environment.get(VARIABLE, "null"))
-    current = given
+def use(environment: Mapping[str, str]) -> None:
+    global text
+    text = environment.get(VARIABLE, "")
+
+
+def current() -> Settings | None:
+    # This is imported late, because it takes longer than all the rest of the probe's start.
+    import json
+
+    given: Settings | None = json.loads(text or "null")
     return given
 
 
@@ -51,13 +56,15 @@ def without_probe(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environment.items() if name != VARIABLE}
 
 
-def is_held(settings: Settings) -> bool:
-    return os.path.exists(settings["hold"])
+def is_held() -> bool:
+    given = current()
+    return given is not None and os.path.exists(given["hold"])
 
 
-def report(settings: Settings, line: str) -> None:
+def report(line: str) -> None:
+    given = current()
     try:
-        with open(settings["report"] or "", "a", encoding="utf-8", errors="replace") as file:
+        with open((given and given["report"]) or "", "a", encoding="utf-8", errors="replace") as file:
             file.write(" ".join(line.split()) + "\n")
     except OSError:
         if line != LOADED:

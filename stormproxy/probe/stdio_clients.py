@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 
@@ -41,8 +40,8 @@ def _wrap_open_process() -> None:
 
     def open_process(command: Any, *more: Any, **options: Any) -> Any:
         caller = sys._getframe(1).f_globals.get("__name__", "")
-        if settings.current and caller.startswith("mcp.") and isinstance(command, list):
-            command, options = _with_relay(settings.current, command, options)
+        if (given := settings.current()) and caller.startswith("mcp.") and isinstance(command, list):
+            command, options = _with_relay(given, command, options)
         return original(command, *more, **options)
 
     anyio.open_process = open_process
@@ -57,7 +56,7 @@ def _with_relay(
     program = os.fspath(command[0])
     program = os.path.join(options.get("cwd") or "", program) if os.sep in program else program
     # A command that does not exist must fail in the client, as it would without the probe.
-    if not (settings.is_held(given) or shutil.which(program, path=variables.get("PATH", os.defpath))):
+    if not (settings.is_held() or shutil.which(program, path=variables.get("PATH", os.defpath))):
         return command, options
-    variables = {**variables, settings.VARIABLE: json.dumps(given)}
+    variables = {**variables, settings.VARIABLE: settings.text}
     return [*given["relay"], *command], {**options, "env": variables}

@@ -7,7 +7,6 @@ nothing. The code is therefore replaced before the module runs, which also cover
 from __future__ import annotations
 
 import ctypes
-import inspect
 from types import CellType, CodeType, FunctionType
 
 TYPE_CHECKING = False
@@ -19,6 +18,8 @@ if TYPE_CHECKING:
     """Makes the new code of each function, by its name with those of the classes and functions around it."""
 
 _HANDLER = "the handler takes this constant's place"
+# The inspect module has these flags too, but it is slow to import.
+_VARARGS, _VARKEYWORDS, _COROUTINE = 0x04, 0x08, 0x80
 
 
 def trampoline(code: CodeType, handler: Any) -> CodeType:
@@ -27,18 +28,12 @@ def trampoline(code: CodeType, handler: Any) -> CodeType:
     `scope` is a function with the globals and closure that the original code needs; see `original_function`.
     """
     blank = FunctionType(code, {}, closure=tuple(CellType() for _ in code.co_freevars))
-    signature = inspect.signature(blank)
-    args, kwargs = "", ""
-    for name, parameter in signature.parameters.items():
-        if parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD):
-            kwargs += f"{name!r}: {name}, " if parameter.kind is parameter.KEYWORD_ONLY else f"**{name}, "
-        else:
-            args += f"*{name}, " if parameter.kind is parameter.VAR_POSITIONAL else f"{name}, "
+    signature, args, kwargs = _parameters(code)
     free = "".join(f"{name}, " for name in code.co_freevars)
     call = f"{_HANDLER!r}.__call__(lambda: ({free}), ({args}), {{{kwargs}}})"
     # The body is one line, so that a traceback points at the first line of the user's function.
     body = f"{blank.__doc__!r}; return {'await ' if is_async(code) else ''}{call}"
-    source = f"def outer({free}):\n {'async ' if is_async(code) else ''}def inner{signature}: {body}"
+    source = f"def outer({free}):\n {'async ' if is_async(code) else ''}def inner({signature}): {body}"
     made = _inner_code(_inner_code(compile(source, code.co_filename, "exec", dont_inherit=True)))
     if made.co_freevars != code.co_freevars:
         raise ValueError(f"the closure of {code.co_name} cannot be reproduced")
@@ -48,7 +43,7 @@ def trampoline(code: CodeType, handler: Any) -> CodeType:
 
 
 def is_async(code: CodeType) -> bool:
-    return bool(code.co_flags & inspect.CO_COROUTINE)
+    return bool(code.co_flags & _COROUTINE)
 
 
 def original_function(code: CodeType, scope: FunctionType) -> FunctionType:
@@ -73,6 +68,27 @@ def rewrite_in_place(module: CodeType, replacements: Replacements) -> None:
             # PyTuple_SetItem takes over one reference. It refuses a tuple that anything else refers to.
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(new))
             ctypes.pythonapi.PyTuple_SetItem(address, ctypes.c_ssize_t(at), ctypes.py_object(new))
+
+
+def _parameters(code: CodeType) -> tuple[str, str, str]:
+    """As source: the signature, then the items of a tuple and of a dict that pass every argument on."""
+    names = iter(code.co_varnames)
+    positional = [next(names) for _ in range(code.co_argcount)]
+    keywords = [next(names) for _ in range(code.co_kwonlyargcount)]
+    more = [f"*{next(names)}"] if code.co_flags & _VARARGS else []
+    rest = [f"**{next(names)}"] if code.co_flags & _VARKEYWORDS else []
+    only = code.co_posonlyargcount
+    signature = [
+        *positional[:only],
+        *["/"] * bool(only),
+        *positional[only:],
+        *(more or ["*"] * bool(keywords)),
+    ]
+    return (
+        ", ".join([*signature, *keywords, *rest]),
+        "".join(f"{each}, " for each in positional + more),
+        ", ".join([*(f"{name!r}: {name}" for name in keywords), *rest]),
+    )
 
 
 def _rewritten_constant(constant: Any, prefix: str, replacements: Replacements) -> Any:

@@ -1,6 +1,5 @@
 """Python runs this as it starts, because stormproxy puts this folder first on PYTHONPATH."""
 
-import importlib
 import os
 import sys
 
@@ -12,14 +11,14 @@ def _install_probe() -> None:
     # The probe gets a name of its own, since the agent's environment may lack stormproxy or have another version.
     package = sys.modules[_PACKAGE] = type(sys)(_PACKAGE)
     package.__path__ = [os.path.dirname(_FOLDER)]
-    importlib.import_module(f"{_PACKAGE}.hooks").install(os.environ)
+    __import__(f"{_PACKAGE}.hooks").hooks.install(os.environ)
 
 
 def _run_hidden_module() -> None:
     """Run the `sitecustomize` that this one hides, if there is one."""
     ours = sys.modules.pop(__name__)
     try:
-        importlib.import_module(__name__)
+        __import__(__name__)
     except ModuleNotFoundError as error:
         if error.name != __name__:
             raise
