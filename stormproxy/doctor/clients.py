@@ -77,7 +77,7 @@ PYTHON_CLIENTS = (
         "code = 'import sys, urllib.request; urllib.request.urlopen(sys.argv[1])'\n"
         "subprocess.run([sys.executable, '-I', '-c', code, url], capture_output=True,\n"
         "    env=mcp.client.stdio.get_default_environment())",
-        "They get a trimmed environment. Pass the variables of `stormproxy env` in the server's env=.",
+        "Start the agent as `stormproxy -- COMMAND`, or put `stormproxy mcp --` before the server's command.",
         is_known_to_bypass=True,
     ),
 )

@@ -18,7 +18,8 @@ _ROUTING = ("http_proxy", "https_proxy", "no_proxy")
 BYPASS_ADVICE = (
     "Give the agent every variable that `stormproxy env` prints (HTTP_PROXY alone misses HTTPS), and make "
     "its client honour them: aiohttp needs trust_env=True, and httpx ignores them with trust_env=False or "
-    "its own transport=. Or point its base URL at a --reverse listener. `stormproxy doctor` tries them."
+    "its own transport=. Or point its base URL at a --reverse listener. `stormproxy doctor` tries them. "
+    "A stdio MCP server needs the probe, or `stormproxy mcp --` before its command."
 )
 
 

@@ -169,8 +169,9 @@ def _gaps(results: Results) -> list[str]:
         elif not any(trial.exchanges for trial in ran):
             why = f"delivered no fault: none of the agent's traffic reached the proxy. {BYPASS_ADVICE}"
         else:
-            why = " ".join(["delivered no fault.", *(rule.shortfall() for rule in rules)])
-            why += " Widen its `match` or `when`, or give chance more tries with --repeat."
+            unseen = [rule for rule in rules if rule.unseen_tool and not rule.matched]
+            why = " ".join(["delivered no fault.", *(rule.shortfall() for rule in unseen[:1] or rules)])
+            why += " Widen its `match` or `when`, or give chance more tries with --repeat." * (not unseen)
         gaps.append(f"Profile {profile} {why}")
     return gaps
 

@@ -8,6 +8,7 @@ from stormproxy.dialects import ApiCall
 from stormproxy.faults import Firing
 from stormproxy.faults.base import Memory
 from stormproxy.rules.profile import Rule
+from stormproxy.rules.unseen_tools import ADVICE
 
 
 @dataclass
@@ -17,10 +18,12 @@ class RuleStats:
     matched: int = 0
     fired: int = 0
     delivered: int = 0
+    unseen_tool: str | None = None
+    """A tool that the rule may be meant for, and that ran out of the proxy's sight."""
 
     def __add__(self, other: "RuleStats") -> "RuleStats":
         counts = (self.matched + other.matched, self.fired + other.fired, self.delivered + other.delivered)
-        return RuleStats(self.rule, self.fault, *counts)
+        return RuleStats(self.rule, self.fault, *counts, self.unseen_tool or other.unseen_tool)
 
     def shortfall(self) -> str:
         """Why a rule delivered nothing."""
@@ -28,6 +31,9 @@ class RuleStats:
             why = f"fired {plural(self.fired, 'time')} but was never delivered; the session says why"
         elif self.matched:
             why = f"never fired, in {plural(self.matched, 'matching request')}"
+        elif self.unseen_tool:
+            why = f"never fired: the model got a result of {self.unseen_tool}, but its call never reached the proxy"
+            return f"Rule {self.rule} ({self.fault}) {why}. {ADVICE}"
         else:
             why = "never fired: no request matched it"
         return f"Rule {self.rule} ({self.fault}) {why}."

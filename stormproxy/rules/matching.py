@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from stormproxy.config.documents import ConfigModel, OneOrMany, choose, fold, one_of
-from stormproxy.dialects import BACKENDS, BY_SCHEME, DIALECTS, ApiCall
+from stormproxy.dialects import BACKENDS, BY_SCHEME, DIALECTS, ApiCall, ToolDialect
 from stormproxy.dialects.model_input import ToolResult
 from stormproxy.rules.fields import FieldGlobs, arguments_of, has_fields
 from stormproxy.wire.messages import Request, header
@@ -120,6 +120,15 @@ class Match(Route):
     @property
     def is_about_tools(self) -> bool:
         return bool(self.tool or self.arguments)
+
+    def may_be_meant_for(self, tool: str) -> bool:
+        """Whether this might match the tool's calls, if they reached the proxy."""
+        if self.tool:
+            return _matches(self.tool, tool)
+        is_tool_dialect = _matches(
+            self.dialect, *(name for name, each in _DIALECTS.items() if isinstance(each, ToolDialect))
+        )
+        return "tool" in self.backend or is_tool_dialect or bool(self.arguments)
 
     def holds(self, call: ApiCall) -> bool:
         if not self.is_about_tools:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 
+from stormproxy.core.text import excerpt
 from stormproxy.dialects import ApiCall, ModelDialect
 from stormproxy.faults import Firing
 from stormproxy.faults.outputs import ResultFault
 from stormproxy.rules.counting import RuleCounter
 from stormproxy.rules.local_tools import LocalTools
 from stormproxy.rules.profile import Profile, Rule
+from stormproxy.rules.unseen_tools import UnseenTools
 
 
 class Schedule:
@@ -20,6 +22,7 @@ class Schedule:
                 rules[f"{profile.name}#{name}" if name in rules else name] = rule
         self._counters = [RuleCounter(name, rule, (seed, trial), now) for name, rule in rules.items()]
         self._local = {counter: LocalTools(counter) for counter in self._counters}
+        self._unseen_tools = UnseenTools()
         self.rule_stats = {counter.name: counter.stats for counter in self._counters}
 
     def resume(self, earlier: "Schedule") -> None:
@@ -37,6 +40,10 @@ class Schedule:
     def fire(self, call: ApiCall, now: float, parent: ApiCall | None = None) -> list[Firing]:
         """The firings for this call, in the rules' order. One whose fault cannot apply is marked as declined."""
         firings: list[Firing] = []
+        for tool in self._unseen_tools.shown_by(call) if self._counters else ():
+            for counter in self._counters:
+                if not counter.stats.matched and counter.rule.match.may_be_meant_for(tool):
+                    counter.stats.unseen_tool = excerpt(tool, 60)
         for counter in self._counters:
             rule, local = counter.rule, self._local[counter]
             # A tool call and the requests that it makes are one call, which a rule meets only once.
