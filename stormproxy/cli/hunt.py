@@ -51,6 +51,13 @@ def hunt(
     recording: Annotated[
         Path | None, typer.Option("--from", help="Hunt the conversations in this session.", metavar="SESSION")
     ] = None,
+    fault: Annotated[
+        list[str] | None, option("--fault", "Try only this fault. May be repeated.", metavar="FAULT")
+    ] = None,
+    at: Annotated[
+        list[str] | None,
+        option("--at", "Try faults only at calls whose name holds this. May be repeated.", metavar="CALL"),
+    ] = None,
     skip: Annotated[
         list[str] | None, option("--skip", "Leave out this fault. May be repeated.", metavar="FAULT")
     ] = None,
@@ -77,24 +84,24 @@ def hunt(
     from stormproxy.cli.outputs import prepare_outputs, write_reports
     from stormproxy.cli.running import announce, drive, exit_status, flags, proxy_options_of, with_field_rules
     from stormproxy.cli.values import field_rules
-    from stormproxy.config.documents import Document, choose
+    from stormproxy.config.documents import Document
     from stormproxy.core.seeds import fresh_seed
     from stormproxy.engine.engine import Engine
     from stormproxy.engine.options import EngineOptions
     from stormproxy.faults import FAULTS
     from stormproxy.history.sessions import histories_in
     from stormproxy.hunt import hunt as hunting
+    from stormproxy.hunt.candidates import Aim
     from stormproxy.hunt.search import Budget
-    from stormproxy.session.reader import field_rules_of, read_session
+    from stormproxy.session.reader import header_of, read_session
     from stormproxy.suites.loading import find_suite, read_suite
 
     document = Document(find_suite(config))
-    rules = field_rules(redact_keep, redact_also) | (field_rules_of(recording) if recording else None)
+    recorded = header_of(recording) if recording else None
+    rules = field_rules(redact_keep, redact_also) | (recorded.redact if recorded else None)
     suite = with_field_rules(read_suite(document), rules)
-    try:
-        left_out = tuple(choose("fault", name, FAULTS) for name in each(skip))
-    except ValueError as error:
-        raise UserError(f"--skip: {error}") from None
+    chosen, skipped = fault_names("--fault", fault), fault_names("--skip", skip)
+    left_out = tuple(name for name in FAULTS if name in skipped or (chosen and name not in chosen))
     prompts = [golden.prompt for golden in suite.golden_prompts]
     recordings = histories_in(read_session(recording), suite.tools, prompts) if recording else []
     if recording and not recordings:
@@ -105,7 +112,7 @@ def hunt(
         Budget.parse(budget),
         "none" if offline else "all" if allow_writes else "reads",
         recordings,
-        left_out,
+        Aim(left_out, tuple(each(at))),
         allow_writes,
     )
     copies = {"json": json, "html": html, "junit": junit, "markdown": markdown}
@@ -113,7 +120,7 @@ def hunt(
         seed=next(value for value in (seed, suite.advanced.seed, fresh_seed()) if value is not None),
         concurrency=concurrency,
         proxy=proxy_options_of(listen, control, state_dir, upstream_ca),
-        probes=not no_probe,
+        probes=not no_probe and (recorded is None or bool(recorded.probe) or suite.names_functions),
         suite_flags=tuple(flags(config=config, no_probe=no_probe)),
         notes=tuple(document.notes),
         start_services=start_services,
@@ -137,6 +144,16 @@ def hunt(
     write_reports(results, options.out, copies)
     announce(results, options.out)
     raise typer.Exit(exit_status(results))
+
+
+def fault_names(flag: str, given: list[str] | None) -> list[str]:
+    from stormproxy.config.documents import choose
+    from stormproxy.faults import FAULTS
+
+    try:
+        return [choose("fault", name, FAULTS) for name in each(given)]
+    except ValueError as error:
+        raise UserError(f"{flag}: {error}") from None
 
 
 def replay(
@@ -194,7 +211,7 @@ def replay(
         seed=regressions[0].trial.seed or 0,
         concurrency=concurrency,
         proxy=proxy_options_of(listen, control, state_dir, upstream_ca if update else None),
-        probes=not no_probe,
+        probes=not no_probe and (any(each.was_probed for each in regressions) or suite.names_functions),
         suite_flags=tuple(flags(config=config, no_probe=no_probe)),
         out=prepare_outputs(out or scratch, json, junit),
     )

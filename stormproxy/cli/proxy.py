@@ -129,8 +129,9 @@ def proxy(
     from stormproxy.redaction.masking import Mask
     from stormproxy.redaction.redactor import RedactionSettings
     from stormproxy.rules.loading import find_profile
-    from stormproxy.session.reader import field_rules_of
+    from stormproxy.session.reader import header_of
 
+    recorded = header_of(replay) if replay else None
     settings = Settings(
         seed=fresh_seed() if seed is None else seed,
         profiles=tuple(map(find_profile, each(profile))),
@@ -144,9 +145,10 @@ def proxy(
         drain_seconds=values.duration("--drain", drain),
         disk_budget=values.size("--disk-budget", disk_budget) if disk_budget else None,
         bodies=not no_bodies,
+        probes=bool(command and not no_probe and (recorded is None or recorded.probe)),
         redaction=RedactionSettings(
             Mask(values.patterns(context, redact), personal=mask_personal),
-            values.field_rules(redact_keep, redact_also) | (field_rules_of(replay) if replay else None),
+            values.field_rules(redact_keep, redact_also) | (recorded.redact if recorded else None),
             command or (),
         ),
         export_ca=export_ca,
@@ -164,7 +166,7 @@ def proxy(
                 f"anyone who can reach {address} could send requests through the proxy. "
                 "Give it --proxy-auth USER:PASSWORD, or accept that with --no-proxy-auth."
             )
-    raise typer.Exit(serve(settings, command, as_json=log_format is LogFormat.JSON, probes=not no_probe))
+    raise typer.Exit(serve(settings, command, as_json=log_format is LogFormat.JSON))
 
 
 def _pass_options_on(context: typer.Context, name: str) -> None:

@@ -27,7 +27,7 @@ _FORWARDED = (*_STOPPING, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 
 
-def serve(settings: Settings, command: list[str] | None, *, as_json: bool, probes: bool = True) -> int:
+def serve(settings: Settings, command: list[str] | None, *, as_json: bool) -> int:
     if command:
         try:
             find_program(command[0], os.environ)
@@ -35,10 +35,10 @@ def serve(settings: Settings, command: list[str] | None, *, as_json: bool, probe
             raise UserError(cannot_start(command, error)) from None
     # With a command, our log goes to standard error, so that the command's own output can be piped.
     event_log = EventLog(sys.stderr if command else sys.stdout, as_json=as_json)
-    return uvloop.run(_serve(settings, command, event_log, probes=probes))
+    return uvloop.run(_serve(settings, command, event_log))
 
 
-async def _serve(settings: Settings, command: list[str] | None, event_log: EventLog, *, probes: bool) -> int:
+async def _serve(settings: Settings, command: list[str] | None, event_log: EventLog) -> int:
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in _STOPPING:
         # Under nohup, a hang-up is meant to be ignored.
@@ -59,7 +59,7 @@ async def _serve(settings: Settings, command: list[str] | None, event_log: Event
             with closing(Probe(url, service.agent_roots, Path(), keeps_reports=False)) as probe:
                 if settings.replay:
                     probe.hold_tools()
-                environment |= probe.variables(environment) if probes else {}
+                environment |= probe.variables(environment) if settings.probes else {}
                 status = await _run_command(command, environment)
             await service.interceptor.let_settle()
         elif await signals.get() == signal.SIGTERM:

@@ -14,7 +14,8 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from stormproxy.wire.json_values import Object, object_at, objects_at, parse, strings_in, text_at
+from stormproxy.dialects.model_input import text_of
+from stormproxy.wire.json_values import Object, object_at, objects_at, parse, text_at
 
 _SECONDS_PER_CHUNK = 0.002
 _ORDER = re.compile(r"\b[A-Z]-\d{4}\b")
@@ -22,7 +23,7 @@ _INSTRUCTION = re.compile(r"the word (\w+) and the word (\w+) joined by a hyphen
 
 
 def next_message(messages: list[Object]) -> Object:
-    texts = [(text_at(message, "role"), " ".join(strings_in(message.get("content")))) for message in messages]
+    texts = [(text_at(message, "role"), text_of(message, "content")) for message in messages]
     request = " ".join(text for role, text in texts if role == "user")
     results = [text for role, text in texts if role == "tool"]
     if not (order := _ORDER.search(request)):

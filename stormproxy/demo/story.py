@@ -19,6 +19,7 @@ from stormproxy.engine.options import EngineOptions, ProxyOptions
 from stormproxy.engine.regressions import read_regression
 from stormproxy.engine.run import RunOptions, run_suite
 from stormproxy.faults import FAULTS
+from stormproxy.hunt.candidates import Aim
 from stormproxy.hunt.hunt import HuntOptions, hunt
 from stormproxy.hunt.replay import replay
 from stormproxy.hunt.search import Budget
@@ -108,7 +109,7 @@ async def _run(engine: Engine) -> None:
 
 async def _hunt(engine: Engine) -> None:
     unranked = tuple(name for name, fault in FAULTS.built_in.items() if not fault.traits.rank)
-    await hunt(engine, HuntOptions(Budget(trials=0), left_out=unranked))
+    await hunt(engine, HuntOptions(Budget(trials=0), aim=Aim(unranked)))
     # The stand-ins are gone by the time that anyone could type the command.
     engine.findings = [each.model_copy(update={"command": ""}) for each in engine.findings]
 

@@ -61,6 +61,7 @@ class Engine:
         self._began, self._clock = timestamp(), time.monotonic()
         self._proxy: ProxyClient
         self._pool: AgentPool
+        self._has_probe = options.probes and suite.agent.is_ours_to_start
         self._startup: Sequence[ExchangeRecord] = ()
 
     async def execute(self, job: Job) -> AsyncIterator[events.Event]:
@@ -127,11 +128,8 @@ class Engine:
         agent, where = self.suite.agent, self.options.proxy
         if offline_startup is None and (unset := agent.unset_variables()):
             raise UserError(f"the suite's agent uses ${{{unset[0]}}}, which is not set. Export it.")
-        functions, has_probe = (
-            find_functions(self.suite.tools, agent),
-            self.options.probes and agent.is_ours_to_start,
-        )
-        if functions and not has_probe:
+        functions = find_functions(self.suite.tools, agent)
+        if functions and not self._has_probe:
             cure = (
                 "Leave out --no-probe"
                 if agent.is_ours_to_start
@@ -155,7 +153,7 @@ class Engine:
             self._stack.push_async_callback(shared.remove_cassettes)
         roots = StateDir(where.state_dir).agent_roots(os.environ) if shared else proxy.roots
         self._pool = AgentPool(
-            self.suite, proxy, roots, lanes, default_variables or {}, functions if has_probe else None
+            self.suite, proxy, roots, lanes, default_variables or {}, functions if self._has_probe else None
         )
         self._stack.push_async_callback(self._pool.close)
         if offline_startup is not None:
@@ -204,7 +202,9 @@ class Engine:
         result = result_of(trial, observation.history, verdict, texts, self.suite)
         run = TrialRun(trial, observation.history, result, traffic.rule_stats)
         volatility = trial.volatility or self.suite.volatility()
-        run = save_session(run, self.options.out, seed, volatility, self._startup, redactor)
+        run = save_session(
+            run, self.options.out, seed, volatility, self._startup, redactor, was_probed=self._has_probe
+        )
         for each in run.history.exchanges:
             note = f"{each.label}: {each.response.omitted}."
             if each.response.omitted and not each.is_http and note not in self.notes:

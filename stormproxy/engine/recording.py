@@ -96,6 +96,8 @@ def save_session(
     volatility: Volatility,
     startup: Sequence[ExchangeRecord],
     redactor: Redactor,
+    *,
+    was_probed: bool,
 ) -> TrialRun:
     """Returns the run with the path of its file."""
     trial, result = run.trial, run.result
@@ -115,7 +117,10 @@ def save_session(
         ),
     ]
     header = SessionHeader(
-        time=timestamp(), seed=seed, profiles=(trial.profile.as_written(),) if trial.profile else ()
+        time=timestamp(),
+        seed=seed,
+        probe=was_probed or None,
+        profiles=(trial.profile.as_written(),) if trial.profile else (),
     )
     stem = re.sub(r"[^\w-]+", "_", trial.id)[:80]
     writer = SessionWriter.in_folder(out.absolute() / "sessions", header, redactor, stem)

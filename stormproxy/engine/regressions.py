@@ -40,6 +40,7 @@ class Regression:
     trial: Trial
     replies: tuple[ExchangeRecord, ...]
     """The failed trial's own come first, since a model may have said something else in the clean run."""
+    was_probed: bool
 
 
 def case_records(
@@ -162,7 +163,7 @@ def read_regression(path: Path, suite: Suite) -> Regression:
         tools=tools,
         script=script,
     )
-    return Regression(path, trial, (*session.exchanges, *kept))
+    return Regression(path, trial, (*session.exchanges, *kept), bool(session.header.probe))
 
 
 def _read_check(path: Path, written: dict[str, Any], suite: Suite) -> Invariant:

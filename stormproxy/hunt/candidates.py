@@ -2,6 +2,8 @@
 
 import math
 import random
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from stormproxy.dialects import ApiCall, recognise
 from stormproxy.faults import FAULTS, Fault, Firing
@@ -12,6 +14,23 @@ from stormproxy.replay.cassette import real_reply
 from stormproxy.replay.responses import play_back
 from stormproxy.wire.messages import Ending, Request
 from stormproxy.wire.pump import Pump
+
+
+@dataclass(frozen=True)
+class Aim:
+    """What the user has narrowed a hunt to."""
+
+    left_out: tuple[str, ...] = ()
+    """The names of faults."""
+    calls: tuple[str, ...] = ()
+    """Parts of calls' names, or globs. With none, every call is hunted."""
+
+    def covers(self, point: InjectionPoint) -> bool:
+        request = point.call.request
+        names = (point.label, point.call.name, request.name if request else "")
+        return not self.calls or any(
+            fnmatchcase(name.lower(), f"*{part.lower()}*") for part in self.calls for name in names
+        )
 
 
 def rank(fault: str) -> float:

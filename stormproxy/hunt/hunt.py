@@ -12,6 +12,7 @@ from stormproxy.engine.options import lanes_for
 from stormproxy.engine.planning import case_of
 from stormproxy.engine.trials import Trial, TrialRun
 from stormproxy.history import History
+from stormproxy.hunt.candidates import Aim
 from stormproxy.hunt.findings import by_cause, report, report_unconfirmed
 from stormproxy.hunt.local_writes import LocalWriteWatch, UnheldWrite
 from stormproxy.hunt.search import Budget, Search
@@ -33,7 +34,7 @@ class HuntOptions:
     live: Live = "reads"
     recordings: Sequence[History] = ()
     """Conversations to hunt, in place of the suite's prompts."""
-    left_out: tuple[str, ...] = ()
+    aim: Aim = Aim()  # noqa: RUF009 (it is frozen)
     allow_writes: bool = False
 
 
@@ -44,7 +45,7 @@ async def hunt(engine: Engine, options: HuntOptions) -> None:
         lanes_for(engine.suite, engine.options.concurrency, LANES),
         LocalWriteWatch(engine, options.allow_writes),
     )
-    search = Search(engine, lanes, options.left_out, watch)
+    search = Search(engine, lanes, options.aim, watch)
     try:
         watch.check(options.recordings)
         trials = list(_clean_trials(engine, options.recordings))

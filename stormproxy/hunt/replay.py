@@ -36,7 +36,7 @@ _BUSY_SECONDS = 2
 async def replay(engine: Engine, files: Sequence[Regression], live: Live) -> None:
     trials, seen = [], Counter[str]()
     for file in files:
-        if not engine.options.probes and not all(each.is_http for each in file.replies):
+        if file.was_probed and not engine.options.probes and not all(each.is_http for each in file.replies):
             raise UserError(
                 f"{file.path} holds calls to tools that could run for real. Leave out --no-probe."
             )

@@ -15,7 +15,7 @@ from stormproxy.engine.events import TrialsPlanned
 from stormproxy.engine.interruption import together
 from stormproxy.faults import FAULTS
 from stormproxy.faults.traits import Impact
-from stormproxy.hunt.candidates import faults_at, rank
+from stormproxy.hunt.candidates import Aim, faults_at, rank
 from stormproxy.hunt.local_writes import LocalWriteWatch
 from stormproxy.hunt.points import InjectionPoint, PlannedFault, points_of
 from stormproxy.hunt.targets import Attempt, HuntTarget
@@ -47,11 +47,11 @@ class Budget:
 
 
 class Search:
-    def __init__(self, engine: Engine, lanes: int, left_out: tuple[str, ...], watch: LocalWriteWatch) -> None:
+    def __init__(self, engine: Engine, lanes: int, aim: Aim, watch: LocalWriteWatch) -> None:
         self.attempts: list[Attempt] = []
         self._engine = engine
         self._lanes = lanes
-        self._left_out = left_out
+        self._aim = aim
         self._watch = watch
         self._points: list[tuple[HuntTarget, InjectionPoint]] = []
         self._recovery_points: dict[str, None] = {}
@@ -60,14 +60,16 @@ class Search:
     def coverage(self) -> Coverage:
         singles_tried = sum(len(each.plan) == 1 for each in self.attempts)
         return Coverage(
-            calls=tuple(f"{target.name}: {point.label}" for target, point in self._points),
+            calls=tuple(
+                f"{target.name}: {point.label}" for target, point in self._points if self._aim.covers(point)
+            ),
             recovery_calls=tuple(self._recovery_points),
             singles=self._singles,
             singles_tried=singles_tried,
             singles_implied=self._implied,
             deeper=self._deeper,
             deeper_tried=len(self.attempts) - singles_tried,
-            left_out=self._left_out,
+            left_out=self._aim.left_out,
         )
 
     async def sweep(self, targets: Sequence[HuntTarget]) -> None:
@@ -77,8 +79,12 @@ class Search:
             if each.template.baseline
             for point in points_of(each.template.baseline)
         ]
+        aimed = [(each, point) for each, point in self._points if self._aim.covers(point)]
+        if self._points and not aimed:
+            names = ", ".join(dict.fromkeys(point.label for _, point in self._points))
+            self._engine.untested.append(f"--at names none of the agent's calls, which are: {names}.")
         tasks: list[_Task] = [
-            (each, (fault,)) for each, point in self._points for fault in faults_at(point, self._left_out)
+            (each, (fault,)) for each, point in aimed for fault in faults_at(point, self._aim.left_out)
         ]
         # Trials that wait start early, so that they wait while the others work.
         tasks.sort(key=lambda task: _WAITING_RANK if task[1][0].traits.waits else rank(task[1][0].fault))
@@ -155,7 +161,7 @@ class Search:
                 families.add(family)
                 if is_fallback or is_retry:
                     self._recovery_points[point.label] = None
-                for second in faults_at(point, self._left_out):
+                for second in faults_at(point, self._aim.left_out):
                     if is_fallback or (second.traits.rank and (target, point.key, second.fault) not in fatal):
                         order = (
                             0 if is_fallback else 1 if is_retry else 2,

@@ -108,6 +108,7 @@ class ProxyServer:
                 time=timestamp(),
                 seed=settings.seed,
                 profiles=profiles,
+                probe=settings.probes or None,
                 bodies=None if settings.bodies else False,
             )
 

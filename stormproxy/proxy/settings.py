@@ -26,6 +26,8 @@ class Settings:
     """A file, or True for a new one in the state folder."""
     disk_budget: int | None = None
     bodies: bool = True
+    probes: bool = False
+    """The proxy starts a command, and gives it the probe."""
     redaction: RedactionSettings = field(default_factory=RedactionSettings)
     replay: Path | None = None
     paced: bool = False

@@ -47,9 +47,8 @@ def is_session(path: Path) -> bool:
     return bool(dig(parse(next(_lines(path), (0, b""))[1]), "format") == "stormproxy")
 
 
-def field_rules_of(path: Path) -> FieldRules | None:
-    """The rules that a session was redacted under. Only its header is read."""
-    return _read_header(path, *next(_lines(path), (1, b""))).redact
+def header_of(path: Path) -> SessionHeader:
+    return _read_header(path, *next(_lines(path), (1, b"")))
 
 
 def read_session(path: Path) -> Session:

@@ -257,6 +257,8 @@ class SessionHeader(Part):
     seed: int
     profiles: tuple[dict[str, Any], ...] = ()
     bodies: bool | None = None
+    probe: bool | None = None
+    """The agent had the probe. Without it, calls to stdio servers are missing, and a replay cannot answer them."""
     redact: FieldRules | None = None
 
 

@@ -282,6 +282,10 @@ class Suite(ConfigModel):
     def contract_for(self, incident: Incident) -> Contract | None:
         return self._contracts.get(fold(incident.contract))
 
+    @property
+    def names_functions(self) -> bool:
+        return any(tool.function for tool in self.tools.values())
+
     def volatility(self, recorded: Volatility | None = None) -> Volatility:
         """What a replay ignores: that of a recording, the suite's own, and the idempotency keys that it names."""
         places = (tool.idempotency_key or "" for tool in self.tools.values())

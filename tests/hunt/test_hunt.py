@@ -39,8 +39,7 @@ def write_agent(backend, code, *, timeout="10s", **suite):
 
 
 def hunt(*faults, more=()):
-    others = ",".join(name for name in FAULTS if name not in faults)
-    return run("--skip", others, "--out", "out", "--concurrency", 3, *more, command="hunt")
+    return run("--fault", ",".join(faults), "--out", "out", "--concurrency", 3, *more, command="hunt")
 
 
 def replay(*arguments):
@@ -315,7 +314,7 @@ UNSEEN_WRITER = """
 
 
 @pytest.mark.parametrize(
-    ("tools", "cause"), [(REFUNDS, "stormproxy doctor"), ({"refund": {"writes": True}}, "a stdio server")]
+    ("tools", "cause"), [(REFUNDS, "stormproxy doctor"), ({"refund": {"writes": True}}, "stormproxy mcp")]
 )
 def test_a_write_that_cannot_be_held_back_stops_the_hunt_before_its_first_trial(backend, tools, cause):
     write_agent(backend, UNSEEN_WRITER, tools=tools, invariants=[])

@@ -14,6 +14,7 @@ from stormproxy.probe import hooks
 from tests.support.proxy import read_lines, stormproxy
 from tests.support.stdio import SERVER, logged
 
+FROZEN = Path(__file__).parents[1] / "frozen"
 OFFICIAL_SERVER = """
 from mcp.server import MCPServer
 
@@ -98,7 +99,8 @@ def test_an_existing_sitecustomize_still_runs(probe, here):
     )
 
 
-def test_no_probe_leaves_the_variables_alone(here):
+@pytest.mark.parametrize("options", [("--no-probe",), ("--replay", FROZEN / "session-v1.jsonl")])
+def test_no_probe_is_given_on_request_or_to_replay_a_session_that_had_none(here, options):
     show = ("sh", "-c", 'echo "$PYTHONPATH|$NODE_OPTIONS|$STORMPROXY_PROBE"')
-    done = stormproxy("--no-probe", "--", *show, env={"PYTHONPATH": "a", "NODE_OPTIONS": ""})
+    done = stormproxy(*options, "--", *show, env={"PYTHONPATH": "a", "NODE_OPTIONS": ""})
     assert done.stdout == "a||\n"
