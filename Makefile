@@ -3,7 +3,7 @@ BIN := $(VENV)/bin
 # pip is the default because every Python has it. .ci/run sets this to uv, which is much faster.
 PIP_INSTALL ?= $(BIN)/python -m pip install --disable-pip-version-check
 
-.PHONY: demo test test-lowest check-frameworks bench bench-goaway bench-hunt bench-answers fuzz mutants lint install docs
+.PHONY: demo test test-frameworks test-lowest check-frameworks bench bench-goaway bench-probe bench-hunt bench-answers fuzz mutants lint install docs
 
 demo: install
 	$(BIN)/stormproxy demo
@@ -12,6 +12,9 @@ demo: install
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q stormproxy
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+test-frameworks: $(VENV)/.dev
+	bash scripts/test_frameworks.sh $(ARGS)
 
 test-lowest: | $(VENV)/pyvenv.cfg
 	bash scripts/test_lowest.sh $(ARGS)
@@ -32,6 +35,10 @@ bench: install
 
 bench-goaway: install
 	$(BIN)/python -m benchmarks.proxy.goaway
+
+bench-probe: install
+	$(BIN)/python -m compileall -q stormproxy
+	$(BIN)/python -m benchmarks.proxy.probe
 
 bench-hunt: install
 	$(BIN)/python benchmarks/hunt/measure.py
