@@ -176,6 +176,27 @@ def test_a_retry_waits_for_the_turn_that_the_backend_is_still_working_on(client,
     assert [(each.id, each.status) for each in ends] == [("r1", "failed"), ("r2", "completed")]
 
 
+@pytest.mark.parametrize("rules", [[], [once("slow_stream", delay="10ms")]])
+def test_the_backends_own_close_comes_after_the_part_of_the_turn_that_it_sent(client, server, proxied, rules):
+    def play(connection):
+        connection.recv()
+        connection.send(json.dumps({"type": "response.created", "response": {"id": "r"}}))
+        connection.close(1001, "session expired")
+
+    server.play = play
+    with proxied.trial(*rules) as trial, client.realtime.connect(model="m") as connection:
+        connection.response.create()
+        assert [event.type for event in connection] == ["response.created"]
+    assert trial.exchanges[1]["response"]["reply"]["error"] == "closed with 1001 session expired"
+
+
+def test_a_socket_from_before_the_trial_meets_its_rules(client, proxied):
+    with client.responses.connect() as connection, proxied.trial(once("server_error")) as trial:
+        connection.response.create(model="m", input=[])
+        assert connection.recv().status == 500
+    assert trial.faults == ["server_error"]
+
+
 def speak(client, pieces):
     """The stand-in takes base64's padding for the end of speech, and answers unasked."""
     audio, events = base64.b64encode(bytes(60_001)).decode(), []
@@ -196,7 +217,7 @@ def test_a_turn_that_the_backend_begins_meets_the_rules(client, proxied):
     assert (said(events), events[-1].response.status, trial.faults) == ("", "failed", ["server_error"])
 
 
-def test_a_session_through_a_reverse_listener_replays_with_no_backend(here, pki):
+def test_a_session_through_a_reverse_listener_replays_with_no_backend(here, pki, monkeypatch):
     def converse(url, key, pieces):
         client = client_for(url, key)
         runs = [realtime(client, tool=refund), responses(client, tool=refund), speak(client, pieces)]
@@ -219,7 +240,8 @@ def test_a_session_through_a_reverse_listener_replays_with_no_backend(here, pki)
     assert KEY[8:] not in text and "A" * 100 not in text
     with Proxy(*options, "--replay", "s.jsonl", "--no-record") as replaying:
         url = next(iter(replaying.ready["reverse"]))
-        again = converse(url, "dummy", 7)
+        monkeypatch.setenv("SSL_CERT_FILE", str(Path(replaying.env["SSL_CERT_FILE"]).with_name("ca.pem")))
+        again = converse(url.replace("http", "https"), "dummy", 7)
     assert [[each["type"] for each in events] for events in again] == [
         [each["type"] for each in events] for events in live
     ]

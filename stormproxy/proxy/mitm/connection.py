@@ -26,11 +26,10 @@ from stormproxy.proxy.channels.function import FunctionChannel
 from stormproxy.proxy.channels.stdio import StdioChannel
 from stormproxy.proxy.exchange import Exchange
 from stormproxy.proxy.lanes import Lane
-from stormproxy.proxy.mitm.layer import FaultLayer
 from stormproxy.proxy.mitm.link import ClientLink, Refusal
 from stormproxy.proxy.mitm.sockets import Sockets
 from stormproxy.proxy.mitm.tls import configure
-from stormproxy.proxy.mitm.tunnel import ConnectLayer, Sniffer
+from stormproxy.proxy.mitm.tunnel import ConnectLayer, ReverseLayer, Sniffer
 from stormproxy.proxy.open_files import OUT_OF_FILES
 from stormproxy.proxy.settings import Settings
 from stormproxy.proxy.websocket.turns import TurnSocket
@@ -122,7 +121,7 @@ class Connection(Sockets, ClientLink):
             self.layer = Sniffer(context, self)
         else:
             self.layer = (
-                FaultLayer(context, self, self._listener_config.reverse)
+                ReverseLayer(context, self, self._listener_config.reverse)
                 if self._listener_config.reverse
                 else ConnectLayer(context, self)
             )

@@ -76,6 +76,27 @@ class ConnectLayer(layer.Layer):
         yield from _start(child, data)
 
 
+class ReverseLayer(layer.Layer):
+    """The start of a connection to a reverse listener. It may be TLS, since Node's Realtime client speaks only wss."""
+
+    def __init__(self, context: Context, link: ClientLink, origin: Origin) -> None:
+        super().__init__(context)
+        self._link = link
+        self._origin = origin
+
+    def _handle_event(self, event: events.Event) -> Commands:
+        if isinstance(event, events.ConnectionClosed):
+            yield commands.CloseConnection(self.context.client)
+        if not isinstance(event, events.DataReceived):
+            return
+        decryption = layers.ClientTLSLayer(self.context) if event.data.startswith(b"\x16") else None
+        child: layer.Layer = FaultLayer(self.context, self._link, self._origin)
+        if decryption:
+            decryption.child_layer, child = child, decryption
+        self.handle_event = child.handle_event  # type: ignore[method-assign]
+        yield from _start(child, event.data)
+
+
 class Sniffer(layer.Layer):
     """Detects the protocol inside a tunnel or its TLS. It opens no connection for a client that speaks HTTP."""
 
