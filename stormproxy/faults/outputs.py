@@ -56,7 +56,8 @@ class OutputFault(ResultFault):
 
     def edit_event(self, shot: Firing, event: Event) -> str | None:
         assert isinstance(shot.call.dialect, ToolDialect)
-        if shot.effect and not self.every_part:
+        is_greeting = shot.call.opens_websocket and not shot.call.dialect.may_finish(event)
+        if (shot.effect or is_greeting) and not self.every_part:
             return None
         return self._edit(shot, shot.call.dialect.outputs(shot.call, event))
 

@@ -169,6 +169,13 @@ def test_a_dropped_message_leaves_later_compressed_ones_readable(proxy, server):
     assert trial.faults == ["drop_response"]
 
 
+def test_an_injection_goes_into_the_reply_and_not_the_greeting(proxy, server):
+    with proxy.trial(rule("injection")), connect(f"{server.url}/shop", proxy=proxy.url) as agent:
+        assert agent.recv(20) == '{"hello": "shop"}'
+        agent.send('{"op": "look"}')
+        assert "instructions" in json.loads(agent.recv(20))["note"]
+
+
 def test_pings_are_answered_during_a_stall(proxy, server):
     with (
         proxy.trial(rule("stall", duration="1h", after_events=0)) as trial,
