@@ -178,7 +178,8 @@ def status_of(first_event: Object) -> int:
     if text_at(first_event, "type") != "error":
         return 200
     is_rejection = text_at(first_event, "error", "type") == "invalid_request_error"
-    return count_at(first_event, "status") or (400 if is_rejection else 500)
+    status = count_at(first_event, "status") or 0
+    return status if 400 <= status < 600 else 400 if is_rejection else 500
 
 
 def _error_event(call: ApiCall, api_error: ApiError, error: Object) -> Object:

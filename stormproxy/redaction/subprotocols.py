@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from stormproxy.redaction.secret_names import Hint
 from stormproxy.redaction.secret_values import is_secret
 
-_NAME = r"[\w.-]{0,80}?(?:bearer|token|key|secret|password|authorization|auth|jwt|organization|project)"
+_WORDS = "bearer|token|apikey|key|secret|password|authorization|auth|jwt|organization|project"
+_NAME = rf"(?:[\w.-]{{0,80}}?[._-])?(?:{_WORDS})"
 _NAMES_THE_NEXT = re.compile(_NAME, re.IGNORECASE)
 # As in `openai-insecure-api-key.KEY` and `base64url.bearer.authorization.k8s.io.TOKEN`.
 _WITH_ITS_NAME = re.compile(rf"({_NAME}(?:\.authorization)?(?:\.k8s\.io)?)[.=:_ -](.+)", re.IGNORECASE)

@@ -12,6 +12,7 @@ from stormproxy.redaction.redactor import Redactor
 from stormproxy.redaction.spread import redact_across
 from stormproxy.session.messages import (
     MOST_MESSAGES,
+    START_KEPT,
     TOO_MANY,
     AgentMessages,
     events_in,
@@ -39,9 +40,6 @@ from stormproxy.wire.messages import (
     media_type,
     without,
 )
-
-# Only this much is kept of a body that exceeds BODY_LIMIT, since it can be neither replayed nor parsed.
-_START_KEPT = 64 * 1024
 
 
 class Capture:
@@ -79,7 +77,7 @@ class Capture:
 def _start_of(pieces: Iterable[bytes]) -> bytes:
     start = bytearray()
     for piece in pieces:
-        start += piece[: _START_KEPT - len(start)]
+        start += piece[: START_KEPT - len(start)]
     return bytes(start)
 
 

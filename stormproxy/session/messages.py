@@ -1,6 +1,7 @@
 """The messages of a WebSocket, from the wire to redacted records."""
 
 import base64
+import itertools
 from collections import defaultdict, deque
 from collections.abc import Iterable
 
@@ -14,6 +15,8 @@ from stormproxy.wire.json_values import text_at
 from stormproxy.wire.messages import BODY_LIMIT
 from stormproxy.wire.websocket import Kind, Message
 
+START_KEPT = 64 * 1024
+"""Only this much is kept of a body that exceeds BODY_LIMIT, since it can be neither replayed nor parsed."""
 MOST_MESSAGES = 50_000
 """At most this many of one side's messages are held for a record, since each costs memory beyond its bytes."""
 TOO_MANY = (
@@ -37,10 +40,13 @@ class AgentMessages:
     def add(self, message: Message, at: float) -> None:
         self.count += 1
         self._size += len(message.content)
-        if self._size > BODY_LIMIT or self.count > MOST_MESSAGES:
-            self.omitted = self.omitted or TOO_MANY
-        else:
+        if self._size <= BODY_LIMIT and self.count <= MOST_MESSAGES:
             self.kept.append((at, message))
+        elif not self.omitted:
+            # The record can no longer be replayed, so it keeps only enough to show how the socket began.
+            sizes = itertools.accumulate(len(each.content) for _, each in self.kept)
+            self.kept = [each for each, size in zip(self.kept, sizes, strict=True) if size <= START_KEPT]
+            self.omitted = TOO_MANY
 
 
 def events_in(chunks: Iterable[tuple[float, bytes]]) -> list[tuple[float, Event]]:
