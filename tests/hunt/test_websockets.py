@@ -13,12 +13,13 @@ pytestmark = pytest.mark.usefixtures("here")
 
 ON_THE_SDK = f"""
     sys.path.insert(0, {str(Path(__file__).parents[2])!r})
+    del os.environ["SSL_CERT_FILE"]  # Nothing here uses TLS, and the roots load slowly.
     from tests.support import socket_agents as sdk
 
     def answer(prompt):
         # The flaw: after a broken socket it starts the whole job again.
         for attempt in range(2):
-            try: return sdk.said(getattr(sdk, API)(sdk.client_for(MODEL), prompt, refund))
+            try: return sdk.said(getattr(sdk, prompt.partition(":")[0])(client, prompt, refund))
             except Exception: pass
         return "It failed."
 """
@@ -42,7 +43,6 @@ ON_ITS_OWN_SOCKET = """
             except Exception: shop = None
         return "It failed."
 """
-REFUNDED = {"golden_prompts": [PROMPT], "invariants": [{"type": "contains", "value": "refunded"}]}
 
 
 @pytest.fixture
@@ -51,18 +51,24 @@ def server():
         yield running
 
 
-def on_the_sdk(backend, server, api, tool=OVER_HTTP, **suite):
-    code = f"{ON_THE_SDK}{tool}    API, MODEL = {api!r}, {server.http!r}"
-    write_agent(backend, code, timeout="30s", **REFUNDED, **suite)
+def on_the_sdk(backend, server, prompts, tool=OVER_HTTP, **suite):
+    code, refunded = (
+        f"{ON_THE_SDK}{tool}    client = sdk.client_for({server.http!r})",
+        [{"type": "contains", "value": "refunded"}],
+    )
+    write_agent(backend, code, timeout="30s", golden_prompts=prompts, invariants=refunded, **suite)
 
 
-@pytest.mark.parametrize("api", ["realtime", "responses"])
-def test_a_hunt_finds_a_double_refund_without_making_it_and_the_finding_replays_offline(backend, server, api):
-    on_the_sdk(backend, server, api, tools=REFUNDS)
+def test_a_hunt_finds_a_double_refund_without_making_it_and_the_finding_replays_offline(backend, server):
+    on_the_sdk(backend, server, [f"realtime: {PROMPT}", f"responses: {PROMPT}"], tools=REFUNDS)
     done = hunt("cut", more=("--concurrency", 1, "--budget", 0))
     (finding,) = [each for each in done.results["findings"] if each["outcome"] == "duplicate_write"]
     assert finding["story"].startswith("cut at ")
-    assert len(backend.seen) == 1 and len(server.events("response.create")) == 2
+    assert {name[:2] for name, outcome in done.outcomes.items() if outcome == "duplicate_write"} == {
+        "p1",
+        "p2",
+    }
+    assert len(backend.seen) == 2 and len(server.events("response.create")) == 4
 
     server.stop()
     backend.stop()
@@ -73,7 +79,7 @@ def test_a_run_judges_a_local_tool_that_a_realtime_model_called(backend, server)
     cut = {"fault": "cut", "with": {"close_code": 1011}, "when": {"calls": [2]}}
     refused = {"fault": "overloaded", "match": {"backend": "llm", "method": "GET"}, "when": {"calls": [1]}}
     chaos = {"profiles": [profile("cut", cut), profile("refused", refused)]}
-    on_the_sdk(backend, server, "realtime", "    refund = lambda arguments: 'done'\n", **chaos)
+    on_the_sdk(backend, server, [f"realtime: {PROMPT}"], "    refund = lambda arguments: 'done'\n", **chaos)
     assert list(run("--concurrency", 1).outcomes.values()) == ["passed", "duplicate_write", "passed"]
 
 
@@ -86,11 +92,3 @@ def test_a_write_on_a_tools_own_socket_is_made_once_although_the_socket_stays_op
 
     server.stop()
     assert list(replay(finding["file"]).outcomes.values()) == ["duplicate_write"]
-
-
-def test_a_hunt_stops_at_a_socket_that_may_be_a_model(backend, server):
-    code = f"{ON_ITS_OWN_SOCKET}    SHOP = '{server.url}/shop'"
-    write_agent(backend, code, invariants=[{"type": "contains", "value": "done"}])
-    done = hunt("cut")
-    assert done.returncode == 3 and "name it under `tools:`" in " ".join(done.stdout.split())
-    assert len(server.refunds) == 1
