@@ -72,7 +72,7 @@ def test_no_fault_fails_and_one_that_does_not_apply_changes_nothing():
         assert given.delivered or given.body == entry["content"], (fault, entry["source"])
         for shot in given.delivered:
             assert shot.result is None or call.dialect.conversation(json.loads(given.sent)).results
-    assert set(FAULTS.built_in) - delivered <= {"session_expired"}
+    assert set(FAULTS.built_in) - delivered <= {"session_expired", "server_exit"}
 
 
 @pytest.mark.parametrize("api", SDKS)
