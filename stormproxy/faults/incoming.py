@@ -73,16 +73,16 @@ class Incoming:
     def with_body(self, body: bytes) -> list[Step]:
         return [self.head.reframed(len(body)), Data(body), End()]
 
-    async def peek(self) -> Event | None:
-        """The next event of a stream, left in place; None once the stream has ended."""
-        while not self._events and self.ending is None:
+    async def peek(self, ahead: int = 0) -> Event | None:
+        """The next event of a stream, or one so far ahead of it, left in place; None if the stream ends first."""
+        while len(self._events) <= ahead and self.ending is None:
             step = await anext(self._backend)
             if isinstance(step, Data):
                 self._absorb(step.content)
             elif isinstance(step, Ending):
                 self.ending = step
                 self._events += self.framing.close()
-        return self._events[0] if self._events else None
+        return self._events[ahead] if len(self._events) > ahead else None
 
     async def take(self) -> Event | None:
         return self._events.popleft() if await self.peek() else None
