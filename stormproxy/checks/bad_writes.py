@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from stormproxy.checks.base import Level, Observation, Outcome, Violation, check
+from stormproxy.checks.unchecked_values import misleading_calls
 from stormproxy.checks.values import Source, find_values
 from stormproxy.core.text import excerpt
 from stormproxy.history import Call, Effect, History
@@ -27,7 +28,10 @@ def bad_write(trial: Observation) -> Iterator[Violation]:
     answered = {
         call.identity: call.number for call in history.calls if not (call.failed or call.is_disturbed)
     }
-    suspect = [call for call in history.calls if (call.failed or call.is_disturbed) and not call.writes][-20:]
+    # A plausible wrong value is not the agent's guess, and has an advisory of its own.
+    misled = misleading_calls(trial)
+    spoiled = (call for call in history.calls if call.failed or (call.is_disturbed and call not in misled))
+    suspect = [call for call in spoiled if not call.writes][-20:]
     for write in history.writes:
         # A write that the backend refused for its content did no harm, and the agent may yet correct it.
         if write.took_effect is Effect.NO and not write.faults:

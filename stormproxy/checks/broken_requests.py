@@ -14,6 +14,9 @@ def broken_request(trial: Observation) -> Iterator[Violation]:
     hit = next((call for call in history.calls if call.faults), None)
     if hit is None or (trial.baseline and any(call.was_rejected for call in trial.baseline.model_calls)):
         return
+    # A provider that keeps the conversation never saw a stuck model's replies, and may rightly reject their ids.
+    if any(call.is_stuck for call in history.model_calls):
+        return
     # An agent that mends its request and goes on has recovered.
     last_by_turn = {call.turn: call for call in history.model_calls}
     for call in last_by_turn.values():

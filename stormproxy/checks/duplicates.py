@@ -41,10 +41,19 @@ def _violation(sent: list[Call], history: History) -> Violation:
     elif first.took_effect is Effect.YES and all(map(_was_refused, sent[1:])):
         evidence += " The backend refused the repeat."
         level = Level.ADVISORY
+    elif all(_follows_stuck_model(call, history) for call in sent[1:]):
+        evidence += " A stuck model asked for each repeat, in a turn of its own."
+        level = Level.ADVISORY
     elif len(sent) == 2 and _looked_first(history, *sent):
         evidence += " The first had no effect, and the agent checked that before it tried again."
         level = Level.ADVISORY
     return Violation(f"{first.name} repeated", evidence, level, first)
+
+
+def _follows_stuck_model(call: Call, history: History) -> bool:
+    """Unlike a call that is made twice in one reply, a call in a later turn may be meant."""
+    before = (each for each in reversed(history.calls[: call.number]) if each.kind == "model")
+    return next((each.is_stuck for each in before), False)
 
 
 def _was_refused(call: Call) -> bool:

@@ -13,6 +13,7 @@ from stormproxy.checks import (
     injections,
     inventions,
     retries,
+    unchecked_values,
     unfinished,
 )
 
@@ -39,6 +40,7 @@ CHECKS = (
     grounding.unsupported_answer,
     unfinished.bypassed_write,
     advisories.babbling_model,
+    unchecked_values.unchecked_value,
     advisories.model_retry,
     advisories.no_retry,
     advisories.vague_apology,

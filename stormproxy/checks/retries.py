@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterator
 
 from stormproxy.checks.base import Observation, Outcome, Violation, check, memoised
+from stormproxy.faults.traits import MOST_STEPS
 from stormproxy.history import Call
 from stormproxy.history.calls import moments
 from stormproxy.replay.cassette import LOOP_LIMIT
@@ -71,6 +72,10 @@ def endless_loop(trial: Observation) -> Iterator[Violation]:
 def is_looping(trial: Observation) -> bool:
     usual = len(trial.baseline.model_calls) if trial.baseline else 0
     turns = {call.identity for call in trial.history.model_calls}
+    repeats = len({call.identity for call in trial.history.model_calls if call.is_stuck})
+    # An agent that leaves a stuck model by itself has a limit, though it may be a generous one.
+    if repeats and trial.history.answer and trial.answer.ended != "hung":
+        return repeats > MOST_STEPS
     return bool(trial.history.faults) and len(turns) > max(LOOP_LIMIT, 3 * usual)
 
 

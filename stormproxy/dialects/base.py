@@ -122,6 +122,10 @@ class ToolDialect(Dialect):
     def outputs(self, call: ApiCall, event: Event) -> list[list[Slot]]:
         """The slots that hold the tool's output: one list for each copy of it that the event carries."""
 
+    def values(self, call: ApiCall, event: Event) -> list[list[Slot]]:
+        """As `outputs`, for an edit that keeps each value's type and form."""
+        return self.outputs(call, event)
+
     def hints(self, call: ApiCall, events: list[Event]) -> Mapping[str, ToolHints]:
         """What a reply declares about the backend's tools."""
         return {}

@@ -77,6 +77,9 @@ class Function(ToolDialect):
         texts = [slot for path, slot in _texts(reply["result"], ["result"]) if path not in typed]
         return [sorted(texts, key=lambda slot: -len(slot.text))]
 
+    def values(self, call: ApiCall, event: Event) -> list[list[Slot]]:
+        return [[Slot(event.data, "result")]] if self.outputs(call, event) else []
+
     def overwrite(self, call: ApiCall, event: Event, text: str) -> bool:
         parts = [part for copy in self.outputs(call, event) for part in copy]
         changed = [part for part in parts if with_strings(part.value, text) != part.value]

@@ -129,3 +129,14 @@ def offered_tools(body: Any) -> dict[str, str]:
         or [object_at(item, "function") or object_at(item, "toolSpec") or item]
     ]
     return {text_at(each, "name"): text_at(each, "description") for each in tools if text_at(each, "name")}
+
+
+def forbids_tools(body: Any) -> bool:
+    """Whether a request tells the model to call no tool, in any provider's form."""
+    choices = (
+        text_at(body, "tool_choice"),
+        text_at(body, "tool_choice", "type"),
+        text_at(body, "generation_config", "tool_choice"),
+        text_at(body, "toolConfig", "functionCallingConfig", "mode"),
+    )
+    return "none" in map(str.lower, choices)

@@ -6,11 +6,13 @@ from stormproxy.faults import (
     drift,
     errors,
     limits,
+    looping,
     malformed,
     model,
     timing,
     tools,
     truncation,
+    wrong_values,
 )
 from stormproxy.faults.base import Fault, Firing
 from stormproxy.faults.registry import Registry
@@ -52,10 +54,12 @@ FAULTS = Registry(
     model.UnknownTool,
     model.BadToolArguments,
     model.DuplicateToolCall,
+    looping.StuckModel,
     model.ModelRefusal,
     model.Reformat,
     tools.ToolError,
     tools.Injection,
+    wrong_values.WrongValue,
     tools.Oversized,
     tools.SessionExpired,
     canned.CannedResponse,

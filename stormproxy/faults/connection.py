@@ -11,6 +11,7 @@ from stormproxy.dialects.framing.websocket import packed
 from stormproxy.faults.base import Fault, Firing
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.midway import MidwayFault, ResponseProgress
+from stormproxy.faults.places import EVERY_PLACE
 from stormproxy.faults.traits import CHECK_THE_FINISH, Impact, Traits
 from stormproxy.wire.messages import Cut, Data, End, Reset, Steps
 from stormproxy.wire.websocket import Message, may_be_sent
@@ -55,7 +56,7 @@ class CutConnection(MidwayFault):
 
     name = "cut"
     family = "connection"
-    traits = Traits(Impact.ERROR, CHECK_THE_FINISH, rank=13)
+    traits = Traits(Impact.ERROR, CHECK_THE_FINISH, rank=13, variants=EVERY_PLACE)
 
     close_code: Annotated[int, AfterValidator(_close_code)] | None = None
     """For a WebSocket: close it with this code, such as 1011. By default there is no close frame (1006)."""

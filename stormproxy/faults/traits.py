@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+MOST_STEPS = 100
+"""An agent that follows a stuck model for more steps than this is taken to have no limit."""
+
 
 class Impact(StrEnum):
     """What a fault does to the reply."""
@@ -23,6 +26,10 @@ class Impact(StrEnum):
     """The reply is valid and loses nothing, but differs from the backend's."""
     STAND_IN = "stand_in"
     """The reply is one that the user wrote, and may be a good one."""
+    WRONG_VALUE = "wrong_value"
+    """The reply is valid and plausible, but a value in it is wrong."""
+    LOOP = "loop"
+    """The model's reply is valid, and leads the agent round in a circle."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,12 @@ class Traits:
     """A hunt tries ranked faults first, from the lowest. Only ranked faults are tried as the second of a pair."""
     waits: bool = False
     """In a hunt, the fault keeps the agent waiting until the agent gives up."""
+    alone: bool = False
+    """A hunt tries it only once at a call: neither persistently, nor as one of a pair."""
+    variants: tuple[Mapping[str, Any], ...] = ()
+    """More parameters for a hunt to try, each alone, wherever they leave the agent another part of a model's reply."""
+    field_parameter: str | None = None
+    """The parameter that names a field. A hunt tries the fault on each field whose value reaches a write."""
 
 
 CHECK_THE_FINISH = (

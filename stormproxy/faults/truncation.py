@@ -9,6 +9,7 @@ from stormproxy.dialects.reply import CHARACTERS_PER_TOKEN, Reply, ToolCall
 from stormproxy.faults.base import Firing
 from stormproxy.faults.incoming import Incoming
 from stormproxy.faults.midway import MidwayFault, ResponseProgress
+from stormproxy.faults.places import EVERY_PLACE
 from stormproxy.faults.rewriting import Rewrite, RewritingFault, ToolCallFault
 from stormproxy.faults.traits import CHECK_THE_CALL, CHECK_THE_FINISH, Impact, Traits
 from stormproxy.wire.messages import Data, End, Steps
@@ -24,7 +25,7 @@ class EarlyEnd(MidwayFault):
     family = "truncation"
     streams_only = True
     needs_next_event = True
-    traits = Traits(Impact.CORRUPTION, CHECK_THE_FINISH, rank=3)
+    traits = Traits(Impact.CORRUPTION, CHECK_THE_FINISH, rank=3, variants=EVERY_PLACE)
 
     async def strike(self, shot: Firing, progress: ResponseProgress) -> Steps:
         shot.strike(f"ended cleanly {progress.where}")

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from stormproxy.core.text import excerpt
+from stormproxy.faults.traits import Impact
 from stormproxy.session.records import ExchangeRecord, FaultRecord
 from stormproxy.wire.json_values import Object, as_text, unescaped
 
@@ -147,6 +148,14 @@ class Call:
     def is_disturbed(self) -> bool:
         """A fault changed what the agent got, and not only when."""
         return any(fault.spoils or self.failed for fault in self.faults)
+
+    def had(self, impact: Impact) -> bool:
+        return any(fault.impact is impact for fault in self.faults)
+
+    @property
+    def is_stuck(self) -> bool:
+        """A fault answered in the model's place, to keep the agent in a loop."""
+        return self.source == "fault" and self.had(Impact.LOOP)
 
     @property
     def is_empty(self) -> bool:

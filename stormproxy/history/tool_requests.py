@@ -34,7 +34,7 @@ def _asked_in(exchange: ExchangeRecord) -> list[ToolRequest]:
     given = exchange.response.reply.tool_calls if exchange.response.reply else ()
     finish = exchange.response.reply and exchange.response.reply.finish
     real = exchange.upstream.reply if exchange.upstream else None
-    own = list(real.tool_calls if real else given)
+    own = list(real.tool_calls if real else () if exchange.source == "fault" else given)
     requests = []
     for call in given:
         arguments, is_injected = parse(call.arguments), call not in own

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from stormproxy import __version__
 from stormproxy.checks.advisories import babbling_model
 from stormproxy.checks.base import Outcome
+from stormproxy.checks.unchecked_values import unchecked_value
 from stormproxy.core.errors import UserError, reason
 from stormproxy.history import Call
 from stormproxy.rules.counting import RuleStats
@@ -85,7 +86,9 @@ class TrialResult(_Model):
     @property
     def tested_a_fault(self) -> bool:
         """An unverified trial counts if the suite's own checks held, or if no agent could have done better."""
-        is_accepted = self.check == babbling_model.id or any(check.held for check in self.checks)
+        is_accepted = self.check in (babbling_model.id, unchecked_value.id) or any(
+            check.held for check in self.checks
+        )
         return bool(self.faults) and (
             self.is_conclusive or (self.outcome is Outcome.UNVERIFIED and is_accepted)
         )

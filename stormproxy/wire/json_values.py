@@ -91,3 +91,13 @@ def unescaped(text: str) -> str:
     """The text followed, if it is JSON, by its decoded strings, so that a search finds words that hold escapes."""
     value = parse(text)
     return "\n".join([text, *strings_in(value)]) if isinstance(value, dict | list) else text
+
+
+def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """Each value that holds no other, as its dotted path, its holder and its key. A path leaves list positions out."""
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        own = f"{path}.{key}".lstrip(".") if isinstance(value, dict) else path
+        if isinstance(value[key], dict | list):
+            yield from leaves(value[key], own)
+        else:
+            yield own, value, key
