@@ -3,7 +3,7 @@
 import glob
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from stormproxy.core.text import excerpt
@@ -24,6 +24,8 @@ class InjectionPoint:
     call: Call
     exchange: ExchangeRecord
     """The call's own or, for a local tool, the one that carries its result to the model."""
+    history: History = field(repr=False)
+    """The run that made the call."""
 
     @property
     def key(self) -> tuple[object, int]:
@@ -52,6 +54,8 @@ class PlannedFault:
     fault: str
     parameters: dict[str, Any]
     persistent: bool = False
+    alone: bool = False
+    """It is tried neither persistently nor as one of a pair."""
 
     @property
     def traits(self) -> Traits:
@@ -62,7 +66,10 @@ class PlannedFault:
         return {"fault": self.fault, "with": self.parameters, "match": dict(self.point.match), "when": when}
 
     def __str__(self) -> str:
-        return f"{self.fault} {'from' if self.persistent else 'at'} {self.point.label}"
+        usual = self.traits.hunt or {}
+        own = ", ".join(f"{name}: {value}" for name, value in self.parameters.items() if name not in usual)
+        fault = f"{self.fault} ({own})" if own and self.alone else self.fault
+        return f"{fault} {'from' if self.persistent else 'at'} {self.point.label}"
 
 
 def points_of(history: History) -> list[InjectionPoint]:
@@ -71,14 +78,16 @@ def points_of(history: History) -> list[InjectionPoint]:
     for call in history.calls:
         if call.exchange:
             counts[match := _match_for(call.exchange)] += 1
-            points.append(InjectionPoint(match, counts[match], call, call.exchange))
+            points.append(InjectionPoint(match, counts[match], call, call.exchange, history))
         # A rule for a local tool counts every result of that name, whether or not the tool made traffic.
         if (request := call.request) and request.answered_in:
             match = (("backend", "llm"), ("tool", glob.escape(request.name)))
             counts[match] += request not in counted
             counted.add(request)
             points += (
-                [] if call.exchange else [InjectionPoint(match, counts[match], call, request.answered_in)]
+                []
+                if call.exchange
+                else [InjectionPoint(match, counts[match], call, request.answered_in, history)]
             )
     return points
 

@@ -115,7 +115,9 @@ class Search:
                 if len(plan) > 1:
                     continue
                 # If no later call was like it, the persistent fault would be the very same trial.
-                if any(stats.matched > plan[0].point.number for stats in once.run.rule_stats):
+                if not plan[0].alone and any(
+                    stats.matched > plan[0].point.number for stats in once.run.rule_stats
+                ):
                     self._engine.emit(TrialsPlanned(1))
                     await self._attempt(target, (replace(plan[0], persistent=True),))
                 else:
@@ -145,7 +147,11 @@ class Search:
         usual = {(target, point.match) for target, point in self._points}
         ranked: list[tuple[tuple[int, int, float], _Task]] = []
         families_before: dict[object, set[str]] = {}
-        survivors = [each for each in self.attempts if each.survived and not each.plan[0].traits.waits]
+        survivors = [
+            each
+            for each in self.attempts
+            if each.survived and not (each.plan[0].traits.waits or each.plan[0].alone)
+        ]
         for parent in sorted(
             survivors, key=lambda each: (rank(each.plan[0].fault), str(each.plan[0]), each.target.name)
         ):
@@ -161,7 +167,7 @@ class Search:
                 families.add(family)
                 if is_fallback or is_retry:
                     self._recovery_points[point.label] = None
-                for second in faults_at(point, self._aim.left_out):
+                for second in (each for each in faults_at(point, self._aim.left_out) if not each.alone):
                     if is_fallback or (second.traits.rank and (target, point.key, second.fault) not in fatal):
                         order = (
                             0 if is_fallback else 1 if is_retry else 2,
