@@ -1,29 +1,22 @@
 """Tells a word that changes from run to run from one that changes the meaning."""
 
-import calendar
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
 from stormproxy.redaction.markers import without_labels
+from stormproxy.replay.dates import DATE, is_now
 from stormproxy.replay.shapes import Difference
 from stormproxy.wire.json_values import Object
 
-_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
-_WRITTEN_DATE = (
-    rf"(?:[A-Z][a-z]+day,? |[A-Z][a-z]{{2}}, )?(?:{_MONTH} \d\d?,? \d{{4}}|\d\d? {_MONTH},? \d{{4}})"
-)
-# A date in words, or a word that holds a digit.
+# A date, or a word that holds a digit.
 _WORD = re.compile(
-    rf"(?<![\w-])({_WRITTEN_DATE}|(?=[^\W\d]{{0,64}}(?:-[^\W\d]{{0,16}}){{0,4}}\d)[\w-]+(?:[.:+]\d[\w-]*)*)",
+    rf"(?<![\w-])({DATE}|(?=[^\W\d]{{0,64}}(?:-[^\W\d]{{0,16}}){{0,4}}\d)[\w-]+(?:[.:+]\d[\w-]*)*)",
     re.ASCII,
 )
 _INCIDENTAL = re.compile(r"(?:trace|span|correlation)[-_]?id$|nonce$|traceparent$", re.IGNORECASE)
-_CLOCK = re.compile(r"(\d\d):(\d\d)(?::(\d\d)(?:\.\d+)?)?Z?")
-_EPOCH = re.compile(r"(\d{10})(?:\d{3}|\d{6}|\d{9}|\.\d+)?")
-_RECENT = timedelta(minutes=2)
 _CONTEXT = 16
 
 
@@ -60,7 +53,7 @@ def changes_in(difference: Difference, then: datetime, now: datetime) -> Iterato
             is_port = (old[at - 1].endswith("localhost:") and old[at].isdecimal()) or _are_loopback(
                 old[at], new[at]
             )
-            is_clock = _is_now(old[at], then) and _is_now(new[at], now)
+            is_clock = is_now(old[at], then) and is_now(new[at], now)
             is_tracing = bool(_INCIDENTAL.search(field)) and min(len(old[at]), len(new[at])) >= 16
             place = f"{field} {old[at - 1][-_CONTEXT:]}#{old[at + 1][:_CONTEXT]}"
             yield Change(place, old[at], new[at], is_port or is_clock or is_tracing)
@@ -68,28 +61,3 @@ def changes_in(difference: Difference, then: datetime, now: datetime) -> Iterato
 
 def _are_loopback(*words: str) -> bool:
     return all(word.startswith("127.0.0.1:") for word in words)
-
-
-def _is_now(word: str, moment: datetime) -> bool:
-    """Whether the word is the date or time at which its own request was sent."""
-    if found := _EPOCH.fullmatch(word):
-        return abs(int(found[1]) - moment.timestamp()) < _RECENT.total_seconds()
-    return any(_tells(word, clock) for clock in (moment.astimezone(UTC), moment.astimezone()))
-
-
-def _tells(word: str, clock: datetime) -> bool:
-    if word == clock.date().isoformat():
-        return True
-    if re.fullmatch(_WRITTEN_DATE, word):
-        numbers = sorted(map(int, re.findall(r"\d+", word)))
-        return numbers == [clock.day, clock.year] and calendar.month_abbr[clock.month] in word
-    try:
-        said = datetime.fromisoformat(f"{clock.date()}T{word}" if _CLOCK.fullmatch(word) else word)
-    except ValueError:
-        return False
-    return (
-        ":" in word
-        and timedelta(seconds=-2)
-        <= clock - (said if said.tzinfo else said.replace(tzinfo=clock.tzinfo))
-        < _RECENT
-    )

@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from hypothesis import given
@@ -46,6 +46,28 @@ def test_the_time_of_sending_does_not_count_and_any_other_time_does(said):
     index = indexed({"text": said(THEN)})
     assert matches(index, {"text": said(datetime.now(UTC))})
     assert not matches(index, {"text": said(THEN.replace(day=9))})
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%Y年%m月%d日", "%Y-%m-%d (%A)", "%a %Y-%m-%d"),
+        *("%m/%d/%Y", "%d/%m/%Y", "%-m/%-d/%y", "%d.%m.%Y", "%d-%m-%Y", "%d-%b-%Y"),
+        *("%a %b %d %Y", "%A, %d %B %Y", "%B %-dth, %Y", "the %-dth of %B, %Y", "%b. %-d", "%A"),
+        *("%a %b %e %H:%M:%S %Y", "%a %b %e %H:%M:%S UTC %Y", "%a, %d %b %Y %H:%M:%S GMT"),
+        *("%-m/%-d/%Y, %-I:%M:%S %p", "%B %d, %Y at %I:%M %p"),
+    ],
+)
+def test_todays_date_matches_in_its_common_forms_and_another_day_does_not(form):
+    def body(moment):
+        return {"text": f"Today is {moment.strftime(form)}. Be brief."}
+
+    # The recording is a few days old, so that its weekday is never today's.
+    then = (now := datetime.now(UTC)) - timedelta(days=4, hours=3)
+    index = Index(Volatility())
+    index.add(record(post("/orders", body(then), time=then.isoformat())))
+    assert matches(index, body(now))
+    assert not matches(index, body(now - timedelta(days=2)))
 
 
 @given(st.integers(0, 10**6), st.integers(0, 10**6), st.sampled_from([int, str, "Refund order A-{}.".format]))
