@@ -34,6 +34,8 @@ class ApiCall:
     hints: ToolHints = field(default_factory=ToolHints)
     is_websocket: bool = False
     """The call opens a WebSocket, or is one turn of a model on it."""
+    as_recorded: "ApiCall | None" = None
+    """What rules see in a replay if the model has been renamed: the same call, with the recorded name."""
 
     @property
     def opens_websocket(self) -> bool:

@@ -119,15 +119,21 @@ def chat_conversation(body: Any) -> ModelInput:
     return ModelInput(system_text(messages), first_turn(messages), results)
 
 
-def offered_tools(body: Any) -> dict[str, str]:
-    """The name and description of each tool that a request offers, in any provider's form."""
+def tool_definitions(body: Any) -> list[Object]:
+    """Each tool that a request offers, in any provider's form."""
     listed = objects_at(body, "tools") + objects_at(body, "toolConfig", "tools")
-    tools = [
+    return [
         each
         for item in listed
         for each in objects_at(item, "functionDeclarations")
+        or objects_at(item, "function_declarations")
         or [object_at(item, "function") or object_at(item, "toolSpec") or item]
     ]
+
+
+def offered_tools(body: Any) -> dict[str, str]:
+    """The name and description of each tool that a request offers."""
+    tools = tool_definitions(body)
     return {text_at(each, "name"): text_at(each, "description") for each in tools if text_at(each, "name")}
 
 

@@ -51,6 +51,7 @@ class _Ticket:
     source: Literal["recording", "proxy"] | None = None
     replayed_faults: tuple[FaultRecord, ...] = ()
     replayed_children: tuple[ExchangeRecord, ...] = ()
+    edits: tuple[str, ...] = ()
     streaming: bool = False
     writes_before: int = 0
 
@@ -91,10 +92,14 @@ class Interceptor(Observer):
         if lacks_names(call := self._sse_sessions.recognise(recognise(request), index)):
             self._backlog.finish()
         call = _declared(self._tool_registry.complete(call), scope.tools)
+        if call.model and scope.playback and (names := scope.playback.model_names):
+            call = names.with_recorded_name(call, record_request(request, self._redactor_for(scope)))
         is_unread = header(request.headers, "upgrade") and not call.is_websocket
         shots = (
             [] if is_unread else scope.schedule.fire(call, lane.last_request, parent.call if parent else None)
         )
+        if scope.playback and any(not (shot.declined or shot.is_bystander) for shot in shots):
+            scope.playback.note_fault()
         exchange = Exchange(
             call, shots, self, (lambda sent: self._serve(exchange, sent)) if recording else None
         )
@@ -254,7 +259,7 @@ class Interceptor(Observer):
             response = call.dialect.error(call, ApiError(ErrorKind.REJECTED, message=exchange.proxy_error))
             marks = (("x-should-retry", "false"), ("x-stormproxy-error", "replay-miss"))
             return play(replace(response, headers=response.headers + marks).steps())
-        ticket.source, ticket.replayed_children = "recording", found.children
+        ticket.source, ticket.replayed_children, ticket.edits = "recording", found.children, found.edits
         # An instant replay leaves the waits out, unless the agent never saw the end of one.
         waits_kept = self.paced or found.response.end in ("abandoned", "open")
         ticket.replayed_faults = tuple(
@@ -305,6 +310,7 @@ class Interceptor(Observer):
             idempotent=hints.idempotent or None,
             tool_results=record_results(call, redactor),
             source=ticket.source or ("fault" if exchange.dialled_at is None else "backend"),
+            edits=tuple(map(redactor.text, ticket.edits)) or None,
             faults=ticket.replayed_faults
             + tuple(self._fault(shot) for shot in exchange.shots if shot.delivered),
             skipped=tuple(

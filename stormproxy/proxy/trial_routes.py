@@ -104,7 +104,14 @@ class TrialRoutes:
         now, source = time.monotonic(), spec.source
         schedule = Schedule(spec.profiles, spec.seed, now, spec.seed_key or spec.id)
         playback = (
-            Playback(self._cassette(source.cassette), source.live, learns=source.learns) if source else None
+            Playback(
+                self._cassette(source.cassette),
+                source.live,
+                learns=source.learns,
+                edited_turns=source.edited_turns,
+            )
+            if source
+            else None
         )
         return RuleScope(
             schedule,

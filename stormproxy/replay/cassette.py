@@ -4,13 +4,17 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
 
-from stormproxy.dialects import ApiCall, stdio
+from stormproxy.dialects import ApiCall, ModelDialect, stdio
 from stormproxy.dialects.openai_sockets import ResponsesSocket
 from stormproxy.redaction.markers import MARKER, has_marker
+from stormproxy.replay.edits import is_for_embeddings
 from stormproxy.replay.index import Entry, Index, Ports, RecordedMatch
+from stormproxy.replay.model_names import ModelNames
 from stormproxy.replay.recording import explain_miss
 from stormproxy.replay.responses import Miss, Served, adapted
 from stormproxy.replay.shapes import fingerprint, relabelled, shape_of
+from stormproxy.replay.turns import SHARED_TURN, EditedTurns
+from stormproxy.rules.trials import EditedTurnPolicy
 from stormproxy.session.children import without_children
 from stormproxy.session.records import ExchangeRecord, RequestRecord, ResponseRecord, Volatility
 from stormproxy.wire.json_values import Object
@@ -60,7 +64,8 @@ class Cassette:
             if omitted := (exchange.upstream or exchange.response).omitted:
                 self.omissions[exchange.request.url] = omitted
             runs.setdefault(exchange.trial, []).append(exchange)
-        for run in runs.values():
+        self.runs = list(runs.values())
+        for run in self.runs:
             self._add_run(run)
 
     def add(self, exchange: ExchangeRecord, writes_before: int) -> None:
@@ -81,7 +86,14 @@ class Cassette:
 class Playback:
     """Serves one trial from a cassette, and tracks which recordings that trial has used."""
 
-    def __init__(self, cassette: Cassette, live: Live, *, learns: bool = False) -> None:
+    def __init__(
+        self,
+        cassette: Cassette,
+        live: Live,
+        *,
+        learns: bool = False,
+        edited_turns: EditedTurnPolicy | None = None,
+    ) -> None:
         self.cassette = cassette
         self.live = live
         self.ports = Ports(cassette.index)
@@ -90,6 +102,13 @@ class Playback:
         self._renamed: dict[str, str] = {}
         self._writes = Counter[str]()
         self._model_calls = 0
+        self._policy = edited_turns
+        self._turns = edited_turns and EditedTurns(cassette.index, cassette.writes_before, cassette.runs)
+        self.model_names = edited_turns and ModelNames(cassette.runs, cassette.index.volatility)
+
+    def note_fault(self) -> None:
+        if self._policy == "until_fault":
+            self._policy = "never"
 
     def writes_before(self, request: RequestRecord) -> int:
         return self._writes[request.host]
@@ -117,6 +136,8 @@ class Playback:
             return None
         reads = _reads(call)
         match = self._find(call, request, faulted=faulted)
+        if match and self._turns and not self._turns.take(match.entry, request, is_edited=match.is_edited):
+            return Miss(SHARED_TURN)
         if match or self.live == "all":
             self._writes[request.host] += bool(call.hints.writes)
         if match:
@@ -125,7 +146,8 @@ class Playback:
             exchange = match.entry.exchange
             response = adapted(exchange, real_reply(exchange) or exchange.response, request, match.changes)
             children = self.cassette.children.get((exchange.trial, exchange.id), ())
-            return Served(response, children=children, exchange=exchange)
+            edits = self._turns.edits(match.entry, request) if self._turns and match.is_edited else ()
+            return Served(response, children=children, exchange=exchange, edits=edits)
         if self.live == "all" or (reads and self.live == "reads"):
             return None
         if call.opens_websocket and isinstance(call.dialect, ResponsesSocket):
@@ -135,7 +157,13 @@ class Playback:
         if omitted := self.cassette.omissions.get(request.url):
             return Miss(omitted)
         why = "it is new" if reads else "it may write, and is not one that the clean run made"
+        if turns := self._turns_for(call, request):
+            return Miss(f"{why}; {turns.explain_miss(request, self._renamed.items())}")
         return Miss(f"{why}; {explain_miss(self.cassette.index, request)}")
+
+    def _turns_for(self, call: ApiCall, request: RequestRecord) -> EditedTurns | None:
+        is_turn = isinstance(call.dialect, ModelDialect) and not is_for_embeddings(request)
+        return self._turns if is_turn and (self._policy != "never" or call.handshake) else None
 
     def _find(self, call: ApiCall, request: RequestRecord, *, faulted: bool) -> RecordedMatch | None:
         index = self.cassette.index
@@ -143,6 +171,8 @@ class Playback:
         matches = list(index.matches(shape, self._renamed.items()))
         if self.learns and all(match.entry in self._used for match in matches):
             matches = list(filter(None, [index.learn_from(shape, self._used)])) or matches
+        if not matches and (turns := self._turns_for(call, request)):
+            matches = turns.matches(request, self._renamed.items())
         if not matches and call.backend == "credentials" and (nearest := index.nearest(shape)):
             matches = [RecordedMatch(nearest[0])] if nearest[0].exchange.backend == "credentials" else []
         if call.backend == "tool" and _reads(call) and not call.handshake:

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from stormproxy.dialects.model_settings import without_model
 from stormproxy.network.addresses import is_loopback
 from stormproxy.redaction.markers import has_marker, without_labels
 from stormproxy.replay.canonical import canonical
 from stormproxy.replay.shapes import Difference, differences, fingerprint
 from stormproxy.replay.stand_ins import StandIns, Swap, swaps_in
-from stormproxy.replay.volatile import Change, changes_in, outline
+from stormproxy.replay.volatile import Change, changes_in, masked, outline
 from stormproxy.session.records import ExchangeRecord, RequestRecord, Volatility
 from stormproxy.wire.json_values import Object, as_text
 from stormproxy.wire.messages import media_type
@@ -29,16 +30,22 @@ class Entry:
 
     @property
     def time(self) -> datetime:
-        try:
-            return datetime.fromisoformat(self.exchange.time)
-        except ValueError:
-            return datetime.now(UTC)
+        return time_of(self.exchange)
+
+
+def time_of(exchange: ExchangeRecord) -> datetime:
+    try:
+        return datetime.fromisoformat(exchange.time)
+    except ValueError:
+        return datetime.now(UTC)
 
 
 @dataclass(frozen=True)
 class RecordedMatch:
     entry: Entry
     changes: tuple[Change, ...] = ()
+    is_edited: bool = False
+    """The conversation is the same, and the prompt, the tools, the model or its parameters are not."""
 
 
 class Index:
@@ -64,7 +71,9 @@ class Index:
             bucket[entry] = None
         self._by_route[_route(entry.shape)].append(entry)
         if (port := exchange.request.port) and is_loopback(exchange.request.hostname):
-            self._ports[exchange.request.method, outline({"": exchange.request.path})][port] = None
+            self._ports[exchange.request.method, outline({"": without_model(exchange.request.path)})][
+                port
+            ] = None
         if exchange.request.method == "GET" and media_type(exchange.response.headers) == "text/event-stream":
             self._handshakes[exchange.request.path] = bool(exchange.handshake)
         return entry
@@ -152,7 +161,7 @@ class Index:
             found = itertools.islice(differences(entry.shape, shape), 50)
             refused = (swap for swap in swaps_in(entry.shape, shape) if not self._allows(swap, entry, shape))
             return [Difference(*swap) for swap in refused] + [
-                each
+                self._masked(each, entry.time, now)
                 for each in found
                 if not all(
                     change and self._is_volatile(change, shape)
@@ -169,8 +178,16 @@ class Index:
         candidates = itertools.islice(self._by_route.get(_route(shape)) or self._all, _COMPARED)
         return min(((entry, unexplained(entry)) for entry in candidates), key=distance, default=None)
 
+    def _masked(self, difference: Difference, then: datetime, now: datetime) -> Difference:
+        """Blanks the words that do not count, so that a miss quotes those that do."""
+        path, recorded, sent = difference.path, difference.recorded, difference.sent
+        if not (isinstance(recorded, str) and isinstance(sent, str)):
+            return difference
+        old, new = masked(recorded, path, then, self.learned)[0], masked(sent, path, now, self.learned)[0]
+        return difference if old == new else Difference(path, old, new)
+
     def ports_for(self, method: str, path: str) -> list[int]:
-        return list(self._ports.get((method, outline({"": path})), ()))
+        return list(self._ports.get((method, outline({"": without_model(path)})), ()))
 
     def has_port(self, port: int) -> bool:
         return any(port in ports for ports in self._ports.values())

@@ -25,6 +25,8 @@ class Served:
     """The requests that the tool made while it ran."""
     exchange: ExchangeRecord | None = None
     """The recording, if there is one."""
+    edits: tuple[str, ...] = ()
+    """How the request's settings differ from the recording's."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -18,6 +18,7 @@ _WORD = re.compile(
 )
 _INCIDENTAL = re.compile(r"(?:trace|span|correlation)[-_]?id$|nonce$|traceparent$", re.IGNORECASE)
 _CONTEXT = 16
+_TELLING = 4
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,32 @@ def changes_in(difference: Difference, then: datetime, now: datetime) -> Iterato
             is_tracing = bool(_INCIDENTAL.search(field)) and min(len(old[at]), len(new[at])) >= 16
             place = f"{field} {old[at - 1][-_CONTEXT:]}#{old[at + 1][:_CONTEXT]}"
             yield Change(place, old[at], new[at], is_port or is_clock or is_tracing)
+
+
+def masked(text: str, field: str, moment: datetime, learned: Collection[str]) -> tuple[str, list[str]]:
+    """The text with the words that change in every run blanked, and those of them that the agent made up.
+
+    An edit may have changed what stands on one side of a learned word, so the other side is enough to know it by.
+    """
+    parts, made_up = _WORD.split(text), []
+    for at in range(1, len(parts), 2):
+        word, before, after = parts[at], parts[at - 1][-_CONTEXT:], parts[at + 1][:_CONTEXT]
+        if any(_is_at(place, field, before, after) for place in learned):
+            made_up.append(word)
+        elif not (is_now(word, moment) or _are_loopback(word) or before.endswith("localhost:")):
+            continue
+        parts[at] = "…"
+    return "".join(parts), made_up
+
+
+def _is_at(place: str, field: str, before: str, after: str) -> bool:
+    if not (before or after):
+        return place.endswith(f"{field} #")
+    return (
+        place.endswith(f" {before}#{after}")
+        or (len(before.strip()) >= _TELLING and f" {before}#" in place)
+        or (len(after.strip()) >= _TELLING and place.endswith(f"#{after}"))
+    )
 
 
 def _are_loopback(*words: str) -> bool:

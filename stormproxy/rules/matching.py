@@ -151,6 +151,7 @@ class Match(Route):
         )
 
     def _holds_for_request(self, call: ApiCall) -> bool:
+        call = call.as_recorded or call
         return (
             (not self.backend or call.backend in self.backend)
             and (not self.dialect or _matches(self.dialect, call.dialect.name))

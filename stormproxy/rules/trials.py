@@ -8,6 +8,9 @@ from stormproxy.config.documents import ConfigModel
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
 
+type EditedTurnPolicy = Literal["always", "until_fault", "never"]
+"""When a model's recorded turn is served although the prompt, the tools, the model or its parameters differ."""
+
 
 class ReplySource(ConfigModel):
     """Where replies come from, in place of the backends."""
@@ -16,6 +19,8 @@ class ReplySource(ConfigModel):
     live: Literal["none", "reads", "all"]
     """Which requests go to the real backend when the cassette lacks them."""
     learns: bool = False
+    edited_turns: EditedTurnPolicy | None = None
+    """Set when a finding's file is replayed, where the agent may have been edited since the recording."""
 
 
 class TrialSpec(ConfigModel):

@@ -169,6 +169,8 @@ class ExchangeRecord(Part):
     tool_results: tuple[ToolResultRecord, ...] | None = None
     """Those that the model has not seen before, as the agent sent them."""
     source: Literal["backend", "fault", "recording", "proxy"]
+    edits: tuple[str, ...] | None = None
+    """How the request's prompt, tools, model or parameters differ from those of the recording that answered it."""
     faults: tuple[FaultRecord, ...] = ()
     skipped: tuple[SkippedFault, ...] = ()
     backend_error: str | None = None

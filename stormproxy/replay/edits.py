@@ -1,0 +1,141 @@
+"""Compares the settings of a request to a model with those of a recording, and says which words changed."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property, lru_cache
+
+from stormproxy.core.text import excerpt
+from stormproxy.dialects import DIALECTS, ModelDialect
+from stormproxy.dialects.model_settings import Settings, split_request, turns_of, without_model
+from stormproxy.redaction.markers import without_labels
+from stormproxy.replay.canonical import canonical
+from stormproxy.replay.index import time_of
+from stormproxy.replay.volatile import masked, outline
+from stormproxy.session.records import ExchangeRecord, RequestRecord, Volatility
+from stormproxy.wire.json_values import Object, as_text, object_at
+
+_TOKEN = re.compile(r"\s*(?:\w+|\S)")
+_CONTEXT_TOKENS = 4
+_PASSAGES_SHOWN = 3
+
+
+@dataclass(frozen=True, eq=False)
+class ModelRequest:
+    shape: Object
+    """What an index compares: the request without its settings."""
+    settings: Settings
+    time: datetime
+
+    @classmethod
+    def read(cls, request: RequestRecord, volatility: Volatility, time: datetime) -> "ModelRequest":
+        shape = canonical(request, volatility)
+        conversation, settings = split_request(shape["path"], shape["query"], object_at(shape, "body"))
+        return cls(
+            shape | {"path": without_model(shape["path"]), "query": {}, "body": conversation}, settings, time
+        )
+
+    @classmethod
+    def of(cls, exchange: ExchangeRecord, volatility: Volatility) -> "ModelRequest":
+        return cls.read(exchange.forwarded or exchange.request, volatility, time_of(exchange))
+
+    @property
+    def route(self) -> tuple[str, str, str]:
+        return self.shape["method"], self.shape["host"], self.shape["path"]
+
+    @cached_property
+    def role(self) -> str:
+        """Tells apart the parts of one agent, such as its router and its worker, by their prompts and tools."""
+        return outline({"system": self.settings.system, "tools": sorted(self.settings.tools)})
+
+    @cached_property
+    def opening(self) -> str:
+        return outline({"": turns_of(self.shape["body"])[:1]})
+
+    def texts(self, learned: Collection[str]) -> dict[str, str]:
+        """Each setting by the name that a report gives it, without the words that change in every run."""
+        texts = {"system prompt": self.settings.system}
+        texts |= {f"tool {name}": as_text(tool) for name, tool in self.settings.tools.items()}
+        texts |= self.settings.parameters
+        return {
+            name: masked(without_labels(text), name, self.time, learned)[0] for name, text in texts.items()
+        }
+
+
+def is_model_call(exchange: ExchangeRecord) -> bool:
+    """False for embeddings, which are of no use with another model."""
+    return isinstance(DIALECTS.get(exchange.dialect), ModelDialect) and not is_for_embeddings(
+        exchange.request
+    )
+
+
+def is_for_embeddings(request: RequestRecord) -> bool:
+    return "embed" in without_model(request.path).rpartition("/")[2].lower()
+
+
+def counterparts[T](sent: ModelRequest, recorded: dict[T, ModelRequest]) -> list[T]:
+    """The requests that the same part of the agent made: those with its prompt and tools, or else its opening."""
+    on_route = {key: each for key, each in recorded.items() if each.route == sent.route}
+    same_role = [key for key, each in on_route.items() if each.role == sent.role]
+    return same_role or [key for key, each in on_route.items() if each.opening == sent.opening]
+
+
+def distance(old: ModelRequest, new: ModelRequest, learned: Collection[str]) -> tuple[int, int]:
+    """How many words changed in the prompt and the tools, and how many in the parameters."""
+    sizes = [0, 0]
+    for name, before, after in _changed(old, new, learned):
+        is_parameter = name in old.settings.parameters or name in new.settings.parameters
+        sizes[is_parameter] += sum(len(gone) + len(come) for _, gone, come, _ in _passages(before, after))
+    return sizes[0], sizes[1]
+
+
+def edits_between(old: ModelRequest, new: ModelRequest, learned: Collection[str]) -> tuple[str, ...]:
+    """One line for each setting that changed, in the notation of `git diff --word-diff`."""
+    lines = []
+    for name, before, after in _changed(old, new, learned):
+        if name.startswith("tool ") and not (before and after):
+            lines.append(f"{name}: {'added' if after else 'removed'}")
+        elif name in old.settings.parameters or name in new.settings.parameters:
+            lines.append(f"{name}: {_marked(before, after)}")
+        else:
+            passages = [
+                f"{''.join(left)} {_marked(''.join(gone), ''.join(come))}{''.join(right)}"
+                for left, gone, come, right in _passages(before, after)
+            ]
+            more = len(passages) - _PASSAGES_SHOWN
+            shown = " … ".join(" ".join(each.split()) for each in passages[:_PASSAGES_SHOWN])
+            lines.append(f"{name}: {shown}" + f" … and {more} more" * (more > 0))
+    return tuple(lines)
+
+
+def _changed(
+    old: ModelRequest, new: ModelRequest, learned: Collection[str]
+) -> Iterator[tuple[str, str, str]]:
+    before, after = old.texts(learned), new.texts(learned)
+    for name in before | after:
+        if before.get(name, "") != after.get(name, ""):
+            yield name, before.get(name, ""), after.get(name, "")
+
+
+def _marked(gone: str, come: str) -> str:
+    gone, come = (excerpt(text.strip(), 160) for text in (gone, come))
+    return (f"[-{gone}-]" * bool(gone) + f"{{+{come}+}}" * bool(come)) or "(spacing)"
+
+
+@lru_cache(maxsize=64)
+def _passages(before: str, after: str) -> list[tuple[list[str], list[str], list[str], list[str]]]:
+    """For each change: the words before it, those that went, those that came, and the words after it."""
+    old, new = _TOKEN.findall(before), _TOKEN.findall(after)
+    matcher = difflib.SequenceMatcher(None, [each.strip() for each in old], [each.strip() for each in new])
+    return [
+        (
+            new[max(0, start - _CONTEXT_TOKENS) : start],
+            old[first:last],
+            new[start:end],
+            new[end:][:_CONTEXT_TOKENS],
+        )
+        for kind, first, last, start, end in matcher.get_opcodes()
+        if kind != "equal"
+    ] or [([], [], [], [])]
