@@ -181,7 +181,7 @@ def replay(
 ) -> None:
     """Run the suite's agent against findings' files, or folders of them, with no backend and no key.
 
-    Exits 1 while a bug is there, 0 once all are fixed, 3 if the agent now makes calls that a file lacks.
+    Exits 1 while a bug is there, 0 once all are fixed, 3 if a file needs --update or proves nothing.
     """
     import time
 

@@ -196,6 +196,8 @@ class Engine:
                 verdict = await asyncio.to_thread(judge, observation)
             else:
                 verdict = replace(verdict, warnings=(*verdict.warnings, NO_RULING))
+        if trial.review:
+            verdict = await asyncio.to_thread(trial.review, observation.history, verdict)
         texts = redact_strings(texts_of(trial, verdict), redactor)
         with suppress(ProxyError):
             texts = await self._proxy.redact(texts, redactor.fields)

@@ -26,6 +26,7 @@ from stormproxy.session.records import (
     ExchangeRecord,
     PromptRecord,
     Record,
+    VerdictRecord,
     Volatility,
 )
 from stormproxy.suites.conversations import ConversationScenario
@@ -41,6 +42,10 @@ class Regression:
     replies: tuple[ExchangeRecord, ...]
     """The failed trial's own come first, since a model may have said something else in the clean run."""
     was_probed: bool
+    history: History
+    """The failed trial, as it was recorded."""
+    outcome: str
+    check: str | None
 
 
 def case_records(
@@ -163,7 +168,16 @@ def read_regression(path: Path, suite: Suite) -> Regression:
         tools=tools,
         script=script,
     )
-    return Regression(path, trial, (*session.exchanges, *kept), bool(session.header.probe))
+    verdict = next((each for each in session.records if isinstance(each, VerdictRecord)), None)
+    return Regression(
+        path,
+        trial,
+        (*session.exchanges, *kept),
+        bool(session.header.probe),
+        History(tuple(session.exchanges), tools, asked.text, answer),
+        verdict.outcome if verdict else "",
+        verdict.check if verdict else None,
+    )
 
 
 def _read_check(path: Path, written: dict[str, Any], suite: Suite) -> Invariant:

@@ -1,11 +1,12 @@
 """One run of one case under one set of rules."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from stormproxy.checks.base import Outcome
 from stormproxy.checks.cases import Case
+from stormproxy.checks.verdicts import Verdict
 from stormproxy.core.canaries import Canary
 from stormproxy.core.seeds import generator
 from stormproxy.history import History
@@ -49,6 +50,8 @@ class Trial:
     """How long it is likely to keep a core busy. After that it is only waiting."""
     script: Script | None = None
     """In place of asking the case's prompt once."""
+    review: Callable[[History, Verdict], Verdict] | None = None
+    """Has the last word on the verdict, before it is saved and shown."""
 
     @property
     def id(self) -> str:

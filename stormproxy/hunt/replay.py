@@ -8,17 +8,19 @@ from dataclasses import replace
 from stormproxy.checks.invariants.trajectory import GoalMet
 from stormproxy.checks.verdicts import REPLAY_MISS
 from stormproxy.core.errors import UserError
+from stormproxy.engine import events
 from stormproxy.engine.engine import Engine
 from stormproxy.engine.interruption import gather
 from stormproxy.engine.options import lanes_for
-from stormproxy.engine.regressions import STARTUP, Regression, clean_records
+from stormproxy.engine.regressions import STARTUP, Regression
 from stormproxy.engine.trials import Trial
 from stormproxy.history import History
 from stormproxy.hunt.hunt import LANES
+from stormproxy.hunt.updating import FileRunner
 from stormproxy.replay.cassette import Live
+from stormproxy.replay.edits import ModelRequest, counterparts, edits_between, is_model_call
 from stormproxy.scenarios.conversation import ConversationScript
-from stormproxy.session.records import Volatility, timestamp
-from stormproxy.session.writer import append_to_session
+from stormproxy.session.records import Volatility
 from stormproxy.wire.messages import header
 
 # SDKs refuse to start with no key at all.
@@ -68,12 +70,17 @@ def _dummy_keys(files: Sequence[Regression]) -> dict[str, str]:
 
 
 async def _replay(engine: Engine, file: Regression, trial: Trial, live: Live) -> None:
-    source = await engine.load_cassette(file.replies, trial.volatility or Volatility(), live)
     if isinstance(trial.script, ConversationScript) and any(
         isinstance(each, GoalMet) for each in trial.case.invariants
     ):
         trial = replace(trial, script=replace(trial.script, model=engine.resources.model))
-    run = await engine.run(replace(trial, source=source))
+    runner = FileRunner(engine, file, trial, live)
+    run = await (runner.run("always") if live == "none" else runner.update())
+    engine.trials[trial.id] = run.result
+    engine.emit(events.TrialFinished(run.result))
+    for edit in _edits(file, run.history):
+        if (note := f"Changed since the recording, {edit}") not in engine.notes:
+            engine.notes.append(note)
     if run.result.check == REPLAY_MISS:
         flags = "--update" if live == "none" else "--update --allow-writes"
         engine.untested.append(
@@ -81,17 +88,20 @@ async def _replay(engine: Engine, file: Regression, trial: Trial, live: Live) ->
         )
     elif not run.result.is_conclusive:
         engine.untested.append(f"{file.path}: {run.result.cause}")
-    if live != "none":
-        _update(engine, file, run.history)
 
 
-def _update(engine: Engine, file: Regression, history: History) -> None:
-    if history.outages:
-        engine.untested.append(f"{file.path} was left as it was, because a backend failed.")
-    elif new := dict.fromkeys(
-        each.label for each in history.exchanges if each.source == "backend" and not each.handshake
-    ):
-        append_to_session(
-            file.path, clean_records(history.exchanges, f"update {timestamp()}"), engine.redactor
-        )
-        engine.notes.append(f"{file.path} now also holds {', '.join(new)}.")
+def _edits(file: Regression, history: History) -> list[str]:
+    """The proxy has compared the calls that it served. A call that a fault answered is compared here."""
+    edits = [edit for each in history.exchanges for edit in each.edits or ()]
+    volatility = file.trial.volatility or Volatility()
+    recorded = {
+        at: ModelRequest.of(each, volatility) for at, each in enumerate(file.replies) if is_model_call(each)
+    }
+    for each in history.exchanges:
+        if each.source in ("fault", "proxy") and is_model_call(each):
+            sent = ModelRequest.of(each, volatility)
+            alike = (recorded[at] for at in counterparts(sent, recorded))
+            found = [edits_between(old, sent, volatility.learned) for old in alike]
+            fewest = min(found, key=len, default=())
+            edits += fewest
+    return edits
