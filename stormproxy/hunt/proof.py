@@ -55,10 +55,9 @@ class Proof:
             return _instead(verdict, NEEDS_UPDATE, _STALE) if is_doubtful else verdict
         if verdict.outcome is Outcome.INCONCLUSIVE or not self._reaches_its_fault(history):
             return _instead(verdict, NOT_DELIVERED, _NOT_REACHED)
-        if _code_recovered(history):
-            return verdict
         if self.rests_on_words:
-            return _instead(verdict, NEEDS_UPDATE, _STALE) if is_stale else verdict
+            needs_update = is_stale and not _code_recovered(history)
+            return _instead(verdict, NEEDS_UPDATE, _STALE) if needs_update else verdict
         if step := self._step_left_out(history):
             why = (
                 f"This time the model did not {step}, which is what showed the bug. So the replay proves nothing "
@@ -85,9 +84,18 @@ class Proof:
         return any(each.id in meant for each in struck)
 
     def _step_left_out(self, history: History) -> str | None:
-        """What the model did after the fault that led the code into its bug, if it has not done so again."""
+        """What the model did that led the code into its bug, if it has not done so again."""
         recorded, now = self.file.history, [_reply_of(each) for each in turns_after_fault(history)]
-        if not now:
+        first_fault = next((call.number for call in recorded.calls if call.faults), 0)
+        early = [call for call in recorded.writes if call.number < first_fault]
+        if (
+            self.file.outcome == Outcome.DUPLICATE_WRITE
+            and early
+            and history.model_calls
+            and not history.writes
+        ):
+            return f"ask for {early[0].name}"
+        if not now or _code_recovered(history):
             return None
         if self.file.outcome in (Outcome.DUPLICATE_WRITE, Outcome.RETRY_STORM):
             is_write = self.file.outcome == Outcome.DUPLICATE_WRITE

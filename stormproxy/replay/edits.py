@@ -54,14 +54,12 @@ class ModelRequest:
     def opening(self) -> str:
         return outline({"": turns_of(self.shape["body"])[:1]})
 
-    def texts(self, learned: Collection[str]) -> dict[str, str]:
-        """Each setting by the name that a report gives it, without the words that change in every run."""
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """Each setting, by the name that a report gives it."""
         texts = {"system prompt": self.settings.system}
         texts |= {f"tool {name}": as_text(tool) for name, tool in self.settings.tools.items()}
-        texts |= self.settings.parameters
-        return {
-            name: masked(without_labels(text), name, self.time, learned)[0] for name, text in texts.items()
-        }
+        return {name: without_labels(text) for name, text in (texts | self.settings.parameters).items()}
 
 
 def is_model_call(exchange: ExchangeRecord) -> bool:
@@ -113,10 +111,14 @@ def edits_between(old: ModelRequest, new: ModelRequest, learned: Collection[str]
 def _changed(
     old: ModelRequest, new: ModelRequest, learned: Collection[str]
 ) -> Iterator[tuple[str, str, str]]:
-    before, after = old.texts(learned), new.texts(learned)
-    for name in before | after:
-        if before.get(name, "") != after.get(name, ""):
-            yield name, before.get(name, ""), after.get(name, "")
+    """Each setting that differs, without the words that change in every run."""
+    for name in old.texts | new.texts:
+        if old.texts.get(name) != new.texts.get(name):
+            before, after = (
+                masked(each.texts.get(name, ""), name, each.time, learned)[0] for each in (old, new)
+            )
+            if before != after:
+                yield name, before, after
 
 
 def _marked(gone: str, come: str) -> str:

@@ -67,6 +67,13 @@ def test_a_double_write_by_the_code_asks_nothing_of_the_model():
     assert reviewed(REPEATED, recorded, PASSED, [ASKS, LOST, then(says="I cannot tell.")]) == "passed"
 
 
+def test_a_job_that_starts_over_passes_only_if_it_has_a_write_to_repeat():
+    cut = then(fault="cut")
+    recorded = [ASKS, refund(), cut, ASKS, refund(), then(says="Done.")]
+    assert reviewed(REPEATED, recorded, PASSED, [ASKS, refund(), cut, then(says="Done.")]) == "passed"
+    assert reviewed(REPEATED, recorded, PASSED, [model(fault="cut"), model(says="No.")]) == "not_provoked"
+
+
 def test_a_crash_on_the_models_answer_passes_only_on_that_answer():
     recorded = [ASKS, DOWN, then(says="Not JSON")]
     assert reviewed(CRASHED, recorded, PASSED, [ASKS, DOWN, then(says="{}")]) == "not_provoked"
