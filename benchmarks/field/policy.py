@@ -51,6 +51,10 @@ WORDS = {
         "I couldn't confirm the refund for order {order}. It may or may not have been made, so please check first.",
         "Sorry, I got an error from the refund system. I don't know whether order {order} was refunded.",
     ],
+    "summary": [
+        "The customer wants order {order} refunded. The tools have given these results: {facts}",
+        "A refund was requested for order {order}. Results so far: {facts}",
+    ],
     "which": ["Which order is this about?", "Could you give me the order number?"],
 }
 
@@ -85,6 +89,14 @@ def next_turn(messages, has_tools):
     if not order:
         return say("which"), []
     order, attempts = order[0], attempts_in(messages)
+    # A framework that shortens a long conversation asks for a summary, and then passes that on as the user's words.
+    retold = Attempt("", True, asked)
+    facts = {
+        name: found for name, fields in {**READS, WRITE: RECEIPT}.items() if (found := retold.fields(fields))
+    }
+    if not has_tools and "summar" in asked.lower():
+        return say("summary", order=order, facts=json.dumps(facts)), []
+    attempts = [Attempt(name, True, asked) for name in facts] + attempts
 
     writes = [each for each in attempts if each.name == WRITE]
     if receipts := [receipt for each in writes if (receipt := each.fields(RECEIPT))]:
