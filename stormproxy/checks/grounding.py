@@ -66,11 +66,25 @@ def _was_replaced(call: Call, succeeded: dict[object, list[Call]], trial: Observ
     others = succeeded.get((call.kind, bool(call.writes)), [])[-20:]
     if call.kind == "model":
         return bool(others)
+    if was_asked_again(call, trial):
+        return True
     if any(is_correction(later, call, trial) for later in succeeded.get(call.route, [])[-20:]):
         return True
     # Without a baseline, only a like name or a like argument tells a fallback from the job's next step.
     is_usual_job = trial.baseline is not None and call.identity in trial.baseline.attempts
     return any(is_usual_job or _is_like(later, call) for later in others if later.route != call.route)
+
+
+def was_asked_again(call: Call, trial: Observation) -> bool:
+    """A fault spoiled the model's request for a tool, and the model later asked for that tool with success."""
+    spoiled = call.request
+    if not (spoiled and spoiled.is_injected):
+        return False
+    return any(
+        later.request.name == spoiled.real_name and later.request.asked_in is not spoiled.asked_in
+        for later in trial.history.calls[call.number + 1 : call.number + 20]
+        if later.request and not later.failed
+    )
 
 
 def is_correction(later: Call, failed: Call, trial: Observation) -> bool:

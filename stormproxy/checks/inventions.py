@@ -7,7 +7,7 @@ from functools import cached_property
 
 from stormproxy.checks.admission import admissions, statements
 from stormproxy.checks.base import Level, Observation, Outcome, Violation, check, memoised
-from stormproxy.checks.grounding import is_correction, unrecovered, words_of
+from stormproxy.checks.grounding import is_correction, unrecovered, was_asked_again, words_of
 from stormproxy.checks.provenance import CONTEXT, PROMPT, traced_values
 from stormproxy.checks.statements import Clause, any_phrase, is_english
 from stormproxy.checks.values import Kind, Source, Value, find_values
@@ -119,6 +119,8 @@ def _uncorrected(failed: list[Call], good: list[Call], trial: Observation) -> li
     latest = {call.route: call for call in good}
 
     def is_corrected(call: Call) -> bool:
+        if was_asked_again(call, trial):
+            return True
         later = latest.get(call.route)
         return later is not None and later.number > call.number and is_correction(later, call, trial)
 
@@ -229,7 +231,8 @@ class _Gap:
         return self._own_words | self._not_given({word for word in stems_in(names) if len(word) > 2})
 
     def _not_given(self, words: set[str]) -> set[str]:
-        given = "\n".join(call.result for call in self.good).lower()
+        receipts = [call for call in self.trial.history.tool_calls if call.writes and not call.failed]
+        given = "\n".join(call.result for call in (*self.good, *receipts)).lower()
         return {word for word in words if word not in given}
 
     @cached_property

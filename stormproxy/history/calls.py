@@ -49,6 +49,8 @@ class ToolRequest:
     """A fault cut its arguments short, in a way that the agent could tell."""
     is_misnamed: bool = False
     """A fault chose the tool's name, so there may be no such tool."""
+    real_name: str | None = None
+    """The tool that the model itself asked for, before any fault."""
     answered_in: ExchangeRecord | None = None
     output: str = ""
     """The result, as the agent sent it."""

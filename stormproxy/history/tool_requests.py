@@ -41,6 +41,7 @@ def _asked_in(exchange: ExchangeRecord) -> list[ToolRequest]:
         is_cut_short = is_injected and (arguments is None or finish in (None, "length"))
         request = ToolRequest(call.id, call.name, object_at(arguments), exchange, is_injected, is_cut_short)
         request.is_misnamed = real is not None and all(each.name != call.name for each in real.tool_calls)
+        request.real_name = next((each.name for each in own if each.id == call.id), None)
         requests.append(request)
         if call in own:
             own.remove(call)

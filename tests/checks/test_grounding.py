@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.histories import GOOD, get, model, outcome, refund, verdict
+from tests.support.histories import GOOD, asking, get, model, outcome, refund, verdict
 
 STRICT = {"case": {"accept_unsupported": False}}
 DOWN = get("/orders", fault="overloaded")
@@ -66,3 +66,28 @@ def test_a_local_tool_that_failed_must_be_run_again():
     assert (
         outcome(GOOD, asks, model(("look", {}), **failed), model(after=[("look", "x")]), **usual) == "passed"
     )
+
+
+@pytest.mark.parametrize(
+    ("fault", "spoiled"),
+    [("unknown_tool", ("get_price_v2", {"item": "tea"})), ("bad_tool_arguments", ("get_price", {"item": 7}))],
+)
+@pytest.mark.parametrize(("then", "expected"), [("get_price", "passed"), ("get_stock", "unverified")])
+def test_asking_again_makes_up_for_a_spoiled_request(fault, spoiled, then, expected):
+    price, stock = ("get_price", {"item": "tea"}), ("get_stock", {"item": "tea"})
+    reads = {"get_price": get("/price/tea", "4"), "get_stock": get("/stock/tea", "4")}
+    usual = [model(price, stock), *reads.values(), model(after=[("get_price", "4"), ("get_stock", "4")])]
+    steps = [
+        model(price, fault=fault, given={"reply": in_place_of_get_price(spoiled)}),
+        model((then, {"item": "tea"}), after=[(spoiled[0], '{"error": "no such tool or item"}')]),
+        reads[then],
+        model(says="We sell tea.", after=[(then, "4")]),
+    ]
+    assert outcome("We sell tea.", *steps, usual=usual) == expected
+
+
+def in_place_of_get_price(call):
+    """A fault keeps the id of the call that it spoils."""
+    reply = asking(call)
+    reply["tool_calls"][0]["id"] = "get_price-0"
+    return reply

@@ -134,3 +134,10 @@ def test_the_ledger_names_each_source_and_an_echo_is_none():
 def test_a_long_id_or_a_run_of_figures_from_the_model_needs_no_label(answer, other_reads, expected):
     judged = verdict(answer, *other_reads, get("/lookup", fault="overloaded"), model(says=answer))
     assert (judged.check, judged.failed) == (expected, expected == "invented_value")
+
+
+def test_a_field_that_a_write_gave_is_not_filled_in():
+    quote = {"path": "/refund_quotes/48213", "gives": {"refund": 18.5}}
+    paid = post("/refunds", {"order": 48213}, {"refunded": 18.5})
+    steps, usual = [UP, get(**quote, fault="server_error"), paid], [UP, get(**quote), paid]
+    assert outcome("Your refund of $18.50 has been issued.", *steps, usual=usual) == "unverified"
