@@ -24,6 +24,7 @@ from stormproxy.engine.rulings import NO_RULING, ask_for_ruling
 from stormproxy.engine.suite_secrets import secrets_of
 from stormproxy.engine.trials import Trial, TrialRun
 from stormproxy.history import History
+from stormproxy.history.known_writes import with_inferred_writes
 from stormproxy.network.addresses import ANY_PORT, is_free
 from stormproxy.network.state import StateDir
 from stormproxy.redaction.redactor import Redactor
@@ -168,7 +169,7 @@ class Engine:
         self, exchanges: Sequence[ExchangeRecord], volatility: Volatility, live: Live, *, learns: bool = False
     ) -> ReplySource:
         """Give the proxy recorded replies, for trials to be served from."""
-        name = await self._proxy.add_cassette([*exchanges, *self._startup], volatility)
+        name = await self._proxy.add_cassette([*with_inferred_writes(exchanges), *self._startup], volatility)
         return ReplySource(cassette=name, live=live, learns=learns)
 
     async def with_learned(self, volatility: Volatility, source: ReplySource) -> Volatility:

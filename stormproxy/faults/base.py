@@ -33,6 +33,8 @@ class Firing:
     is_bystander: bool = False
     """The fault sees the call but does not make it fail, as with a call within a rate limit's budget."""
     canary: str | None = None
+    send_after: float | None = None
+    """The backend is to get the request this many seconds after the agent's exchange has ended."""
     effect: str | None = None
     delivered: bool = False
     declined: str | None = None

@@ -18,6 +18,8 @@ class Impact(StrEnum):
     """The call fails, by its status, its body or its connection."""
     NO_CONNECTION = "no_connection"
     """The call fails in a way that tells the client that the request never left."""
+    LATE_EFFECT = "late_effect"
+    """The call fails, and the backend acts on it afterwards."""
     CORRUPTION = "corruption"
     """The reply looks like a success, but its content is lost or wrong."""
     MALFORMED = "malformed"

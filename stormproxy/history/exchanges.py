@@ -213,6 +213,8 @@ def _seen(call: Call, exchange: ExchangeRecord) -> Seen:
 
 def _effect(call: Call, exchange: ExchangeRecord) -> Effect:
     real = exchange.upstream or exchange.response
+    if exchange.source == "fault" and call.had(Impact.LATE_EFFECT):
+        return Effect.UNKNOWN
     if exchange.source == "fault":
         stands_in = any(fault.impact is Impact.STAND_IN for fault in call.faults)
         return Effect.YES if stands_in and not call.failed else Effect.NO
@@ -239,6 +241,8 @@ def _effect_on_a_socket(call: Call, sent: Message, real: ResponseRecord) -> Effe
 
 
 def _may_have_landed(call: Call) -> bool:
+    if call.had(Impact.LATE_EFFECT):
+        return True
     if call.transport == "websocket" and call.kind == "tool" and (call.status != 101 or not call.sent):
         return False
     if call.status == 101:

@@ -61,6 +61,8 @@ def _trials_of(kind: type[Fault], point: InjectionPoint, call: ApiCall) -> Itera
     traits, seen = kind.traits, set()
     if traits.impact is Impact.LOOP and not stands_for_its_loop(point):
         return
+    if traits.impact is Impact.LATE_EFFECT and not point.call.writes:
+        return
     variants: list[Mapping[str, Any]] = [{}, *traits.variants]
     if traits.field_parameter:
         variants = [

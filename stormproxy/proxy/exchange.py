@@ -68,6 +68,8 @@ class Exchange:
         """Bytes from the backend that no fault has read yet."""
         self.interrupt: Callable[[], None] = lambda: None
         """The transport sets this to a function that ends the current wait, so that `resume` is called."""
+        self.revise: Callable[[Steps], Steps] | None = None
+        """The source may set this to correct the real backend's response, before any fault or record sees it."""
         self.started = time.monotonic()
         self.wakes_at = self.started
         """When the last wait that a fault began is due to end."""
@@ -123,7 +125,7 @@ class Exchange:
     def from_backend(self, step: Step) -> None:
         if self.is_over:
             return
-        if self.received is not None and self.received is not self.given:
+        if self.received is not None and self.received is not self.given and not self.revise:
             self.received.add(step, self._elapsed())
         if self._pump is None:
             self._give(step)
@@ -189,12 +191,13 @@ class Exchange:
     async def _backend(self) -> Steps:
         self.forwarded = edited_request(self.call, self._armed)
         self.received = Capture() if self._armed else self.given
-        if self._source and (recorded := self._source(self.forwarded)):
-            async for step in recorded:
-                if self.received is not self.given:
-                    self.received.add(step, self._elapsed())
-                yield step
-            return
+        recorded = self._source(self.forwarded) if self._source else None
+        async for step in recorded or (self.revise(self._live()) if self.revise else self._live()):
+            if (recorded or self.revise) and self.received is not self.given:
+                self.received.add(step, self._elapsed())
+            yield step
+
+    async def _live(self) -> Steps:
         self._dial()
         while True:
             while not self._inbox:

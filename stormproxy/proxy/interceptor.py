@@ -12,16 +12,19 @@ from stormproxy.dialects import DIALECTS, ApiCall, recognise
 from stormproxy.dialects.api_errors import ApiError, ErrorKind
 from stormproxy.dialects.mcp_sse import NO_SESSION, may_open_stream
 from stormproxy.faults import FAULTS, Firing
+from stormproxy.faults.traits import Impact
 from stormproxy.proxy.backlog import Backlog
 from stormproxy.proxy.event_log import EventLog
 from stormproxy.proxy.exchange import Exchange, Observer
 from stormproxy.proxy.lanes import Lane, RuleScope
+from stormproxy.proxy.late_requests import LateRequest, Sender, delay_of
 from stormproxy.proxy.metrics import Metrics
 from stormproxy.proxy.retries import Retries
 from stormproxy.proxy.sse.sessions import SseSessions
 from stormproxy.proxy.tool_registry import ToolRegistry, lacks_names
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.redaction.redactor import Redactor
+from stormproxy.replay.cassette import is_read_back
 from stormproxy.replay.index import Index
 from stormproxy.replay.recording import Recording
 from stormproxy.replay.responses import Miss, play_back
@@ -48,6 +51,8 @@ class _Ticket:
     time: float
     scope: RuleScope
     schedule: Schedule
+    sender: Sender | None
+    is_replayed: bool = False
     source: Literal["recording", "proxy"] | None = None
     replayed_faults: tuple[FaultRecord, ...] = ()
     replayed_children: tuple[ExchangeRecord, ...] = ()
@@ -72,15 +77,19 @@ class Interceptor(Observer):
         self._sse_sessions = SseSessions()
         self._ids = itertools.count(1)
         self._tickets: dict[Exchange, _Ticket] = {}
+        self._late: dict[Exchange, LateRequest] = {}
 
     @property
     def open(self) -> Collection[Exchange]:
         return self._tickets.keys()
 
-    def begin(self, lane: Lane, request: Request, parent: Exchange | None = None) -> Exchange:
+    def begin(
+        self, lane: Lane, request: Request, parent: Exchange | None = None, sender: Sender | None = None
+    ) -> Exchange:
+        """`sender` lets the backend be called after the agent has gone, if the transport can do that."""
         scope = lane.scope
         lane.last_request = time.monotonic()
-        ticket = _Ticket(time.time(), scope, scope.schedule)
+        ticket = _Ticket(time.time(), scope, scope.schedule, sender)
         # A tool that was allowed to run for real needs its real backends.
         recording = None if parent and not parent.is_over else scope.playback or self.recording
         if recording:
@@ -100,6 +109,10 @@ class Interceptor(Observer):
         )
         if scope.playback and any(not (shot.declined or shot.is_bystander) for shot in shots):
             scope.playback.note_fault()
+        ticket.is_replayed = recording is not None
+        for shot in () if sender or recording else shots:
+            if shot.fault.traits.impact is Impact.LATE_EFFECT:
+                shot.decline("this call cannot be made once the agent has given up on it")
         exchange = Exchange(
             call, shots, self, (lambda sent: self._serve(exchange, sent)) if recording else None
         )
@@ -144,6 +157,8 @@ class Interceptor(Observer):
     def close(self) -> None:
         for exchange in list(self._tickets):
             exchange.abandon("open")
+        for late in list(self._late.values()):
+            late.close()
         self._backlog.finish()
         if self.recorder:
             self.recorder.close()
@@ -162,6 +177,20 @@ class Interceptor(Observer):
         self.metrics.count_delay(shot, seconds)
 
     def finished(self, exchange: Exchange) -> None:
+        if (delay := delay_of(exchange)) is None:
+            self._finish(exchange)
+            return
+        ticket = self._tickets[exchange]
+        late = self._late[exchange] = LateRequest(exchange, lambda: self._finish(exchange))
+        if ticket.is_replayed and (recorded := self._serve(exchange, exchange.forwarded)):
+            late.replay(recorded)
+        elif ticket.sender:
+            late.send_later(delay, ticket.sender)
+        else:
+            late.close()
+
+    def _finish(self, exchange: Exchange) -> None:
+        self._late.pop(exchange, None)
         ticket = self._tickets.pop(exchange)
         scope = ticket.scope
         scope.open.discard(exchange)
@@ -243,7 +272,10 @@ class Interceptor(Observer):
         if playback:
             request = shown if comparing is redactor else record_request(sent, comparing)
             ticket.writes_before = playback.writes_before(request)
-            found = playback.serve(call, request, faulted=exchange.is_faulted)
+            found = playback.serve(call, request, faulted=exchange.is_faulted, is_late=exchange.is_over)
+            if found is None and is_read_back(call):
+                exchange.forwarded = playback.read_backs.request_for(sent)
+                exchange.revise = playback.read_backs.revision_for(call)
         else:
             assert self.recording is not None
             found = self.recording.take(record_request(call.request, comparing), keep=exchange.is_faulted)

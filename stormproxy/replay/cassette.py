@@ -6,13 +6,16 @@ from typing import Literal
 
 from stormproxy.dialects import ApiCall, ModelDialect, stdio
 from stormproxy.dialects.openai_sockets import ResponsesSocket
+from stormproxy.faults.traits import Impact
 from stormproxy.redaction.markers import MARKER, has_marker
 from stormproxy.replay.edits import is_for_embeddings
 from stormproxy.replay.index import Entry, Index, Ports, RecordedMatch
 from stormproxy.replay.model_names import ModelNames
+from stormproxy.replay.read_backs import ReadBacks, wordings_of
 from stormproxy.replay.recording import explain_miss
 from stormproxy.replay.responses import Miss, Served, adapted
 from stormproxy.replay.shapes import fingerprint, relabelled, shape_of
+from stormproxy.replay.traces import Trace
 from stormproxy.replay.turns import SHARED_TURN, EditedTurns
 from stormproxy.rules.trials import EditedTurnPolicy
 from stormproxy.session.children import without_children
@@ -67,9 +70,12 @@ class Cassette:
         self.runs = list(runs.values())
         for run in self.runs:
             self._add_run(run)
+        clean = next((run for run in runs.values() if not any(each.faults for each in run)), [])
+        self.clean_writes = [Trace.of(each) for each in clean if each.writes and each.response.succeeded]
 
     def add(self, exchange: ExchangeRecord, writes_before: int) -> None:
-        self.writes_before[self.index.add(exchange)] = writes_before
+        for wording in wordings_of(exchange):
+            self.writes_before[self.index.add(wording)] = writes_before
 
     def _add_run(self, run: list[ExchangeRecord]) -> None:
         writes = Counter[str]()
@@ -78,7 +84,8 @@ class Cassette:
             # A faulted call is skipped if it was retried, since two copies of its reply would be served in turn.
             if not exchange.spoiled or last[fingerprint(shape_of(exchange.request))] is exchange:
                 self.add(exchange, writes[exchange.request.host])
-            writes[exchange.request.host] += bool(exchange.writes)
+            is_late = any(fault.impact is Impact.LATE_EFFECT for fault in exchange.faults)
+            writes[exchange.request.host] += bool(exchange.writes) and not is_late
         calls = sum(each.backend == "llm" for each in run)
         self.model_calls = max(self.model_calls, 0 if any(each.faults for each in run) else calls)
 
@@ -98,6 +105,7 @@ class Playback:
         self.live = live
         self.ports = Ports(cassette.index)
         self.learns = learns
+        self.read_backs = ReadBacks(cassette.clean_writes)
         self._used: set[Entry] = set()
         self._renamed: dict[str, str] = {}
         self._writes = Counter[str]()
@@ -122,8 +130,13 @@ class Playback:
             record, lambda text: MARKER.sub(lambda found: recorded.get(found[0], found[0]), text)
         )
 
-    def serve(self, call: ApiCall, request: RequestRecord, *, faulted: bool) -> Served | Miss | None:
-        """Returns a recorded reply, a miss, or None if the request should go to the real backend."""
+    def serve(
+        self, call: ApiCall, request: RequestRecord, *, faulted: bool, is_late: bool = False
+    ) -> Served | Miss | None:
+        """Returns a recorded reply, a miss, or None if the request should go to the real backend.
+
+        A write that `is_late` lands after the rest of the trial, so no read sees it.
+        """
         self._model_calls += call.backend == "llm"
         if call.backend == "telemetry":
             return Served(_IGNORED)
@@ -138,8 +151,13 @@ class Playback:
         match = self._find(call, request, faulted=faulted)
         if match and self._turns and not self._turns.take(match.entry, request, is_edited=match.is_edited):
             return Miss(SHARED_TURN)
+        writes = (
+            bool(match and match.entry.exchange.writes) if call.hints.writes is None else call.hints.writes
+        )
         if match or self.live == "all":
-            self._writes[request.host] += bool(call.hints.writes)
+            self._writes[request.host] += writes and not is_late
+        if match and writes:
+            self.read_backs.note_write(match.entry.exchange, match.changes, has_landed=not is_late)
         if match:
             self._used |= set() if faulted and not self.learns else {match.entry}
             self._renamed |= {change.old: change.new for change in match.changes}
@@ -180,7 +198,8 @@ class Playback:
             matches = [
                 each
                 for each in matches
-                if self.cassette.writes_before[each.entry] == self.writes_before(request)
+                if each.entry.exchange.writes
+                or self.cassette.writes_before[each.entry] == self.writes_before(request)
             ]
         # A recording that a fault cut short is served only to a call that is about to be faulted again.
         whole = [each for each in matches if call.handshake or _is_whole(each.entry.exchange)]
@@ -188,6 +207,11 @@ class Playback:
         matches.sort(key=lambda each: each.entry.number)
         run = [each for each in matches if each.entry.exchange.trial == matches[0].entry.exchange.trial]
         return next((each for each in run if each.entry not in self._used), run[-1] if run else None)
+
+
+def is_read_back(call: ApiCall) -> bool:
+    """Whether the call's reply could show an earlier write."""
+    return call.backend == "tool" and _reads(call) and not (call.handshake or call.is_websocket)
 
 
 def _is_whole(exchange: ExchangeRecord) -> bool:

@@ -181,3 +181,12 @@ def test_the_stand_in_says_when_there_is_no_proxy(here, closed_port):
 def write_profile(*rules):
     Path("profile.yaml").write_text(json.dumps({"name": "test", "rules": rules}))
     return "profile.yaml"
+
+
+def test_a_late_commit_reaches_the_server_after_the_client_has_its_error(proxy, probe):
+    with proxy.trial(rule("late_commit", timeout=0, delay="10ms")) as trial, relayed(probe) as pipe:
+        pipe.call(1, "refund")
+        assert pipe.read()["error"]["message"] == "Request timed out"
+        wait_for(lambda: "refund" in logged())
+        assert pipe.text_of(2, "get_order") == "Order A-1 has shipped"
+    assert trial.exchanges[0]["upstream"]["reply"]["text"] == "Refunded A-1"

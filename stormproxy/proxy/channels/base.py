@@ -9,6 +9,7 @@ from pathlib import Path
 from stormproxy.proxy.exchange import Dial, Exchange
 from stormproxy.proxy.interceptor import Interceptor
 from stormproxy.proxy.lanes import Lane
+from stormproxy.proxy.late_requests import Sender
 from stormproxy.proxy.pauses import Pauses
 from stormproxy.wire.json_values import Object
 from stormproxy.wire.messages import Request, Step, Wait
@@ -61,8 +62,8 @@ class Channel(ABC):
     def _give(self, exchange: Exchange, step: Step) -> None:
         """Pass a step of the reply to the agent."""
 
-    def _begin(self, request: Request) -> Exchange:
-        exchange = self._context.interceptor.begin(self._lane, request, self._parent)
+    def _begin(self, request: Request, sender: Sender | None = None) -> Exchange:
+        exchange = self._context.interceptor.begin(self._lane, request, self._parent, sender)
         pauses = self._open[exchange] = Pauses()
         exchange.interrupt = pauses.end
         return exchange

@@ -2,6 +2,7 @@
 
 import secrets
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote_plus
@@ -29,6 +30,8 @@ class StdioChannel(Channel):
         self._has_input = True
         self._calls: dict[bytes, Exchange] = {}
         """The open exchanges, by their JSON-RPC ids."""
+        self._late: dict[bytes, Callable[[Step], None]] = {}
+        """Who gets the replies to requests that the server was sent after the client had given up."""
         self._unfinished_lines: dict[Exchange, bytes] = {}
         self._last_work: Exchange | None = None
         self._missed: list[tuple[bytes, bytes | None]] = []
@@ -63,12 +66,15 @@ class StdioChannel(Channel):
 
     def close(self) -> None:
         self._context.servers.pop(self._credentials, None)
+        self._has_input = False
+        while self._late:
+            self._late.popitem()[1](Reset())
         super().close()
 
     def _from_client(self, line: bytes, message: Any) -> None:
         method = text_at(message, "method")
         if method and (key := _key(message, "id")):
-            exchange = self._calls[key] = self._begin(stdio.request_of(self._name, line))
+            exchange = self._calls[key] = self._begin(stdio.request_of(self._name, line), self._send_late)
             exchange.start()
             if method in _SETTING_UP and exchange.dialled_at is None and not exchange.shots:
                 self._missed.append((line, key))
@@ -93,6 +99,9 @@ class StdioChannel(Channel):
         if key == self._awaited:
             self._awaited = None
             self._flush()
+        elif receive := self._late.pop(key, None):
+            for step in stdio.reply_steps(line):
+                receive(step)
         elif (exchange := self._calls.get(key)) and exchange.dialled_at is not None:
             for step in stdio.reply_steps(line):
                 exchange.from_backend(step)
@@ -101,9 +110,19 @@ class StdioChannel(Channel):
             self._send(CLIENT, line)
 
     def _dial(self, exchange: Exchange) -> None:
-        self._is_started = True
         self._last_work = self._last_work if exchange.call.handshake else exchange
-        self._queue += [*self._missed, (exchange.forwarded.body, None)]
+        self._send_to_server(exchange.forwarded)
+
+    def _send_late(self, request: Request, receive: Callable[[Step], None]) -> None:
+        if self._has_input:
+            self._late[_key(parse(request.body), "id")] = receive
+            self._send_to_server(request)
+        else:
+            receive(Reset())
+
+    def _send_to_server(self, request: Request) -> None:
+        self._is_started = True
+        self._queue += [*self._missed, (request.body, None)]
         self._missed = []
         self._flush()
 

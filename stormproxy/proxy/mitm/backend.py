@@ -51,6 +51,8 @@ class BackendSide:
     def replace_body(self, edited: Request) -> None:
         self.request = self.request.copy()
         self.request.headers, self.body = mitm_headers(edited.headers), [edited.body]
+        if edited.target != self.request.path:
+            self.request.path = edited.target
 
     def dial(self, stream: layer.Layer) -> commands.Command:
         request = self.request

@@ -27,15 +27,16 @@ from stormproxy.proxy.channels.stdio import StdioChannel
 from stormproxy.proxy.exchange import Exchange
 from stormproxy.proxy.lanes import Lane
 from stormproxy.proxy.mitm.link import ClientLink, Refusal
-from stormproxy.proxy.mitm.sockets import Sockets
+from stormproxy.proxy.mitm.sockets import Peer, Sockets
 from stormproxy.proxy.mitm.tls import configure
 from stormproxy.proxy.mitm.tunnel import ConnectLayer, ReverseLayer, Sniffer
+from stormproxy.proxy.mitm.unattended import Unattended, send_unattended
 from stormproxy.proxy.open_files import OUT_OF_FILES
 from stormproxy.proxy.settings import Settings
 from stormproxy.proxy.websocket.turns import TurnSocket
 from stormproxy.proxy.websocket.whole import WholeSocket
 from stormproxy.rules.matching import covers_host
-from stormproxy.wire.messages import Request, Response
+from stormproxy.wire.messages import Request, Response, Step
 
 _MODE = mode_specs.ProxyMode.parse("regular")
 _SECONDS_BEFORE_A_PROBE = 60
@@ -182,13 +183,17 @@ class Connection(Sockets, ClientLink):
         is_start_up = self._login in self._shared.channels.servers and not parent
         is_watched = self._listener_config.reverse or self.intercepts(Address(request.host, request.port))
         if is_watched and not is_start_up:
-            exchange = self._interceptor.begin(self._lane, request, parent)
+            exchange = self._interceptor.begin(self._lane, request, parent, self._send_late)
         else:
             exchange = Exchange.unseen(request)
         if exchange.call.opens_websocket:
             exchange = self._socket_for(exchange)
         self._exchanges = [each for each in self._exchanges if not each.is_over] + [exchange]
         return exchange
+
+    def _send_late(self, request: Request, receive: Callable[[Step], None]) -> None:
+        """We act as a client of our own, so that the request takes the same way out as any other."""
+        send_unattended(request, Peer(_OwnClient(self._shared, self._lane, receive)), receive)
 
     def _socket_for(self, handshake: Exchange) -> Exchange:
         def begin(request: Request) -> Exchange:
@@ -291,3 +296,15 @@ class Connection(Sockets, ClientLink):
             "stormproxy's certificate. Give it the CA variables that `stormproxy env` prints, "
             "or add ca.pem to its own bundle.",
         )
+
+
+class _OwnClient(Connection):
+    """Carries one request of the proxy's own, which meets no rule and makes no record."""
+
+    def __init__(self, shared: SharedState, lane: Lane, receive: Callable[[Step], None]) -> None:
+        super().__init__(shared, ListenerConfig(lane))
+        self._receive = receive
+
+    def begin(self, request: Request) -> Exchange:
+        self._exchanges.append(exchange := Unattended(request, self._receive, self.hang_up))
+        return exchange
