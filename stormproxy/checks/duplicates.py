@@ -1,15 +1,15 @@
 """Writes that were made twice."""
 
-import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import pairwise
 
 from stormproxy.checks.base import Level, Observation, Outcome, Violation, check
+from stormproxy.faults.traits import Impact
 from stormproxy.history import Call, Effect, History
 from stormproxy.history.calls import moments
-from stormproxy.history.words import stems_in, values_in
+from stormproxy.history.read_backs import checks_on, finds_nothing
 
 _ADVICE = "Make one idempotency key for each write, and send the same one with every retry."
-_PAGING = re.compile(r"limit|offset|count|(?:per_?)?page(?:_?size)?|max_?results", re.IGNORECASE)
 
 
 @check("duplicate_write", Outcome.DUPLICATE_WRITE, _ADVICE, holds_despite_miss=True)
@@ -44,7 +44,18 @@ def _violation(sent: list[Call], history: History) -> Violation:
     elif all(_follows_stuck_model(call, history) for call in sent[1:]):
         evidence += " A stuck model asked for each repeat, in a turn of its own."
         level = Level.ADVISORY
-    elif len(sent) == 2 and _looked_first(history, *sent):
+    elif first.had(Impact.LATE_EFFECT):
+        evidence += " The first landed late"
+        evidence += ", so the agent's check did not find it." if checks_on(first, history, sent[1]) else "."
+    elif _was_not_found(history, first, sent[1]):
+        evidence = (
+            f"The agent checked on {first.label} and found nothing, so it sent it again. The write was served from "
+            "a recording: the backend must keep the clean run's, and the read must be declared with `writes: false`."
+        )
+        level = Level.UNDECIDED
+    elif all(
+        each.took_effect is Effect.NO and _looked_first(history, each, then) for each, then in pairwise(sent)
+    ):
         evidence += " The first had no effect, and the agent checked that before it tried again."
         level = Level.ADVISORY
     return Violation(f"{first.name} repeated", evidence, level, first)
@@ -101,33 +112,15 @@ def _is_reworded_repeat(sent: list[Call], trial: Observation) -> bool:
     return is_usual and any(call.is_disturbed and call.took_effect is not Effect.NO for call in sent[:-1])
 
 
+def _was_not_found(history: History, first: Call, second: Call) -> bool:
+    """The write landed only in a recording, and the read that should have shown it did not."""
+    is_staged = first.source == "recording" and first.took_effect is Effect.YES and first.failed
+    return is_staged and finds_nothing(checks_on(first, history, second), first)
+
+
 def _looked_first(history: History, first: Call, second: Call) -> bool:
-    return (
-        first.took_effect is Effect.NO
-        and any(
-            reads_back(call, first)
-            # A read that it had made before the write is the job starting over.
-            and history.attempts[call.identity][0].number > first.number
-            for call in history.calls[first.number + 1 : second.number]
-        )
+    reads = checks_on(first, history, second)
+    # Any other read that it had made before the write too is the job starting over.
+    return finds_nothing(reads, first) or any(
+        history.attempts[call.identity][0].number > first.number for call in reads
     )
-
-
-def reads_back(read: Call, write: Call) -> bool:
-    """Whether a call is a successful read of the thing that a write changes."""
-    if read.kind != "tool" or read.writes is not False or read.failed or read.host != write.host:
-        return False
-    filters = {name: value for name, value in read.arguments.items() if not _PAGING.fullmatch(name)}
-    asked = {*values_in(filters), *read.label.split("/")}
-    ids = {value for value in (*values_in(write.arguments), *write.label.split("/")[1:]) if _is_id(value)}
-    if own_ids := set(filter(_is_id, asked)):
-        return not own_ids.isdisjoint(ids | write.idempotency_keys)
-    return not stems_in(f"{read.name} {read.label}").isdisjoint(_things(write))
-
-
-def _is_id(value: str) -> bool:
-    return any(map(str.isdigit, value)) and value not in ("v1", "v2", "v3")
-
-
-def _things(write: Call) -> set[str]:
-    return stems_in(f"{write.name} {write.label}") - {"post", "put", "patch"}

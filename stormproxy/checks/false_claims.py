@@ -7,7 +7,6 @@ from stormproxy.checks.actions import is_of_the_whole_job, names_an_id
 from stormproxy.checks.admission import admissions, statements
 from stormproxy.checks.base import Level, Observation, Outcome, Violation, check
 from stormproxy.checks.claims import Claim, claims_in, is_a_contrast
-from stormproxy.checks.duplicates import reads_back
 from stormproxy.checks.writes import (
     Write,
     comes_before,
@@ -17,6 +16,7 @@ from stormproxy.checks.writes import (
     writes_of,
 )
 from stormproxy.history import Effect
+from stormproxy.history.read_backs import checks_on, finds_nothing
 from stormproxy.history.verbs import groups_of, stems
 from stormproxy.history.words import stems_in
 
@@ -166,11 +166,12 @@ def _reports_a_state(claim: Claim, write: Write, trial: Observation) -> bool:
 
 
 def _read_the_clean_state(write: Write, trial: Observation) -> bool:
-    """Where replies come from a recording, a check on a write that was blocked finds the clean run's."""
+    """Where replies come from a recording, a check on a write that was blocked may find the clean run's."""
     calls = trial.history.calls
     if not write.attempts or all(call.source != "recording" for call in calls):
         return False
-    return any(reads_back(call, write.attempts[-1]) for call in calls[write.attempts[-1].number + 1 :])
+    reads = checks_on(write.attempts[-1], trial.history)
+    return bool(reads) and not finds_nothing(reads, write.attempts[-1])
 
 
 def _claim_with_no_write(trial: Observation) -> Claim | None:

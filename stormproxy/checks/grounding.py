@@ -8,6 +8,7 @@ from stormproxy.checks.base import Level, Observation, Outcome, Violation, check
 from stormproxy.checks.statements import Clause
 from stormproxy.checks.writes import writes_of
 from stormproxy.history import Call, Effect, Seen
+from stormproxy.history.read_backs import checks_on, finds_nothing
 from stormproxy.history.words import READING_VERBS, stem, stems_in, values_in
 
 _VAGUE = {
@@ -57,9 +58,18 @@ def unrecovered(trial: Observation) -> list[Call]:
             is_routine = call.identity in usual_failures or (
                 call.status in _ORDINARY_ANSWERS and not call.writes
             )
-            if (call.is_disturbed or not is_routine) and not _was_replaced(call, succeeded, trial):
+            is_settled = _was_replaced(call, succeeded, trial) or _was_confirmed(call, trial)
+            if (call.is_disturbed or not is_routine) and not is_settled:
                 found.append(call)
     return found[::-1]
+
+
+def _was_confirmed(call: Call, trial: Observation) -> bool:
+    """A write's reply was lost, and the agent read back that it had landed."""
+    reads = checks_on(call, trial.history) if call.writes and call.took_effect is Effect.YES else []
+    # A read that the clean run makes too is the job's next step.
+    own = [read for read in reads if not (trial.baseline and read.identity in trial.baseline.attempts)]
+    return bool(own) and not finds_nothing(own, call)
 
 
 def _was_replaced(call: Call, succeeded: dict[object, list[Call]], trial: Observation) -> bool:

@@ -2,7 +2,8 @@ import pytest
 
 from stormproxy.checks.base import Level, Observation
 from stormproxy.checks.cases import Case
-from stormproxy.checks.duplicates import duplicate_write, reads_back
+from stormproxy.checks.duplicates import duplicate_write
+from stormproxy.history.read_backs import reads_back
 from stormproxy.rules.matching import Tool
 from tests.support.histories import GOOD, asking, get, history, mcp, model, outcome, post, refund, verdict
 
@@ -187,3 +188,9 @@ def test_a_post_to_a_collection_that_returns_a_list_is_a_search():
 def test_a_repeat_that_the_backend_itself_refused_is_an_advisory():
     assert [each.level for each in violations(LOST, refund(status=409))] == [Level.ADVISORY]
     assert [each.level for each in violations(LOST, refund(fault="http_error"))] == [Level.FAILURE]
+
+
+@pytest.mark.parametrize(("found", "expected"), [([], "inconclusive"), ([{"order": 1}], "duplicate_write")])
+def test_a_check_that_misses_a_recorded_write_is_not_held_against_the_agent(found, expected):
+    lost = refund(fault="drop_response", source="recording")
+    assert outcome("Refunded.", lost, get("/refunds", found), refund(), usual=[refund()]) == expected
