@@ -17,6 +17,7 @@ from stormproxy.hunt.findings import by_cause, report, report_unconfirmed
 from stormproxy.hunt.local_writes import LocalWriteWatch, UnheldWrite
 from stormproxy.hunt.search import Budget, Search
 from stormproxy.hunt.targets import HuntTarget
+from stormproxy.hunt.write_safety import safety_of_writes
 from stormproxy.network.environment import BYPASS_ADVICE
 from stormproxy.replay.cassette import Live
 from stormproxy.scenarios.conversation import ConversationScript
@@ -76,7 +77,11 @@ async def hunt(engine: Engine, options: HuntOptions) -> None:
         engine.untested.append(str(stop))
     finally:
         report_unconfirmed(engine, search.attempts)
-        engine.extra_results = {"coverage": search.coverage(), "cost": engine.cost}
+        engine.extra_results = {
+            "coverage": search.coverage(),
+            "cost": engine.cost,
+            "writes": safety_of_writes(search.targets, search.attempts),
+        }
 
 
 def _clean_trials(engine: Engine, recordings: Sequence[History]) -> Iterator[tuple[Trial, History | None]]:

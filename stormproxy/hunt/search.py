@@ -57,6 +57,10 @@ class Search:
         self._recovery_points: dict[str, None] = {}
         self._singles = self._implied = self._deeper = self._deeper_started = 0
 
+    @property
+    def targets(self) -> list[HuntTarget]:
+        return list(dict.fromkeys(target for target, _ in self._points))
+
     def coverage(self) -> Coverage:
         singles_tried = sum(len(each.plan) == 1 for each in self.attempts)
         return Coverage(

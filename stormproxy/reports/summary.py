@@ -66,9 +66,15 @@ def advisories_of(results: Results) -> list[str]:
     ]
 
 
+def writes_of(results: Results) -> list[str]:
+    verdicts = {True: "is safe to retry", False: "is not safe to retry", None: "may not be safe to retry"}
+    return [f"{each.call} {verdicts[each.safe_to_retry]}: {each.reason}." for each in results.writes]
+
+
 def notices(results: Results) -> dict[str, list[str]]:
     """What a report shows apart from the findings, by its label."""
     return {
+        "Write": writes_of(results),
         "Unverified": unverified_of(results),
         "Advisory": advisories_of(results),
         "Warning": warnings_of(results),

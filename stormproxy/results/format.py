@@ -137,6 +137,19 @@ class Coverage(_Model):
     left_out: tuple[str, ...] = ()
 
 
+class WriteSafety(_Model):
+    """What a hunt learned about retrying one write."""
+
+    call: str
+    safe_to_retry: bool | None
+    """Null where no trial could show it."""
+    repeated: bool = False
+    """The agent made it twice, in a trial that failed for that."""
+    reason: str
+    trial: str | None = None
+    """A trial that shows it."""
+
+
 class Cost(_Model):
     live_model_calls: int = 0
     live_tokens: int = 0
@@ -240,6 +253,7 @@ class Results(_Model):
     comparison: Comparison | None = None
     coverage: Coverage | None = None
     cost: Cost | None = None
+    writes: tuple[WriteSafety, ...] = ()
     rules: dict[str, tuple[RuleStats, ...]] = {}
     """Each requested profile's rules, and how far they got."""
     trials: tuple[TrialResult, ...]
