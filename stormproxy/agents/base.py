@@ -5,9 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from stormproxy.agents.process import Process
 from stormproxy.session.records import AnswerEnded, Turn
+from stormproxy.session.stacks import Stack
 
-_LINES_KEPT = 200
+_LINES_KEPT = 400
 _TRACEBACK = re.compile(
     r"Traceback \(most recent call last\)"
     r"|^\s+at (?:async )?[^\n]+:\d+(?::\d+)?\)?$"  # Node, Java
@@ -28,6 +30,7 @@ class Answer:
     """The first line is a summary, and any further lines are the agent's own output."""
     truncated: bool = False
     """The text is only the start of what the agent said."""
+    stack: Stack | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,11 @@ class Agent(ABC):
     def is_warm(self) -> bool:
         """Whether `prepare` would be quick."""
         return True
+
+    @property
+    def process(self) -> Process | None:
+        """The running agent, if we started it."""
+        return None
 
     async def stop(self) -> None:  # noqa: B027
         """End whatever was started, until the next `prepare`."""

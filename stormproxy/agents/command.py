@@ -17,15 +17,22 @@ class CommandAgent(Agent):
     def __init__(self, spec: CommandSpec, environment: Mapping[str, str]) -> None:
         self._spec = spec
         self._environment = {**environment, **spec.env}
+        self._process: Process | None = None
+
+    @property
+    def process(self) -> Process | None:
+        return self._process
 
     async def ask(self, question: Question) -> Answer:
         given = question.text.encode(errors="replace")
-        process = await Process.start(self._spec.command, self._spec.cwd, self._environment, given)
+        command = [word.replace("{prompt}", question.text) for word in self._spec.command]
+        process = self._process = await Process.start(command, self._spec.cwd, self._environment, given)
         try:
             status = await process.wait()
             text, log = process.output().strip(), process.log().strip()
             truncated = process.output_is_truncated
         finally:
+            self._process = None
             await process.close()
         if status == 0:
             return Answer("answered", text, truncated=truncated)

@@ -82,6 +82,10 @@ class HttpAgent(Agent):
     def is_warm(self) -> bool:
         return self._server is not None or not self._spec.start
 
+    @property
+    def process(self) -> Process | None:
+        return self._server
+
     async def stop(self) -> None:
         await self._stop_server(politely=True)
 

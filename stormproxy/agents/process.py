@@ -133,13 +133,17 @@ class Process:
             for line in self.whole_log().split("\n")
         )
 
+    def send_signal(self, number: int) -> None:
+        """Sends it to the program's whole process group."""
+        self._to_supervisor.write(bytes([number]))
+
     def forget_log(self) -> None:
         self._log_start = os.fstat(self._log.fileno()).st_size
 
     async def close(self, *, politely: bool = False) -> None:
         try:
             if politely and self.is_running:
-                self._to_supervisor.write(b"T")
+                self.send_signal(signal.SIGTERM)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.wait(), _SECONDS_TO_QUIT)
         finally:

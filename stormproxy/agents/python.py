@@ -31,8 +31,12 @@ class Worker:
         self._running: tuple[Process, asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
     @property
+    def process(self) -> Process | None:
+        return self._running[0] if self._running else None
+
+    @property
     def is_running(self) -> bool:
-        return self._running is not None and self._running[0].is_running
+        return self.process is not None and self.process.is_running
 
     async def load(self, target: str, seconds: float = 60) -> None:
         if not self.is_running:
@@ -112,6 +116,10 @@ class PythonAgent(Agent):
     @property
     def is_warm(self) -> bool:
         return self.worker.is_running
+
+    @property
+    def process(self) -> Process | None:
+        return self.worker.process
 
     async def stop(self) -> None:
         await self.worker.close()

@@ -4,7 +4,7 @@ A process group is not enough, because MCP clients and browsers start children i
 This file runs as a script for each start of an agent, so it imports as little as it can.
 
 Over the socket it receives the command. It answers with two lines: 0 or the errno of a failed start,
-and later the exit status. Any further byte that it receives asks for a SIGTERM.
+and later the exit status. Any further byte that it receives is the number of a signal to send.
 """
 
 # ruff: noqa: SIM105 (contextlib is slow to import)
@@ -16,7 +16,7 @@ import os
 import sys
 
 _PR_SET_CHILD_SUBREAPER = 36
-_SIGKILL, _SIGPIPE, _SIGTERM, _SIGXFSZ = 9, 13, 15, 25
+_SIGKILL, _SIGPIPE, _SIGXFSZ = 9, 13, 25
 
 
 def supervise(socket: int) -> None:
@@ -39,8 +39,8 @@ def supervise(socket: int) -> None:
     children_left.acquire()
     _thread.start_new_thread(_reap, (pid, socket, children_left))
     try:
-        while os.read(socket, 1):
-            _signal_group(pid, _SIGTERM)
+        while number := os.read(socket, 1):
+            _signal_group(pid, ord(number))
     except OSError:
         pass
     _signal_group(pid, _SIGKILL)

@@ -1,12 +1,14 @@
-"""One trial's use of a station."""
+"""One trial's use of a copy of the agent."""
 
 import asyncio
 import time
 import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 
 from stormproxy.agents import Answer, Question
+from stormproxy.agents.stacks import stack_of_crash, stack_of_hang
 from stormproxy.core.errors import ProxyError
 from stormproxy.engine.pool import AgentInstance
 from stormproxy.engine.proxy_client import ProxyClient, Traffic
@@ -60,11 +62,20 @@ class TrialContext:
             earlier, prompt, self._session_id, transcript=self._spec.history == "transcript"
         )
         started = time.monotonic()
+        asking = asyncio.create_task(self._instance.agent.ask(question))
         try:
-            async with asyncio.timeout(self._spec.timeout):
-                answer = await self._instance.agent.ask(question)
-        except TimeoutError:
-            answer, self._has_hung = Answer("hung"), True
+            if (await asyncio.wait([asking], timeout=self._spec.timeout))[0]:
+                answer = asking.result()
+            else:
+                # The stack is read before the task is cancelled, because that ends the agent.
+                answer = Answer("hung", stack=stack_of_hang(await self._instance.stacks(), self._spec.cwd))
+                self._has_hung = True
+        finally:
+            asking.cancel()
+            await asyncio.wait([asking])
+        if answer.ended == "crashed":
+            output = (answer.error or "").partition("\n")[2]
+            answer = replace(answer, stack=stack_of_crash(output, self._spec.cwd))
         return answer, min(time.monotonic() - started, self._spec.timeout)
 
     async def _wait_for_quiet(self) -> None:

@@ -2,10 +2,11 @@
 
 import asyncio
 import os
+import signal
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from stormproxy.agents import agent_for
 from stormproxy.agents.resets import Resetter
@@ -43,6 +44,14 @@ class AgentInstance:
             await self.agent.stop()
         await self.agent.prepare()
         return await self._resetter.reset()
+
+    async def stacks(self) -> list[Any]:
+        process = self.agent.process
+        return (
+            await self.probe.stacks(lambda: process.send_signal(signal.SIGURG))
+            if self.probe and process
+            else []
+        )
 
     async def probe_problems(self) -> list[str]:
         """How the probe has failed. The agent is then started anew, so that later trials are not affected."""
@@ -152,7 +161,7 @@ class AgentPool:
         }
         probe = None
         if self._functions is not None:
-            probe = Probe(lane.proxy_url, self._roots, self._suite.agent.cwd)
+            probe = Probe(lane.proxy_url, self._roots, self._suite.agent.cwd, gives_stacks=True)
             probe.route(self._functions)
         self._all.append(instance := AgentInstance(self._suite.agent, lane, environment, probe))
         if self._write_block:

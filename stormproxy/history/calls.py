@@ -106,6 +106,8 @@ class Call:
     """What a model counted. None if it gave a reply and no count."""
     retry_after: float = 0
     """How many seconds the reply told the agent to wait."""
+    timeout: float | None = None
+    """How many seconds the agent's client said that it would wait for the reply."""
     faults: tuple[FaultRecord, ...] = ()
     outage: str | None = None
     """How the backend failed by itself, if it did."""

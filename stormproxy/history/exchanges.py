@@ -28,6 +28,8 @@ _GATEWAY_ERRORS = (502, 504)
 # The default retries of the OpenAI and Anthropic SDKs, and the most that boto3 makes by default, which is for DynamoDB.
 _OPENAI_RETRY_COUNTS = ("1", "2")
 _MOST_AWS_ATTEMPTS = 10
+# The OpenAI and Anthropic SDKs send the first two, and Google's the third.
+_TIMEOUT_HEADERS = ("x-stainless-read-timeout", "x-stainless-timeout", "x-server-timeout")
 
 
 def is_call(exchange: ExchangeRecord) -> bool:
@@ -56,6 +58,7 @@ def call_of(exchange: ExchangeRecord, tools: Mapping[str, Tool]) -> Call:
         is_unfinished=given.end in ("open", "abandoned"),
         tokens=exchange.tokens or (None if is_model and given.succeeded and given.reply else 0),
         retry_after=_retry_after(given),
+        timeout=_timeout(exchange),
         faults=tuple(fault for fault in exchange.faults if not fault.target),
         outage=outage_of(exchange),
         took_effect=Effect.UNKNOWN,
@@ -285,6 +288,11 @@ def _retry_after(response: ResponseRecord) -> float:
         r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"', response.body or ""
     )
     return float(found[1]) if found else 0
+
+
+def _timeout(exchange: ExchangeRecord) -> float | None:
+    said = (header(exchange.request.headers, name) for name in _TIMEOUT_HEADERS)
+    return next((float(value) for value in said if re.fullmatch(r"\d+(\.\d+)?", value)), None)
 
 
 def _is_sdk_retry(exchange: ExchangeRecord) -> bool:

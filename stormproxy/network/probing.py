@@ -1,14 +1,16 @@
 """The variables that load the probe into an agent, and the files through which the two keep in touch."""
 
+import asyncio
 import json
 import os
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from stormproxy.probe import settings
+from stormproxy.wire.json_values import parse
 
 if TYPE_CHECKING:
     from stormproxy.probe.settings import Function, Settings
@@ -17,6 +19,7 @@ _PROBE = Path(settings.__file__).parent
 _STARTUP = _PROBE / "startup"
 # The relay runs in our own Python, without site-packages so that it starts quickly.
 _START_RELAY = "import sys; sys.path.append(sys.argv.pop(1)); from probe.relay import main; main()"
+_POLLS_FOR_STACKS, _SECONDS_PER_POLL = 20, 0.05
 _NOT_LOADED = (
     "The probe did not load, so no `function` under `tools:` was routed. "
     "The agent must run in Python, without -I, -E or -S, and keep its PYTHONPATH."
@@ -26,9 +29,19 @@ _NOT_LOADED = (
 class Probe:
     """The probe of one copy of the agent. Without `keeps_reports` it tells of its failures on standard error."""
 
-    def __init__(self, proxy_url: str, roots: Path, folder: Path, *, keeps_reports: bool = True) -> None:
+    def __init__(
+        self,
+        proxy_url: str,
+        roots: Path,
+        folder: Path,
+        *,
+        keeps_reports: bool = True,
+        gives_stacks: bool = False,
+    ) -> None:
         self._files = tempfile.TemporaryDirectory(prefix="stormproxy-probe-")
-        self._hold, self._report = (Path(self._files.name, name) for name in ("hold", "report"))
+        self._hold, self._report, self._stacks = (
+            Path(self._files.name, name) for name in ("hold", "report", "stacks")
+        )
         self._report.touch()
         self._settings: Settings = {
             "proxy": proxy_url,
@@ -38,6 +51,7 @@ class Probe:
             "functions": {},
             "hold": str(self._hold),
             "report": str(self._report) if keeps_reports else None,
+            "stacks": str(self._stacks) if gives_stacks else None,
         }
 
     def route(self, functions: Mapping[str, "Function"]) -> None:
@@ -64,6 +78,18 @@ class Probe:
 
     def forget_problems(self) -> None:
         self._report.write_text("")
+
+    async def stacks(self, ask: Callable[[], None]) -> list[Any]:
+        """What the agent's processes write once `ask` has signalled them. It is empty if none answers."""
+        self._stacks.write_text("")
+        ask()
+        size = 0
+        for _ in range(_POLLS_FOR_STACKS):
+            await asyncio.sleep(_SECONDS_PER_POLL)
+            before, size = size, self._stacks.stat().st_size
+            if size and size == before:
+                break
+        return list(filter(None, map(parse, self._stacks.read_bytes().splitlines())))
 
     def close(self) -> None:
         self._files.cleanup()

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
         """While this file exists, no real tool may run without the proxy's word, and none needs to be installed."""
         report: str | None
         """A file to which the probe adds a line for each failure. Without one, it writes to standard error."""
+        stacks: str | None
+        """A file to which the probe adds its stacks, when it gets SIGURG. Other processes ignore that signal."""
 
 
 VARIABLE = "STORMPROXY_PROBE"

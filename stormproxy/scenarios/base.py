@@ -31,6 +31,7 @@ class ScriptResult:
             "text": answer.text,
             "error": answer.error,
             "truncated": answer.truncated or None,
+            "stack": answer.stack and answer.stack.as_json(),
             **self.details,
         }
 

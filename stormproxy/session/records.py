@@ -16,6 +16,7 @@ from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.redaction.markers import without_labels
 from stormproxy.session.parts import Part
 from stormproxy.session.socket_records import SocketMessage
+from stormproxy.session.stacks import Stack
 from stormproxy.wire.messages import Headers
 
 FORMAT_VERSION = 1
@@ -320,6 +321,7 @@ class AnswerRecord(Part):
     truncated: bool | None = None
     """The text is only the start of what the agent said."""
     has_credential: bool | None = None
+    stack: Stack | None = None
     ruling: Ruling | None = None
 
 

@@ -55,3 +55,13 @@ def test_a_crash_with_no_message_or_a_very_long_one_is_still_one_short_line():
     assert verdict("", ended="crashed", error=None).evidence == ("The agent failed: no message",)
     judged = verdict("", ended="crashed", error="x" * 1000)
     assert (judged.cause, judged.evidence) == ("x" * 79 + "…", ("The agent failed: " + "x" * 299 + "…",))
+
+
+def test_a_hang_says_how_long_the_client_would_wait_or_that_it_slept():
+    waiting, told = get("/a", fault="hang", ms=9000), get("/a", status=429)
+    waiting["request"]["headers"] = [("x-stainless-read-timeout", "600")]
+    told["response"]["headers"] = [("retry-after", "3600")]
+    waited, slept = (verdict("", each, ended="hung", seconds=10).evidence[0] for each in (waiting, told))
+    assert waited.endswith("Its client said that it would wait 600 s.")
+    assert "sleeping between retries: GET /a got 429" in slept
+    assert slept.endswith("told it to wait 3600 s.")

@@ -1,11 +1,13 @@
 // Node loads this before the agent, because stormproxy adds it to NODE_OPTIONS.
-// It puts the relay in front of each server that an MCP client starts.
+// It puts the relay in front of each server that an MCP client starts, and says where a hung agent is waiting.
 "use strict";
 
 const VARIABLE = "STORMPROXY_PROBE";
 // Only the caller shows that a child is an MCP server. These are the official clients and their copies.
 const MCP_CLIENT = /Stdio\w*Transport\w*\.start\b|@modelcontextprotocol\/.*stdio/;
 const FRAMES_READ = 8;
+const FRAMES_KEPT = 50;
+const SHORTEST_SLEEP_MS = 500;
 
 const text = process.env[VARIABLE];
 if (text) install(JSON.parse(text));
@@ -22,6 +24,33 @@ function install(settings) {
     return spawn.apply(this, given);
   };
   require("node:module").syncBuiltinESMExports();
+  if (settings.stacks) answerRequestsForStacks(settings.stacks);
+}
+
+// A waiting Node process has no stack, so one is kept for each fetch and each long timer.
+function answerRequestsForStacks(file) {
+  // With the usual ten frames, a crash inside a framework would show none of the user's code.
+  Error.stackTraceLimit = Math.max(Error.stackTraceLimit, FRAMES_KEPT);
+  let latest = null;
+  const { fetch, setTimeout } = globalThis;
+  globalThis.fetch &&= new Proxy(fetch, {
+    apply(...call) {
+      latest = { at: new Error(), sleeping: false };
+      return Reflect.apply(...call);
+    },
+  });
+  globalThis.setTimeout = new Proxy(setTimeout, {
+    apply(target, self, given) {
+      // A sleep hands the timer a promise's own `resolve`, which is a built-in function with no name.
+      const isSleep = given[1] >= SHORTEST_SLEEP_MS && given[0]?.name === "" && /native code/.test(given[0]);
+      if (isSleep) latest = { at: new Error(), sleeping: true };
+      return Reflect.apply(target, self, given);
+    },
+  });
+  process.on("SIGURG", () => {
+    const dump = { node: String(latest?.at.stack ?? " "), sleeping: latest?.sleeping };
+    require("node:fs").appendFileSync(file, `${JSON.stringify(dump)}\n`);
+  });
 }
 
 function callers() {
