@@ -4,6 +4,7 @@ import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from stormproxy.core.text import excerpt
+from stormproxy.reports.summary import place_of
 from stormproxy.results.format import Results
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -26,6 +27,7 @@ def junit(results: Results) -> bytes:
         )
         lines = [f"Prompt: {excerpt(trial.prompt, 500)}", *trial.evidence, f"Session: {trial.session}"]
         if finding := findings.get(trial.id):
+            lines += [f"Where: {place}"] if (place := place_of(finding)) else []
             lines += [f"Fix: {finding.advice}", f"Reproduce: {finding.command}"]
             failure = SubElement(
                 case, "failure", type=trial.outcome, message=excerpt(f"{trial.outcome}: {trial.cause}")

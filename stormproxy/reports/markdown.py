@@ -3,7 +3,7 @@
 import re
 
 from stormproxy.core.text import excerpt, percent, plural
-from stormproxy.reports.summary import extent, notices, remarks, score_rows, warned
+from stormproxy.reports.summary import extent, notices, place_of, remarks, score_rows, warned
 from stormproxy.results.format import Results
 
 _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
@@ -38,6 +38,7 @@ def markdown(results: Results) -> bytes:
             "",
         ]
         lines += [
+            *([f"- Where: {_code(place)}"] if (place := place_of(finding)) else []),
             f"- Prompt: {_code(first.prompt, 200)}",
             *(f"- {_code(line)}" for line in first.evidence[:3]),
         ]

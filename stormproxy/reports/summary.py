@@ -42,6 +42,13 @@ def extent(finding: Finding) -> str:
     return f"{plural(len(finding.trials), 'trial')}{confirmed}; {finding.risk} risk"
 
 
+def place_of(finding: Finding) -> str:
+    """Where in the code it is, or nothing."""
+    verb = "waiting" if finding.outcome is Outcome.HUNG else "raised"
+    inner = f"{verb} at {finding.library_location}" if finding.library_location else ""
+    return "; ".join(filter(None, [str(finding.location or ""), inner]))
+
+
 def warned(results: Results) -> str:
     """For beside the verdict, which neither an unverified trial nor a warning changes."""
     unverified = sum(trial.outcome is Outcome.UNVERIFIED for trial in results.trials)

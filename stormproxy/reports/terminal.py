@@ -10,7 +10,7 @@ from rich.text import Text
 
 from stormproxy.checks.base import Outcome
 from stormproxy.core.text import excerpt, percent, printable
-from stormproxy.reports.summary import extent, notices, remarks, score_rows, warned
+from stormproxy.reports.summary import extent, notices, place_of, remarks, score_rows, warned
 from stormproxy.results.format import Finding, Results, TrialResult
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
@@ -67,6 +67,10 @@ def describe_finding(finding: Finding, trials: list[TrialResult], most: int = 3)
     yield Text.assemble(
         (finding.outcome, "bold red"), ": ", (printable(finding.cause), "bold"), (count, "dim")
     )
+    if place := place_of(finding):
+        yield Text.assemble(("  Where: ", "bold"), printable(place))
+    callers = [frame for frame in finding.stack if not frame.library][-2::-1]
+    yield from (Text(f"    called from {printable(str(frame))}", "dim") for frame in callers[:4])
     if finding.story:
         most = 1
         yield Text(f"  Under {printable(finding.story)}")

@@ -19,6 +19,7 @@ from stormproxy.results.scoring import (
     weak_cases,
 )
 from stormproxy.rules.counting import RuleStats
+from stormproxy.session.stacks import Location
 
 WORST_FIRST = [
     *list(Outcome)[2:-2],
@@ -114,8 +115,9 @@ def _really_passed(trial: TrialResult) -> bool:
 
 
 def _findings(results: Results) -> tuple[Finding, ...]:
-    def cause_of(trial: TrialResult) -> list[tuple[Outcome, str | None, str]]:
-        return [(trial.outcome, trial.check, trial.cause + ", in the baseline" * (trial.kind == "baseline"))]
+    def cause_of(trial: TrialResult) -> list[tuple[Outcome, str | None, str, Location | None]]:
+        cause = trial.cause + ", in the baseline" * (trial.kind == "baseline")
+        return [(trial.outcome, trial.check, cause, trial.location)]
 
     # Older results hold the advice only in their findings.
     advice = {name: finding.advice for finding in results.findings for name in finding.trials}
@@ -131,9 +133,11 @@ def _findings(results: Results) -> tuple[Finding, ...]:
             advice=members[0].advice or advice.get(members[0].id, ""),
             command=shlex.join([*results.command, "--only", members[0].id]) if results.command else "",
             file=members[0].session,
+            location=location,
+            library_location=members[0].library_location,
             trials=tuple(each.id for each in members),
         )
-        for (outcome, check, cause), members in grouped(rest, cause_of).items()
+        for (outcome, check, cause, location), members in grouped(rest, cause_of).items()
     ]
     risks = {trial.id: trial.risk for trial in results.trials}
     findings = [

@@ -14,6 +14,7 @@ from stormproxy.core.errors import UserError, reason
 from stormproxy.history import Call
 from stormproxy.rules.counting import RuleStats
 from stormproxy.session.records import FaultRecord, Ledger
+from stormproxy.session.stacks import Frame, Location
 from stormproxy.wire.json_values import dig, parse
 
 _VERSION = 1
@@ -77,6 +78,10 @@ class TrialResult(_Model):
     tokens: int = 0
     risk: str = "benign"
     user: str | None = None
+    location: Location | None = None
+    """The innermost place in the user's own code at which it crashed or hung."""
+    library_location: Location | None = None
+    """The place in a library that raised the exception, or that was waiting."""
     session: str
 
     @property
@@ -122,6 +127,13 @@ class Finding(_Model):
     """The faults that bring it about."""
     confirmed: tuple[int, int] | None = None
     """How many of the confirming runs failed, and how many there were."""
+    location: Location | None = None
+    library_location: Location | None = None
+    """Both are those of its first trial."""
+    stack: tuple[Frame, ...] = ()
+    """For a confirmed crash or hang: the frames, from the outermost."""
+    other_files: tuple[str, ...] = ()
+    """Files for other ways in which the same cause shows, so that a partial fix does not replay green."""
 
 
 class Coverage(_Model):

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from stormproxy.core.text import excerpt, percent, plural
 from stormproxy.reports.html.details import trial_details
 from stormproxy.reports.html.maps import heat_maps
-from stormproxy.reports.summary import extent, interval, notices, remarks, score_rows, warned
+from stormproxy.reports.summary import extent, interval, notices, place_of, remarks, score_rows, warned
 from stormproxy.results.format import Results
 
 _HERE = Path(__file__).parent
@@ -26,7 +26,7 @@ def html(results: Results) -> bytes:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters.update(
-        percent=percent, plural=plural, excerpt=excerpt, interval=interval, extent=extent
+        percent=percent, plural=plural, excerpt=excerpt, interval=interval, extent=extent, place=place_of
     )
     script = (_HERE / "report.js").read_text("utf-8")
     data = json.dumps(trial_details(results), ensure_ascii=False, separators=(",", ":"))
