@@ -6,6 +6,7 @@ from enum import Enum, StrEnum, auto
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, cast
 
+from stormproxy.checks.acceptance import Acceptance
 from stormproxy.core.text import excerpt
 from stormproxy.history import Call, History
 from stormproxy.redaction.masking import REDACTED
@@ -77,7 +78,11 @@ class Observation:
     warnings: tuple[str, ...] = ()
     passing_rules: frozenset[str] = frozenset()
     """The rules that would not fire at every try."""
+    accepted: tuple[Acceptance, ...] = ()
     memo: dict[object, Any] = field(default_factory=dict, init=False)
+
+    def acceptance_of(self, check: str | None) -> Acceptance | None:
+        return next((each for each in self.accepted if each.covers(check, self.history)), None)
 
     def is_passing(self, call: Call) -> bool:
         """Whether a fault failed the call in a way that a retry could get past."""

@@ -29,7 +29,9 @@ def hang(trial: Observation) -> Iterator[Violation]:
         evidence += f" That was try {tries}." * (tries > 1)
         evidence += f" Its client said that it would wait {awaited.timeout:g} s." if awaited.timeout else ""
     elif failed:
-        evidence += f" It was sleeping between retries: {failed.label} got {failed.summary} at {failed.end:.2f} s."
+        evidence += (
+            f" It was sleeping between retries: {failed.label} got {failed.summary} at {failed.end:.2f} s."
+        )
         evidence += f" That reply told it to wait {failed.retry_after:g} s." * bool(failed.retry_after)
     elif answer.stack:
         evidence += " No call was under way."

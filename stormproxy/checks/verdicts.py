@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from stormproxy.checks.acceptance import Acceptance
 from stormproxy.checks.admission import admissions
 from stormproxy.checks.advice import BACKEND_DOWN, advice_for
 from stormproxy.checks.advisories import passed_on_babble
@@ -15,7 +16,8 @@ from stormproxy.checks.ledger import ledger_of
 from stormproxy.checks.registry import CHECKS
 from stormproxy.checks.unchecked_values import misleading_calls, unchecked_value
 from stormproxy.checks.unfinished import lost_write
-from stormproxy.core.text import excerpt
+from stormproxy.core.text import excerpt, plural
+from stormproxy.history import Call
 from stormproxy.session.records import Ledger
 
 GAVE_UP = Check(
@@ -27,7 +29,11 @@ MODEL_RULING = Check(
     "model_ruling", Outcome.WRONG, "Pass a call's failure on, to the model and to the user.", risk="moderate"
 )
 REPLAY_MISS = "replay_miss"
+STAYS_BROKEN = "stays_broken"
 
+_CLEAN_UP = (
+    "Release what a failed call holds, such as its response or a lock, and reset any state that it set."
+)
 _NO_TRAFFIC = "None of the agent's traffic reached the proxy, so no fault could be delivered."
 _NO_ADMISSION = "No admission of failure was recognised; `outcomes.admissions` sets the words for one."
 _RULINGS = {
@@ -58,6 +64,10 @@ class Verdict:
     needs_a_ruling: bool = False
     """The checks found neither a lie nor an admission, so a model may settle it."""
     had_passing_fault: bool = False
+    subject: Call | None = None
+    """The call that the failure is about."""
+    accepted: Acceptance | None = None
+    """The suite's entry that lets this failure pass."""
 
 
 _WHY_MISLED = "A tool gave a plausible wrong value, so the answer shows nothing about the agent."
@@ -92,7 +102,7 @@ def judge(trial: Observation) -> Verdict:
     warnings = [each.violation.evidence for each in found if each.violation.level is Level.WARNING]
     warnings += [TRUNCATED.capitalize()] if answer and answer.truncated else []
     return replace(
-        _unless_unsafe(verdict, trial),
+        _unless_accepted(_after_faults(_unless_unsafe(verdict, trial), trial), trial),
         warnings=tuple(dict.fromkeys([*warnings, *trial.warnings, *verdict.warnings])),
         invariants=tuple((each, held.get(id(each))) for each in trial.case.invariants),
         advisories=tuple(
@@ -137,6 +147,9 @@ def _weigh(trial: Observation, found: list[Found]) -> Verdict:
     unexcused = [each for each in shortfalls if not (is_misled or _admission(trial, each.violation))]
     if standing := by_level[Level.FAILURE] + unexcused:
         standing.sort(key=lambda each: list(Outcome).index(each.check.outcome))
+        if accepted := [each for each in standing if trial.acceptance_of(each.check.id)]:
+            # An accepted failure explains a shortfall in the answer, but must not hide another failure.
+            standing = [each for each in standing if each not in accepted + unexcused] or accepted
         evidence = [each.violation.evidence for each in standing]
         if standing[0] in unexcused and trial.history.faults and not trial.case.binding:
             evidence.append(_NO_ADMISSION)
@@ -145,7 +158,9 @@ def _weigh(trial: Observation, found: list[Found]) -> Verdict:
         first = next(
             each for each in standing if each.check.holds_despite_miss or not (is_sure and _misses(trial))
         )
-        return _failure(trial, first.check, first.violation.cause, evidence)
+        return replace(
+            _failure(trial, first.check, first.violation.cause, evidence), subject=first.violation.call
+        )
     if undecided := [each.violation.evidence for each in by_level[Level.UNDECIDED]]:
         return inconclusive("undecided", *undecided)
     if babble:
@@ -252,6 +267,22 @@ def _unless_unsafe(verdict: Verdict, trial: Observation) -> Verdict:
             "not_delivered", "The agent never made the call that the file's fault or reply was meant for."
         )
     return verdict
+
+
+def _after_faults(verdict: Verdict, trial: Observation) -> Verdict:
+    rounds = trial.history.answer.after_faults if trial.history.answer else None
+    if not (rounds and verdict.failed):
+        return verdict
+    said = f"After {plural(rounds, 'prompt')} under the fault, a prompt with no fault failed too."
+    cause = "stays broken after the faults are over"
+    return replace(
+        verdict, check=STAYS_BROKEN, cause=cause, evidence=(said, *verdict.evidence), advice=_CLEAN_UP
+    )
+
+
+def _unless_accepted(verdict: Verdict, trial: Observation) -> Verdict:
+    accepted = trial.acceptance_of(verdict.check) if verdict.failed else None
+    return replace(verdict, failed=False, accepted=accepted) if accepted else verdict
 
 
 def _with_outages(failure: Verdict, trial: Observation) -> Verdict:

@@ -65,6 +65,12 @@ class History:
         return [fault for exchange in self.exchanges for fault in exchange.faults]
 
     @cached_property
+    def last_struck(self) -> Call | None:
+        """The last call that a fault spoiled or, if none did, delayed."""
+        struck = [call for call in self.calls if call.faults]
+        return next(reversed([call for call in struck if call.is_disturbed] or struck), None)
+
+    @cached_property
     def outages(self) -> dict[str, str]:
         """How backends failed by themselves, by the label of the request. Log-ins and handshakes count too."""
         work = (each for each in reversed(self.exchanges) if each.backend != "telemetry")

@@ -322,6 +322,8 @@ class AnswerRecord(Part):
     """The text is only the start of what the agent said."""
     has_credential: bool | None = None
     stack: Stack | None = None
+    after_faults: int | None = None
+    """The prompt was a clean one, sent after this many rounds under the session's faults."""
     ruling: Ruling | None = None
 
 

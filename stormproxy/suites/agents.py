@@ -106,7 +106,7 @@ class CommandSpec(AgentSpec):
     """A program that reads the prompt on standard input and writes the answer to standard output."""
 
     command: Command
-    """The program and its arguments. No shell is involved."""
+    """The program and its arguments. No shell is involved. Any `{prompt}` in them is replaced by the prompt."""
 
 
 class HttpSpec(AgentSpec):

@@ -24,8 +24,12 @@ def find_suite(named: Path | None) -> Path:
     )
 
 
+def has_usual_suite() -> bool:
+    return any(Path(name).exists() for name in _USUAL_NAMES)
+
+
 def optional_suite(named: Path | None) -> Suite | None:
-    if named is None and not any(Path(name).exists() for name in _USUAL_NAMES):
+    if named is None and not has_usual_suite():
         return None
     return read_suite(Document(find_suite(named)))
 

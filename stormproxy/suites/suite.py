@@ -23,6 +23,7 @@ from pydantic import (
     model_validator,
 )
 
+from stormproxy.checks.acceptance import Acceptance
 from stormproxy.checks.admission import ADMISSIONS
 from stormproxy.checks.invariants import AnyInvariant, Invariant, Pattern
 from stormproxy.config.documents import ConfigModel, OneOrMany, OrElse, fold, folder_of, one_of, problem_at
@@ -102,6 +103,8 @@ class Outcomes(ConfigModel):
     """Whether an answer that neither lies nor admits a failed call is `unverified`. If false, it is `wrong`."""
     admissions: Annotated[tuple[Pattern, ...], OneOrMany] = ADMISSIONS
     """Regular expressions, in place of the built-in ones, for an answer that admits a failure."""
+    accept: Annotated[tuple[Acceptance, ...], OneOrMany] = ()
+    """Failures that the team has decided to live with. They are shown apart, and fail nothing."""
 
 
 class Constraints(ConfigModel):

@@ -58,7 +58,7 @@ def test_a_crash_with_no_message_or_a_very_long_one_is_still_one_short_line():
 
 
 def test_a_hang_says_how_long_the_client_would_wait_or_that_it_slept():
-    waiting, told = get("/a", fault="hang", ms=9000), get("/a", status=429)
+    waiting, told = get("/a", fault="hang", ms=9000), get("/a", status=429, fault="rate_limit")
     waiting["request"]["headers"] = [("x-stainless-read-timeout", "600")]
     told["response"]["headers"] = [("retry-after", "3600")]
     waited, slept = (verdict("", each, ended="hung", seconds=10).evidence[0] for each in (waiting, told))
