@@ -66,6 +66,14 @@ def unverified_of(results: Results) -> list[str]:
     return [f"{own[0].evidence[0]} In {_few([each.id for each in own], 2)}" for own in groups[:_WARNINGS]]
 
 
+def accepted_of(results: Results) -> list[str]:
+    return [
+        f"{each.outcome}: {each.cause}{f' at {each.location}' if each.location else ''} "
+        f"({plural(len(each.trials), 'trial')}). {each.reason}"
+        for each in results.accepted
+    ]
+
+
 def advisories_of(results: Results) -> list[str]:
     return [
         f"{each.cause[:1].upper()}{each.cause[1:]} ({plural(len(each.trials), 'trial')}). {each.evidence} {each.advice}"
@@ -82,6 +90,7 @@ def notices(results: Results) -> dict[str, list[str]]:
     """What a report shows apart from the findings, by its label."""
     return {
         "Write": writes_of(results),
+        "Accepted": accepted_of(results),
         "Unverified": unverified_of(results),
         "Advisory": advisories_of(results),
         "Warning": warnings_of(results),
@@ -97,6 +106,12 @@ def warnings_of(results: Results) -> list[str]:
         f"{warning} In {_few([each.id for each in trials], 2)}" for warning, trials in groups[:_WARNINGS]
     ]
     more = len(groups) - _WARNINGS
+    # One shard, or a few files, could not show that an entry is of no use.
+    if not (results.shard or results.plan or any(each.kind == "replay" for each in results.trials)):
+        used = {each.accepted_by for each in results.trials}
+        lines += [
+            f"Nothing matched {each} under `outcomes.accept`." for each in results.accept if each not in used
+        ]
     return lines + ([f"… and {more} more, which --json lists."] if more > 0 else [])
 
 
@@ -107,7 +122,10 @@ def _hunt_remarks(coverage: Coverage, cost: Cost, unproven: int) -> Iterator[str
     yield f"Single faults, once and persistently: {done} of {coverage.singles} tried, in {trials}."
     on = f" Recovery calls: {_few(list(coverage.recovery_calls))}" if coverage.recovery_calls else ""
     yield f"Recovery paths and pairs: {coverage.deeper_tried} of {coverage.deeper} tried.{on}"
+    if coverage.alike:
+        yield f"Treated like another fault, so not sent to the model again: {coverage.alike}. --exhaustive sends them."
     missed = [f"{plural(unproven, 'inconclusive trial')}"] if unproven else []
+    missed += [f"{coverage.beyond_tokens} of those beyond --max-live-tokens"] * bool(coverage.beyond_tokens)
     missed += [f"{left} beyond --budget"] if (left := coverage.deeper - coverage.deeper_tried) else []
     if coverage.left_out:
         yield f"Faults left out: {_few(list(coverage.left_out))}"

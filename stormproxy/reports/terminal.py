@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.text import Text
 
 from stormproxy.checks.base import Outcome
-from stormproxy.core.text import excerpt, percent, printable
+from stormproxy.core.text import excerpt, percent, plural, printable
 from stormproxy.reports.summary import extent, notices, place_of, remarks, score_rows, warned
-from stormproxy.results.format import Finding, Results, TrialResult
+from stormproxy.results.format import Cost, Finding, Plan, Results, TrialResult
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 
@@ -62,6 +62,19 @@ def print_results(results: Results, console: Console) -> None:
         console.print(line)
 
 
+def print_plan(plan: Plan, cost: Cost, console: Console) -> None:
+    console.print()
+    for each in plan.calls:
+        console.print(
+            f"{each.target}: {printable(each.call):<50} {each.faults:>3} faults{'  writes' * each.writes}"
+        )
+    minutes = max(1, round(plan.likely_seconds / 60))
+    console.print(f"\nThe sweep has {plan.trials} trials, and up to {plan.most_trials} if the agent retries.")
+    console.print(f"It is likely to use about {plan.likely_tokens:,} tokens, and deeper trials add to that.")
+    console.print(f"The hunt is likely to take about {plural(minutes, 'minute')}.")
+    console.print(f"The clean runs for this plan used {cost.live_tokens:,} tokens. No fault was tried.")
+
+
 def describe_finding(finding: Finding, trials: list[TrialResult], most: int = 3) -> Iterator[Text]:
     count = f"  ({extent(finding)})"
     yield Text.assemble(
@@ -91,6 +104,11 @@ def describe_finding(finding: Finding, trials: list[TrialResult], most: int = 3)
         yield Text.assemble(("  Reproduce: ", "bold"), printable(finding.command))
     elif finding.story:
         yield Text.assemble(("  File: ", "bold"), short_path(finding.file))
+    if finding.other_files:
+        folder = short_path(Path(finding.other_files[0]).parent)
+        yield Text(
+            f"  It shows in {plural(len(finding.other_files), 'other way')}, with files in {folder}", "dim"
+        )
 
 
 def _counted(label: str, messages: Iterable[str]) -> list[Text | str]:

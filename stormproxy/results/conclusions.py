@@ -18,6 +18,7 @@ from stormproxy.results.scoring import (
     scores_of,
     weak_cases,
 )
+from stormproxy.results.shards import added, merged_findings
 from stormproxy.rules.counting import RuleStats
 from stormproxy.session.stacks import Location
 
@@ -42,6 +43,7 @@ def conclude(draft: Results) -> Results:
         "scores": scores,
         "gaps": tuple(gaps),
         "findings": _findings(draft),
+        "accepted": _accepted(draft),
         "advisories": _advisories(trials),
         "breakdown": breakdown_of(trials),
         "contract": cells,
@@ -67,7 +69,7 @@ def merge(parts: Sequence[Results]) -> Results:
         or not first.shard
     ):
         raise UserError(
-            "these results are not shards of one run. Give each `run --shard I/N` the same suite, seed and N."
+            "these results are not shards of one run. Give each `--shard I/N` the same suite, seed and N."
         )
     parts = list({part.shard: part for part in sorted(parts, key=lambda part: part.shard or ())}.values())
     copies = grouped((trial for part in parts for trial in part.trials), lambda trial: [trial.id])
@@ -81,7 +83,10 @@ def merge(parts: Sequence[Results]) -> Results:
         "not_run": sum(part.not_run for part in parts),
         "interrupted": any(part.interrupted for part in parts),
         "comparison": None,
-        "findings": tuple(each for part in parts for each in part.findings),
+        "findings": merged_findings(parts),
+        "untested": tuple(dict.fromkeys(gap for part in parts for gap in part.untested)),
+        "coverage": added(part.coverage for part in parts),
+        "cost": added(part.cost for part in parts),
         "rules": {name: add_rule_stats(*(part.rules.get(name, ()) for part in parts)) for name in profiles},
         "trials": tuple(
             min(same, key=lambda trial: WORST_FIRST.index(trial.outcome)) for same in copies.values()
@@ -151,9 +156,24 @@ def _findings(results: Results) -> tuple[Finding, ...]:
     )
 
 
+def _accepted(results: Results) -> tuple[Finding, ...]:
+    groups = grouped(results.trials, lambda each: [each.accepted_by and (each.accepted_by, each.location)])
+    return tuple(
+        Finding(
+            **members[0].model_dump(include={"outcome", "check", "cause", "advice", "risk"}),
+            file=members[0].session,
+            trials=tuple(each.id for each in members),
+            location=members[0].location,
+            reason=results.accept.get(members[0].accepted_by or ""),
+        )
+        for members in groups.values()
+    )
+
+
 def _gaps(results: Results) -> list[str]:
     gaps = ["The run was interrupted."] if results.interrupted else []
     gaps += results.untested
+    gaps += ["This is only a plan, and no fault was tried."] if results.plan else []
     gaps += [f"The results of shard {index} are missing." for index in results.missing_shards]
     gaps += [] if any(trial.is_conclusive for trial in results.trials) else ["No trial was conclusive."]
     for name, trials in never_checked(results.trials).items():

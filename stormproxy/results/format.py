@@ -82,6 +82,8 @@ class TrialResult(_Model):
     """The innermost place in the user's own code at which it crashed or hung."""
     library_location: Location | None = None
     """The place in a library that raised the exception, or that was waiting."""
+    accepted_by: str | None = None
+    """The entry of `outcomes.accept` that let its failure pass."""
     session: str
 
     @property
@@ -134,6 +136,25 @@ class Finding(_Model):
     """For a confirmed crash or hang: the frames, from the outermost."""
     other_files: tuple[str, ...] = ()
     """Files for other ways in which the same cause shows, so that a partial fix does not replay green."""
+    reason: str | None = None
+    """Why the suite accepts it."""
+
+
+class PlannedCall(_Model):
+    target: str
+    call: str
+    writes: bool
+    faults: int
+
+
+class Plan(_Model):
+    """What `hunt --plan` expects of the sweep."""
+
+    calls: tuple[PlannedCall, ...]
+    trials: int
+    most_trials: int
+    likely_tokens: int
+    likely_seconds: int
 
 
 class Coverage(_Model):
@@ -147,6 +168,10 @@ class Coverage(_Model):
     deeper: int
     deeper_tried: int
     left_out: tuple[str, ...] = ()
+    alike: int = 0
+    """Trials, counted among those tried, that ended where another had already asked the model."""
+    beyond_tokens: int = 0
+    """Trials that needed the model after --max-live-tokens was spent."""
 
 
 class WriteSafety(_Model):
@@ -258,6 +283,9 @@ class Results(_Model):
     """Trials left out because their baseline did not pass, or the run was interrupted."""
     interrupted: bool = False
     findings: tuple[Finding, ...] = ()
+    accepted: tuple[Finding, ...] = ()
+    accept: dict[str, str] = {}
+    """The entries of the suite's `outcomes.accept`, with their reasons."""
     advisories: tuple[Advisory, ...] = ()
     breakdown: Breakdown = Breakdown()
     contract: tuple[Cell, ...] = ()
@@ -266,6 +294,7 @@ class Results(_Model):
     coverage: Coverage | None = None
     cost: Cost | None = None
     writes: tuple[WriteSafety, ...] = ()
+    plan: Plan | None = None
     rules: dict[str, tuple[RuleStats, ...]] = {}
     """Each requested profile's rules, and how far they got."""
     trials: tuple[TrialResult, ...]
