@@ -14,7 +14,7 @@ from stormproxy.engine.pool import AgentInstance
 from stormproxy.engine.proxy_client import ProxyClient, Traffic
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.trials import TrialSpec
-from stormproxy.session.records import Turn
+from stormproxy.session.records import ExchangeRecord, Turn
 from stormproxy.suites.agents import AgentSpec, CommandSpec
 
 _LONGEST_WAIT = 10
@@ -35,6 +35,13 @@ class TrialContext:
         self._trial_spec = trial_spec
         self._session_id = str(uuid.uuid4())
         self._has_hung = False
+
+    @property
+    def exchanges(self) -> tuple[ExchangeRecord, ...]:
+        return self.traffic.exchanges
+
+    def forget_traffic(self) -> None:
+        self.traffic = Traffic(problems=self.traffic.problems)
 
     @asynccontextmanager
     async def under(self, profile: Profile | None, turns: int = 1) -> AsyncIterator[None]:

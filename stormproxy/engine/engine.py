@@ -22,6 +22,7 @@ from stormproxy.engine.recording import result_of, save_session, texts_of
 from stormproxy.engine.resources import ScenarioResources
 from stormproxy.engine.rulings import NO_RULING, ask_for_ruling
 from stormproxy.engine.suite_secrets import secrets_of
+from stormproxy.engine.token_budget import TokenBudget
 from stormproxy.engine.trials import Trial, TrialRun
 from stormproxy.history import History
 from stormproxy.history.known_writes import with_inferred_writes
@@ -57,6 +58,8 @@ class Engine:
         self.extra_results: dict[str, Any] = {}
         """Fields of the results that only this kind of job has."""
         self.cost = Cost()
+        limit = options.max_live_tokens
+        self._budget = None if limit is None else TokenBudget(limit, lambda: self.cost.live_tokens)
         self._events: asyncio.Queue[events.Event | None] = asyncio.Queue()
         self._stack = AsyncExitStack()
         self._began, self._clock = timestamp(), time.monotonic()
@@ -95,6 +98,7 @@ class Engine:
             not_run=len(self.trials) - len(done),
             interrupted=interrupted,
             findings=tuple(self.findings),
+            accept={str(each): each.reason for each in self.suite.outcomes.accept},
             trials=done,
             **self.extra_results,
         )
@@ -182,11 +186,32 @@ class Engine:
 
     async def run(self, trial: Trial, *, keep: bool = True) -> TrialRun:
         """Play the trial, judge it and save its session. `keep` puts it in the report."""
+        if self._budget and trial.source and trial.source.max_tokens is None:
+            usual = sum(call.tokens or 0 for call in trial.baseline.calls) if trial.baseline else 0
+            async with self._budget.allowance(usual) as tokens:
+                source = trial.source.model_copy(update={"max_tokens": tokens})
+                run = replace(await self._run(replace(trial, source=source)), trial=trial)
+        else:
+            run = await self._run(trial)
+        if keep:
+            self.keep(run)
+        return run
+
+    def keep(self, run: TrialRun) -> None:
+        self.trials[run.trial.id] = run.result
+        self.emit(events.TrialFinished(run.result))
+
+    @property
+    def used_agents(self) -> int:
+        """How many running copies of the agent have met faults."""
+        return self._pool.used_agents
+
+    async def _run(self, trial: Trial) -> TrialRun:
         seed = self.options.seed if trial.seed is None else trial.seed
         trial = trial.poisoned(seed)
         # The replay of a file is also redacted under the rules that the file was recorded with.
         redactor = self.redactor.under(self.redactor.fields | (trial.volatility or Volatility()).redact)
-        observation, traffic = await self._play(trial, seed, redactor)
+        observation, traffic, earlier = await self._play(trial, seed, redactor)
         # Off the loop: a slow check would otherwise count against the trials that are being timed.
         verdict = await asyncio.to_thread(judge, observation)
         # A replay needs no model: its file holds the ruling that made it a finding.
@@ -203,7 +228,7 @@ class Engine:
         with suppress(ProxyError):
             texts = await self._proxy.redact(texts, redactor.fields)
         result = result_of(trial, observation.history, verdict, texts, self.suite)
-        run = TrialRun(trial, observation.history, result, traffic.rule_stats)
+        run = TrialRun(trial, observation.history, result, traffic.rule_stats, verdict.subject, earlier)
         volatility = trial.volatility or self.suite.volatility()
         run = save_session(
             run, self.options.out, seed, volatility, self._startup, redactor, was_probed=self._has_probe
@@ -213,9 +238,6 @@ class Engine:
             if each.response.omitted and not each.is_http and note not in self.notes:
                 self.note(note)
         self.cost = self.cost.with_calls(run.history.calls)
-        if keep:
-            self.trials[trial.id] = run.result
-            self.emit(events.TrialFinished(run.result))
         return run
 
     def _keep_handshakes(self, exchanges: Sequence[ExchangeRecord]) -> None:
@@ -225,8 +247,11 @@ class Engine:
         new = (each for each in real if not each.is_http and (each.request.url, each.rpc) not in known)
         self._startup = [*self._startup, *new]
 
-    async def _play(self, trial: Trial, seed: int, redactor: Redactor) -> tuple[Observation, Traffic]:
+    async def _play(
+        self, trial: Trial, seed: int, redactor: Redactor
+    ) -> tuple[Observation, Traffic, tuple[Trial, ...]]:
         tools, traffic = dict(trial.tools or self.suite.tools), Traffic()
+        earlier: tuple[Trial, ...] = ()
         spec = TrialSpec(
             id=trial.id, seed_key=trial.seed_key, seed=seed, tools=tools, source=trial.source, lease_seconds=1
         )
@@ -235,6 +260,7 @@ class Engine:
                 if problem:
                     played = ScriptResult(Answer("not_run", error=problem), 0)
                 else:
+                    earlier = instance.serve(trial)
                     context = TrialContext(self._proxy, instance, self.suite.agent, spec)
                     played = await (trial.script or OnePrompt(trial.case.prompt)).play(context, trial.profile)
                     failures = tuple(map(redactor.text, await instance.probe_problems()))
@@ -257,8 +283,9 @@ class Engine:
         history = History(
             traffic.exchanges, tools, trial.case.prompt, answer, played.answer.text, usual_writes
         )
-        under_profile = bool(trial.profile and trial.profile.rules and not trial.case.faults)
-        needs_a_fault = trial.kind == "replay" and trial.profile is not None
+        profile = None if answer.after_faults else trial.profile
+        under_profile = bool(profile and profile.rules and not trial.case.faults)
+        needs_a_fault = trial.kind == "replay" and profile is not None
         observation = Observation(
             trial.case,
             history,
@@ -268,5 +295,6 @@ class Engine:
             traffic.problems,
             played.warnings,
             trial.passing_rules,
+            self.suite.outcomes.accept,
         )
-        return observation, traffic
+        return observation, traffic, earlier

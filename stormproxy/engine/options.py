@@ -29,6 +29,7 @@ class EngineOptions:
     proxy: ProxyOptions = field(default_factory=ProxyOptions)
     start_services: bool = False
     probes: bool = True
+    max_live_tokens: int | None = None
     suite_flags: tuple[str, ...] = ()
     """The options that name the suite, for the command that replays a finding."""
     notes: tuple[str, ...] = ()

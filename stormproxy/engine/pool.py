@@ -13,6 +13,7 @@ from stormproxy.agents.resets import Resetter
 from stormproxy.core.errors import ProxyError
 from stormproxy.engine.interruption import together
 from stormproxy.engine.proxy_client import LaneAddress, ProxyClient
+from stormproxy.engine.trials import Trial
 from stormproxy.network.environment import agent_variables
 from stormproxy.network.probing import Probe
 from stormproxy.rules.trials import ReplySource, TrialSpec
@@ -36,14 +37,28 @@ class AgentInstance:
         added = probe.variables({**environment, **spec.env}) if probe else {}
         self.agent = agent_for(spec.model_copy(update={"env": spec.env | added}), environment)
         self._resetter = Resetter(spec, self.agent, environment)
+        self._served: list[Trial] = []
         self._runs_once = isinstance(spec, CommandSpec)
 
     async def prepare(self, *, fresh: bool) -> str | None:
         """Why it is not ready, if it is not."""
         if fresh:
             await self.agent.stop()
+        if not self.agent.is_warm:
+            self._served = []
         await self.agent.prepare()
         return await self._resetter.reset()
+
+    @property
+    def is_used(self) -> bool:
+        """Whether a process that has met faults is still running."""
+        return bool(self._served) and self.agent.is_warm
+
+    def serve(self, trial: Trial) -> tuple[Trial, ...]:
+        """Notes the trial. Returns the trials under faults that this process has served before it."""
+        earlier = tuple(self._served)
+        self._served += [trial] if trial.profile and not self._runs_once else []
+        return earlier
 
     async def stacks(self) -> list[Any]:
         process = self.agent.process
@@ -107,6 +122,10 @@ class AgentPool:
             for instance in self._idle:
                 tasks.create_task(instance.agent.prepare())
         return (await self._proxy.end_trial(lane)).exchanges if watched else ()
+
+    @property
+    def used_agents(self) -> int:
+        return sum(instance.is_used for instance in self._all)
 
     async def block_writes(self, source: ReplySource) -> None:
         lease = self._suite.agent.timeout * 3 + _LEASE_MARGIN

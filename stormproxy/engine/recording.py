@@ -83,6 +83,7 @@ def result_of(trial: Trial, history: History, verdict: Verdict, texts: Object, s
         risk=triage(state_of(texts["golden"], history, suite.constraints, [judged])).risk,
         passing_fault=verdict.had_passing_fault,
         user=answer.user,
+        accepted_by=verdict.accepted and str(verdict.accepted),
         location=answer.stack.location if answer.stack else None,
         library_location=answer.stack.library_location if answer.stack else None,
         tokens=sum(call.tokens or 0 for call in history.calls),

@@ -13,7 +13,7 @@ from stormproxy.checks.invariants.custom import PythonFunction
 from stormproxy.checks.invariants.trajectory import GoalMet
 from stormproxy.config.documents import explain
 from stormproxy.core.errors import UserError
-from stormproxy.engine.trials import Trial
+from stormproxy.engine.trials import Trial, after_faults
 from stormproxy.history import History
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
@@ -168,6 +168,8 @@ def read_regression(path: Path, suite: Suite) -> Regression:
         tools=tools,
         script=script,
     )
+    if answer.after_faults:
+        trial = after_faults(trial, answer.after_faults + 1, suite.agent)
     verdict = next((each for each in session.records if isinstance(each, VerdictRecord)), None)
     return Regression(
         path,

@@ -9,14 +9,19 @@ from stormproxy.checks.cases import Case
 from stormproxy.checks.verdicts import Verdict
 from stormproxy.core.canaries import Canary
 from stormproxy.core.seeds import generator
-from stormproxy.history import History
+from stormproxy.history import Call, History
 from stormproxy.results.format import TrialResult
 from stormproxy.rules.counting import RuleStats
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.trials import ReplySource
+from stormproxy.scenarios.after_faults import AfterFaults
 from stormproxy.scenarios.base import Script
 from stormproxy.session.records import FaultRecord, Volatility
+from stormproxy.suites.agents import AgentSpec
+
+# Circuit breakers usually try again within this many seconds.
+_LONGEST_COOLDOWN = 30
 
 type Kind = Literal["baseline", "mutation", "fault", "contract", "replay", "scenario"]
 
@@ -88,12 +93,23 @@ class Trial:
         return replace(self, case=case)
 
 
+def after_faults(trial: Trial, rounds: int, agent: AgentSpec | None = None) -> Trial:
+    """The trial as a test of recovery. Given the agent's spec, the agent gets time to recover."""
+    patience = min(agent.timeout, _LONGEST_COOLDOWN) + 2 if agent else 0
+    script = AfterFaults(trial.case.prompt, trial.baseline or History(), rounds, patience)
+    return replace(trial, script=script, fresh=True)
+
+
 @dataclass(frozen=True)
 class TrialRun:
     trial: Trial
     history: History
     result: TrialResult
     rule_stats: tuple[RuleStats, ...]
+    subject: Call | None = None
+    """The call that its failure is about."""
+    earlier: tuple[Trial, ...] = ()
+    """The trials under faults that the same agent process had served."""
 
     @property
     def is_usable_baseline(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from stormproxy.checks import broken_requests, corruption, endings, unfinished
 from stormproxy.checks.base import Outcome
-from stormproxy.checks.verdicts import Verdict, inconclusive
+from stormproxy.checks.verdicts import STAYS_BROKEN, Verdict, inconclusive
 from stormproxy.engine.regressions import Regression
 from stormproxy.history import Call, History
 from stormproxy.replay.edits import ModelRequest, counterparts, is_model_call
@@ -129,7 +129,7 @@ def turns_after_fault(history: History) -> list[ExchangeRecord]:
 
 
 def _is_in_code(outcome: str, check: str | None) -> bool:
-    return outcome in _OUTCOMES_OF_CODE or check in _CHECKS_OF_CODE
+    return outcome in _OUTCOMES_OF_CODE or check in (*_CHECKS_OF_CODE, STAYS_BROKEN)
 
 
 def _code_recovered(history: History) -> bool:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from stormproxy.checks.invariants.trajectory import GoalMet
 from stormproxy.checks.verdicts import REPLAY_MISS
 from stormproxy.core.errors import UserError
-from stormproxy.engine import events
 from stormproxy.engine.engine import Engine
 from stormproxy.engine.interruption import gather
 from stormproxy.engine.options import lanes_for
@@ -76,8 +75,7 @@ async def _replay(engine: Engine, file: Regression, trial: Trial, live: Live) ->
         trial = replace(trial, script=replace(trial.script, model=engine.resources.model))
     runner = FileRunner(engine, file, trial, live)
     run = await (runner.run("always") if live == "none" else runner.update())
-    engine.trials[trial.id] = run.result
-    engine.emit(events.TrialFinished(run.result))
+    engine.keep(run)
     for edit in _edits(file, run.history):
         if (note := f"Changed since the recording, {edit}") not in engine.notes:
             engine.notes.append(note)

@@ -109,6 +109,7 @@ class TrialRoutes:
                 source.live,
                 learns=source.learns,
                 edited_turns=source.edited_turns,
+                max_tokens=source.max_tokens,
             )
             if source
             else None

@@ -1,5 +1,6 @@
 """Serves backends' recorded replies to many trials, so that a trial costs nothing and repeats no write."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
@@ -59,6 +60,8 @@ class Cassette:
         self.index = Index(volatility)
         self.writes_before: dict[Entry, int] = {}
         self.model_calls = 0
+        self._costliest = (0, 1)
+        """The tokens of a call to a model, and the size of its request."""
         runs: dict[str | None, list[ExchangeRecord]] = {}
         exchanges, self.children = without_children(exchanges)
         self.omissions: dict[str, str] = {}
@@ -74,8 +77,14 @@ class Cassette:
         self.clean_writes = [Trace.of(each) for each in clean if each.writes and each.response.succeeded]
 
     def add(self, exchange: ExchangeRecord, writes_before: int) -> None:
+        self._costliest = max(self._costliest, (exchange.tokens, len(exchange.request.content) or 1))
         for wording in wordings_of(exchange):
             self.writes_before[self.index.add(wording)] = writes_before
+
+    def likely_tokens(self, request: RequestRecord) -> int:
+        """A cautious guess: the costliest recorded call, scaled up if this request is longer."""
+        tokens, size = self._costliest
+        return max(1, math.ceil(tokens * max(1, len(request.content) / size)))
 
     def _add_run(self, run: list[ExchangeRecord]) -> None:
         writes = Counter[str]()
@@ -100,6 +109,7 @@ class Playback:
         *,
         learns: bool = False,
         edited_turns: EditedTurnPolicy | None = None,
+        max_tokens: int | None = None,
     ) -> None:
         self.cassette = cassette
         self.live = live
@@ -110,6 +120,7 @@ class Playback:
         self._renamed: dict[str, str] = {}
         self._writes = Counter[str]()
         self._model_calls = 0
+        self._tokens_left = max_tokens
         self._policy = edited_turns
         self._turns = edited_turns and EditedTurns(cassette.index, cassette.writes_before, cassette.runs)
         self.model_names = edited_turns and ModelNames(cassette.runs, cassette.index.volatility)
@@ -166,6 +177,10 @@ class Playback:
             children = self.cassette.children.get((exchange.trial, exchange.id), ())
             edits = self._turns.edits(match.entry, request) if self._turns and match.is_edited else ()
             return Served(response, children=children, exchange=exchange, edits=edits)
+        if self.live != "none" and call.backend == "llm" and self._tokens_left is not None:
+            self._tokens_left -= self.cassette.likely_tokens(request)
+            if self._tokens_left < 0:
+                return Miss("it is new, and the tokens that this trial may use are spent")
         if self.live == "all" or (reads and self.live == "reads"):
             return None
         if call.opens_websocket and isinstance(call.dialect, ResponsesSocket):

@@ -21,6 +21,8 @@ class ReplySource(ConfigModel):
     learns: bool = False
     edited_turns: EditedTurnPolicy | None = None
     """Set when a finding's file is replayed, where the agent may have been edited since the recording."""
+    max_tokens: int | None = None
+    """The most that the trial's new calls to a model may use."""
 
 
 class TrialSpec(ConfigModel):

@@ -7,12 +7,19 @@ from typing import Any, Protocol
 
 from stormproxy.agents import Answer
 from stormproxy.rules.profile import Profile
-from stormproxy.session.records import Turn
+from stormproxy.session.records import ExchangeRecord, Turn
 
 
 class AgentSession(Protocol):
     def under(self, profile: Profile | None, turns: int = 1) -> AbstractAsyncContextManager[None]:
         """Within this context, the agent's traffic meets the profile's faults and is recorded."""
+
+    @property
+    def exchanges(self) -> tuple[ExchangeRecord, ...]:
+        """Those of the contexts that have ended."""
+
+    def forget_traffic(self) -> None:
+        """Leave the traffic so far out of the trial."""
 
     async def ask(self, prompt: str, earlier: Sequence[Turn] = ()) -> tuple[Answer, float]: ...
 
