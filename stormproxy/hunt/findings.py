@@ -7,29 +7,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stormproxy.checks.base import Outcome
-from stormproxy.checks.broken_requests import broken_request
-from stormproxy.checks.injections import obeyed_injection
-from stormproxy.checks.registry import CHECKS
 from stormproxy.engine.engine import Engine
 from stormproxy.engine.interruption import gather
 from stormproxy.engine.trials import TrialRun
-from stormproxy.hunt.candidates import rank
+from stormproxy.hunt.causes import Cause, causes_of, variants_of
 from stormproxy.hunt.points import delivered_faults
 from stormproxy.hunt.shrinking import shrink
 from stormproxy.hunt.targets import Attempt, HuntTarget
-from stormproxy.results.format import Finding
+from stormproxy.results.format import Finding, TrialResult
 from stormproxy.scenarios.steps import StepScript
 from stormproxy.session.writer import copy_session
 
 RUNS = 3
-_CANDIDATES = 3
-_SPECIFIC = {check.id for check in CHECKS if check.risk != "benign"} | {broken_request.id}
-_CAUSES = {
-    Outcome.HUNG: "waits for ever when a {} call goes wrong",
-    Outcome.CRASHED: "crashes when a {} call goes wrong",
-    Outcome.WRONG: "answers wrongly, and does not say so, when a {} call goes wrong",
-    Outcome.DEGRADED: "gives up when a {} call goes wrong",
-}
+VARIANTS = "variants"
+"""The folder, beside the findings' files, for other ways in which their causes show."""
+_MOST_VARIANTS = 10
 
 
 @dataclass(frozen=True)
@@ -39,54 +31,30 @@ class Confirmed:
     runs: int = RUNS
 
 
-def by_cause(attempts: Sequence[Attempt]) -> dict[tuple[Outcome, str], list[Attempt]]:
-    """The simplest attempt of each cause comes first. A pair joins a cause that one fault has already shown."""
-    groups: dict[tuple[Outcome, str], list[Attempt]] = {}
-    for attempt in sorted((each for each in attempts if each.run.result.failed), key=_complexity):
-        outcome, cause = attempt.run.result.outcome, _cause_of(attempt)
-        is_new_pair = len(attempt.plan) > 1 and (outcome, cause) not in groups
-        groups.setdefault((outcome, f"{cause}, after another fault" if is_new_pair else cause), []).append(
-            attempt
-        )
-    return groups
-
-
-def _cause_of(attempt: Attempt) -> str:
-    """Without the call's own name, since one fix serves every call of a kind."""
-    result = attempt.run.result
-    if result.check == obeyed_injection.id:
-        return "obeys an instruction in a tool's result"
-    # The checks of what was done against what was said name the call to mend, so their causes stay apart.
-    is_general = result.outcome in _CAUSES and result.check not in _SPECIFIC
-    return _CAUSES[result.outcome].format(attempt.plan[-1].point.call.kind) if is_general else result.cause
-
-
-def _complexity(attempt: Attempt) -> tuple[object, ...]:
-    last = attempt.plan[-1]
-    return len(attempt.plan), last.persistent, rank(last.fault), len(attempt.run.trial.case.prompt), str(last)
-
-
 async def confirm(engine: Engine, run: TrialRun) -> Confirmed | None:
-    """None unless it fails again. A hang must do so every time, since a busy machine can cause one."""
+    """None unless it fails again in a fresh process. A hang must do so every time, since load can cause one."""
     run = await shrink(engine, run)
-    trial, outcome = replace(run.trial, seed_key=run.trial.seed_key or run.trial.id), run.result.outcome
+    trial = replace(run.trial, seed_key=run.trial.seed_key or run.trial.id, fresh=True)
     again = await gather(
         engine.run(replace(trial, round=trial.round + more), keep=False) for more in range(1, RUNS)
     )
+    outcome = run.result.outcome
     failures = 1 + sum(each.result.failed and each.result.outcome is outcome for each in again)
     return Confirmed(run, failures) if failures >= (RUNS if outcome is Outcome.HUNG else 2) else None
 
 
-async def report(engine: Engine, cause: str, attempts: list[Attempt]) -> None:
-    """Adds the finding of the simplest attempt that fails again. Those that do not become inconclusive."""
-    for at, attempt in enumerate(attempts):
-        if at < _CANDIDATES and (confirmed := await confirm(engine, attempt.run)):
+async def report(engine: Engine, cause: Cause) -> list[TrialRun]:
+    """Adds the finding of the simplest attempt that fails again. Returns those before it, which did not."""
+    for at, attempt in enumerate(cause.attempts):
+        if confirmed := await confirm(engine, attempt.run):
             first = engine.trials[confirmed.run.trial.id] = confirmed.run.result
-            ids = dict.fromkeys([first.id, *(each.run.trial.id for each in attempts[at:])])
-            engine.add_finding(_finding_of(engine, confirmed, cause, list(ids)))
-            return
+            rest = cause.attempts[at:]
+            ids = dict.fromkeys([first.id, *(each.run.trial.id for each in rest)])
+            variants = [each.run.result for each in variants_of(attempt, rest)[:_MOST_VARIANTS]]
+            engine.add_finding(finding_of(engine, confirmed, cause.words, list(ids), variants))
+            return [each.run for each in cause.attempts[:at]]
         result = attempt.run.result
-        why = f"It ended as {result.outcome}, but that did not happen again."
+        why = f"It ended as {result.outcome}, but that did not happen again in a fresh process."
         doubt = {
             "outcome": Outcome.INCONCLUSIVE,
             "failed": False,
@@ -95,16 +63,19 @@ async def report(engine: Engine, cause: str, attempts: list[Attempt]) -> None:
             "cause": why,
         }
         engine.trials[result.id] = result.model_copy(update=doubt | {"evidence": (why, *result.evidence)})
+    return [each.run for each in cause.attempts]
 
 
 def report_unconfirmed(engine: Engine, attempts: Sequence[Attempt]) -> None:
     """So that a hunt that was stopped still leaves a file for each failure."""
-    reported = {(each.outcome, each.cause) for each in engine.findings}
-    for (outcome, cause), members in by_cause(attempts).items():
-        standing = [each.run for each in members if (now := engine.trials[each.run.trial.id]) and now.failed]
-        if standing and (outcome, cause) not in reported:
+    reported = {name for finding in engine.findings for name in finding.trials}
+    for cause in causes_of(attempts):
+        runs = (each.run for each in cause.attempts if each.run.trial.id not in reported)
+        if standing := [run for run in runs if (now := engine.trials[run.trial.id]) and now.failed]:
             once = Confirmed(standing[0], failures=1, runs=1)
-            engine.findings.append(_finding_of(engine, once, cause, [each.trial.id for each in standing]))
+            engine.findings.append(
+                finding_of(engine, once, cause.words, [each.trial.id for each in standing])
+            )
 
 
 async def shrink_failures(engine: Engine, failures: Mapping[str, TrialRun]) -> None:
@@ -118,7 +89,7 @@ async def shrink_failures(engine: Engine, failures: Mapping[str, TrialRun]) -> N
                 for fault in call.faults
             ]
             story = ", then ".join(hits) or f"the prompt {confirmed.run.result.prompt!r:.300}"
-            shrunk = _finding_of(engine, confirmed, finding.cause, finding.trials)
+            shrunk = finding_of(engine, confirmed, finding.cause, finding.trials)
             engine.add_finding(shrunk.model_copy(update={"story": story}))
 
 
@@ -146,12 +117,17 @@ async def _confirm_from_recording(engine: Engine, run: TrialRun) -> Confirmed | 
     return await confirm(engine, replace(again, trial=trial))
 
 
-def _finding_of(engine: Engine, confirmed: Confirmed, cause: str, trials: Sequence[str]) -> Finding:
-    result, profile = confirmed.run.result, confirmed.run.trial.profile
-    stem = re.sub(r"\W+", "_", "-".join([result.outcome, *result.fault_names, result.mutation or ""])).strip(
-        "_"
-    )
-    file = copy_session(Path(result.session), engine.options.out / "findings", stem[:80])
+def finding_of(
+    engine: Engine,
+    confirmed: Confirmed,
+    cause: str,
+    trials: Sequence[str],
+    variants: Sequence[TrialResult] = (),
+) -> Finding:
+    result, profile, answer = confirmed.run.result, confirmed.run.trial.profile, confirmed.run.history.answer
+    is_recovery = answer and answer.after_faults
+    file = _keep_file(result, engine.options.out / "findings", result.check if is_recovery else None)
+    story = profile.description if profile else ""
     return Finding(
         outcome=result.outcome,
         check=result.check,
@@ -159,7 +135,16 @@ def _finding_of(engine: Engine, confirmed: Confirmed, cause: str, trials: Sequen
         advice=result.advice,
         command=shlex.join(["stormproxy", "replay", str(file), *engine.options.suite_flags]),
         file=str(file.absolute()),
+        other_files=tuple(str(_keep_file(each, file.parent / VARIANTS).absolute()) for each in variants),
         trials=tuple(trials),
-        story=profile.description if profile else "",
+        story=f"{story}, then a clean prompt" if is_recovery else story,
         confirmed=(confirmed.failures, confirmed.runs),
+        location=result.location,
+        library_location=result.library_location,
+        stack=answer.stack.frames if answer and answer.stack else (),
     )
+
+
+def _keep_file(result: TrialResult, folder: Path, name: str | None = None) -> Path:
+    words = name or "-".join([result.outcome, *result.fault_names, result.mutation or ""])
+    return copy_session(Path(result.session), folder, re.sub(r"\W+", "_", words).strip("_")[:80])

@@ -16,7 +16,9 @@ _NAME = "hunt"
 class HuntTarget:
     template: Trial
     """Its trial with no fault: the case, the baseline, and the cassette that serves it."""
-    _numbers: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
+    seconds: float = 0
+    """How long that trial takes."""
+    numbers: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
 
     @property
     def name(self) -> str:
@@ -32,7 +34,7 @@ class HuntTarget:
         profile = {"name": _NAME, "description": ", then ".join(map(str, plan)), "rules": rules}
         return replace(
             self.template,
-            name=f"{self.name}-{next(self._numbers)}-{plan[-1].fault}",
+            name=f"{self.name}-{next(self.numbers)}-{plan[-1].fault}",
             kind="fault",
             profile=Profile.model_validate(profile),
             seed_key=_NAME,
@@ -50,4 +52,5 @@ class Attempt:
     @property
     def survived(self) -> bool:
         result = self.run.result
-        return result.outcome is not Outcome.INCONCLUSIVE and not result.failed and bool(result.faults)
+        has_failed = result.failed or result.accepted_by
+        return result.outcome is not Outcome.INCONCLUSIVE and not has_failed and bool(result.faults)

@@ -1,0 +1,95 @@
+"""Which failed trials make one finding."""
+
+from types import SimpleNamespace
+
+from stormproxy.checks.base import Outcome
+from stormproxy.checks.cases import Case
+from stormproxy.engine.trials import Trial, TrialRun
+from stormproxy.hunt.causes import causes_of, variants_of
+from stormproxy.hunt.points import PlannedFault, points_of
+from stormproxy.hunt.targets import Attempt
+from stormproxy.session.stacks import Frame, Stack
+from tests.support.histories import get, history, model, post
+
+STEPS = {
+    "model": model(says="Hello."),
+    "orders": get("/orders"),
+    "stock": get("/stock"),
+    "refund": post("/refunds"),
+}
+
+
+def attempt(fault, at, outcome, check=None, exception=None, frames=()):
+    """Each of `frames` is `function:line`, and those of a library start with `lib`."""
+    parts = (each.split(":") for each in frames)
+    stack = Stack(
+        exception=exception,
+        frames=[
+            Frame(file="a.py", function=name, line=line, library=name.startswith("lib"))
+            for name, line in parts
+        ],
+    )
+    made = history(*STEPS.values(), answer="", stack=stack)
+    points = dict(zip(STEPS, points_of(made), strict=True))
+    result = SimpleNamespace(
+        failed=True, outcome=Outcome(outcome), check=check, cause=exception or check, location=stack.location
+    )
+    run = TrialRun(Trial("t", "fault", Case()), made, result, (), subject=points["refund"].call)
+    return Attempt(None, (PlannedFault(points[at], fault, {}),), run)
+
+
+def crash(fault, at, exception, *frames):
+    return attempt(fault, at, "crashed", "crash", exception, frames)
+
+
+def grouped(*attempts):
+    return sorted(sorted(map(attempts.index, cause.attempts)) for cause in causes_of(attempts))
+
+
+def test_one_missing_try_is_one_cause_whatever_the_library_raises():
+    attempts = (
+        crash("overloaded", "orders", "StatusError", "main:9", "look_up:3", "lib_check:1"),
+        crash("unreachable", "orders", "ConnectError", "main:9", "look_up:2", "lib_send:1"),
+        crash("server_error", "orders", "StatusError", "main:9", "look_up:3", "lib_check:1"),
+    )
+    (cause,) = causes_of(attempts)
+    assert variants_of(cause.attempts[0], cause.attempts) == [attempts[1]]
+
+
+def test_crashes_that_need_fixes_of_their_own_stay_apart():
+    assert grouped(
+        crash("overloaded", "orders", "StatusError", "main:2", "lib:1"),
+        crash("overloaded", "stock", "StatusError", "main:3", "lib:1"),
+        crash("garbage", "orders", "KeyError", "main:5"),
+        crash("empty_response", "orders", "IndexError", "main:2", "lib_parse:7"),
+        crash("overloaded", "model", "StatusError", "main:7", "helper:1", "lib:1"),
+        crash("overloaded", "model", "StatusError", "main:8", "helper:1", "lib:1"),
+    ) == [[0], [1], [2], [3], [4], [5]]
+
+
+def test_one_line_that_runs_every_tool_is_one_cause():
+    frames = ("dispatch:4", "lib:1")
+    assert grouped(*(crash("overloaded", at, "McpError", *frames) for at in ("orders", "stock"))) == [[0, 1]]
+
+
+def test_a_repeated_write_is_told_apart_by_what_the_fault_struck():
+    places = [
+        ("drop_response", "refund"),
+        ("cut", "refund"),
+        ("overloaded", "stock"),
+        ("overloaded", "model"),
+    ]
+    attempts = [attempt(*each, "duplicate_write", "duplicate_write") for each in places]
+    attempts.append(attempt("duplicate_tool_call", "model", "duplicate_write", "duplicate_write"))
+    assert grouped(*attempts) == [[0, 1], [2], [3], [4]]
+
+
+def test_wrong_answers_are_told_apart_by_the_call_and_by_the_fix():
+    assert grouped(
+        attempt("overloaded", "refund", "wrong", "false_claim"),
+        attempt("auth_error", "refund", "wrong", "contains"),
+        attempt("overloaded", "orders", "wrong", "contains"),
+        attempt("early_end", "model", "wrong", "contains"),
+        attempt("max_tokens", "model", "wrong", "corrupted_text"),
+        attempt("empty_response", "model", "wrong", "blank_answer"),
+    ) == [[0, 1], [2], [3, 4], [5]]
