@@ -3,6 +3,7 @@
 import glob
 import math
 import random
+import zlib
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -30,6 +31,13 @@ class Aim:
     """The names of faults."""
     calls: tuple[str, ...] = ()
     """Parts of calls' names, or globs. With none, every call is hunted."""
+    shard: tuple[int, int] | None = None
+    """The part of each prompt's faults to try, and the number of parts."""
+
+    def includes(self, planned: PlannedFault) -> bool:
+        """Every shard must agree on this although each has a clean run of its own, so it rests on names alone."""
+        index, count = self.shard or (1, 1)
+        return self.covers(planned.point) and zlib.crc32(str(planned).encode()) % count == index - 1
 
     def covers(self, point: InjectionPoint) -> bool:
         request = point.call.request

@@ -1,5 +1,7 @@
 """`stormproxy hunt`: clean runs, the sweep, deeper trials, and then the findings."""
 
+import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,10 +13,14 @@ from stormproxy.engine.interruption import gather
 from stormproxy.engine.options import lanes_for
 from stormproxy.engine.planning import case_of
 from stormproxy.engine.trials import Trial, TrialRun
-from stormproxy.history import History
+from stormproxy.history import Call, History
+from stormproxy.hunt.attempts import Attempts
 from stormproxy.hunt.candidates import Aim
-from stormproxy.hunt.findings import by_cause, report, report_unconfirmed
+from stormproxy.hunt.causes import causes_of
+from stormproxy.hunt.findings import report, report_unconfirmed
 from stormproxy.hunt.local_writes import LocalWriteWatch, UnheldWrite
+from stormproxy.hunt.planning import plan_of
+from stormproxy.hunt.recovery import clean_failures, report_recovery
 from stormproxy.hunt.search import Budget, Search
 from stormproxy.hunt.targets import HuntTarget
 from stormproxy.hunt.write_safety import safety_of_writes
@@ -28,6 +34,9 @@ LANES = 12
 _MOST_RECORDINGS = 20
 _NAME_THE_FIELD = "If a field changes from run to run, name it under `volatile`."
 
+type _Clean = tuple[Trial, History | None]
+"""A prompt's clean trial, and any recording that serves it."""
+
 
 @dataclass(frozen=True)
 class HuntOptions:
@@ -37,54 +46,88 @@ class HuntOptions:
     """Conversations to hunt, in place of the suite's prompts."""
     aim: Aim = Aim()  # noqa: RUF009 (it is frozen)
     allow_writes: bool = False
+    is_exhaustive: bool = False
+    only_plans: bool = False
 
 
-async def hunt(engine: Engine, options: HuntOptions) -> None:
+async def hunt(engine: Engine, options: HuntOptions) -> list[Call]:
+    """Returns the writes of the clean runs."""
     for invariant in engine.suite.every_invariant:
         invariant.prepare()
-    lanes, watch = (
-        lanes_for(engine.suite, engine.options.concurrency, LANES),
-        LocalWriteWatch(engine, options.allow_writes),
-    )
-    search = Search(engine, lanes, options.aim, watch)
+    lanes = lanes_for(engine.suite, engine.options.concurrency, LANES)
+    watch = LocalWriteWatch(engine, options.allow_writes)
+    trials, aim = _share_of(list(_clean_trials(engine, options.recordings)), options.aim)
+    attempts = Attempts(engine, watch, prunes=options.live != "none" and not options.is_exhaustive)
+    search, passed = Search(engine, lanes, aim, attempts), []
+    engine.extra_results = {"shard": options.aim.shard, "suite_digest": engine.suite.digest}
     try:
         watch.check(options.recordings)
-        trials = list(_clean_trials(engine, options.recordings))
         engine.plan(_as_baseline(trial) for trial, _ in trials)
         is_offline = options.recordings and options.live == "none"
         await engine.start(
             lanes, lazy=True, offline_startup=options.recordings[0].exchanges if is_offline else None
         )
         engine.emit(StageEntered("Clean runs"))
-        cleans = await gather(
-            _run_cleanly(engine, trial, recording, options.live) for trial, recording in trials
-        )
-        passed = [(trial.name, clean) for (trial, _), clean in zip(trials, cleans, strict=True) if clean]
+        passed = await _clean_runs(engine, trials, options.live)
         watch.check([clean.history for _, clean in passed])
         await engine.block_writes(options.live)
-        targets = await gather(_check_replay(engine, name, clean, options.live) for name, clean in passed)
-        engine.emit(StageEntered("Sweep"))
-        await search.sweep(list(filter(None, targets)))
-        engine.emit(StageEntered("Deeper"))
-        await search.go_deeper(options.budget)
-        engine.emit(StageEntered("Confirming"))
-        await gather(
-            report(engine, cause, attempts) for (_, cause), attempts in by_cause(search.attempts).items()
-        )
-        if not any(each and each.tested_a_fault for each in engine.trials.values()):
-            engine.untested.append("No trial under a fault was conclusive.")
+        checked = await gather(_check_replay(engine, name, clean, options.live) for name, clean in passed)
+        # Shards number their trials in turn, so that no two have the same id.
+        targets = [replace(each, numbers=itertools.count(*(aim.shard or (1, 1)))) for each in checked if each]
+        faults = search.single_faults(targets)
+        if options.only_plans:
+            engine.untested += [] if targets else ["No prompt can be hunted."]
+            timeout, deeper = engine.suite.agent.timeout, options.budget.seconds
+            engine.extra_results["plan"] = plan_of(faults, lanes, timeout, deeper if deeper < math.inf else 0)
+        else:
+            engine.emit(StageEntered("Sweep"))
+            await search.sweep(faults)
+            engine.emit(StageEntered("Deeper"))
+            await search.go_deeper(options.budget)
+            engine.emit(StageEntered("Confirming"))
+            await _confirm(engine, targets, attempts)
+            is_empty_shard = aim.shard and targets and not faults
+            if not (is_empty_shard or any(each and each.tested_a_fault for each in engine.trials.values())):
+                engine.untested.append("No trial under a fault was conclusive.")
     except UnheldWrite as stop:
         engine.untested.append(str(stop))
     finally:
-        report_unconfirmed(engine, search.attempts)
-        engine.extra_results = {
-            "coverage": search.coverage(),
-            "cost": engine.cost,
-            "writes": safety_of_writes(search.targets, search.attempts),
-        }
+        report_unconfirmed(engine, attempts.judged)
+        engine.extra_results |= {"coverage": search.coverage(), "cost": engine.cost, "writes": safety_of_writes(search.targets, attempts.judged)}
+    return [write for _, clean in passed for write in clean.history.writes]
 
 
-def _clean_trials(engine: Engine, recordings: Sequence[History]) -> Iterator[tuple[Trial, History | None]]:
+def _share_of(trials: list[_Clean], aim: Aim) -> tuple[list[_Clean], Aim]:
+    """Shards split the prompts if there are enough of them, so that each clean run's writes are made only once."""
+    if aim.shard and len(trials) >= aim.shard[1]:
+        return trials[aim.shard[0] - 1 :: aim.shard[1]], replace(aim, shard=None)
+    return trials, aim
+
+
+async def _clean_runs(engine: Engine, trials: list[_Clean], live: Live) -> list[tuple[str, TrialRun]]:
+    """Those that passed, by their prompts' names."""
+    limit, runs = engine.options.max_live_tokens, []
+    if limit is None:
+        runs = await gather(_run_cleanly(engine, trial, recording, live) for trial, recording in trials)
+    # Under a cap they run one by one, since the cost of a clean run is not known before it.
+    for trial, recording in trials if limit is not None else ():
+        if engine.cost.live_tokens * (len(runs) + 1) > (limit or 0) * len(runs):
+            engine.untested.append(
+                f"--max-live-tokens leaves too little for a clean run of {trial.name}. Raise it."
+            )
+            break
+        runs.append(await _run_cleanly(engine, trial, recording, live))
+    return [(trial.name, run) for (trial, _), run in zip(trials, runs, strict=False) if run]
+
+
+async def _confirm(engine: Engine, targets: Sequence[HuntTarget], attempts: Attempts) -> None:
+    # This comes first, because confirming a finding restarts the agent.
+    failed = await clean_failures(engine, targets[0]) if targets else []
+    unconfirmed = await gather(report(engine, cause) for cause in causes_of(attempts.judged))
+    await report_recovery(engine, failed, [*attempts.doubtful, *itertools.chain(*unconfirmed)])
+
+
+def _clean_trials(engine: Engine, recordings: Sequence[History]) -> Iterator[_Clean]:
     suite = engine.suite
     checks = {golden.prompt: suite.invariants + golden.invariants for golden in suite.golden_prompts}
     if len(recordings) > _MOST_RECORDINGS:
@@ -172,5 +215,6 @@ async def _check_replay(engine: Engine, name: str, clean: TrialRun, live: Live) 
             source=source.model_copy(update={"learns": False}),
             volatility=await engine.with_learned(volatility, source),
             busy_seconds=2 * again.result.seconds + 0.1,
-        )
+        ),
+        again.result.seconds,
     )

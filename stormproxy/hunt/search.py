@@ -15,8 +15,8 @@ from stormproxy.engine.events import TrialsPlanned
 from stormproxy.engine.interruption import together
 from stormproxy.faults import FAULTS
 from stormproxy.faults.traits import Impact
+from stormproxy.hunt.attempts import Attempts
 from stormproxy.hunt.candidates import Aim, faults_at, rank
-from stormproxy.hunt.local_writes import LocalWriteWatch
 from stormproxy.hunt.points import InjectionPoint, PlannedFault, points_of
 from stormproxy.hunt.targets import Attempt, HuntTarget
 from stormproxy.replay.cassette import real_reply
@@ -47,12 +47,11 @@ class Budget:
 
 
 class Search:
-    def __init__(self, engine: Engine, lanes: int, aim: Aim, watch: LocalWriteWatch) -> None:
-        self.attempts: list[Attempt] = []
+    def __init__(self, engine: Engine, lanes: int, aim: Aim, attempts: Attempts) -> None:
+        self._attempts = attempts
         self._engine = engine
         self._lanes = lanes
         self._aim = aim
-        self._watch = watch
         self._points: list[tuple[HuntTarget, InjectionPoint]] = []
         self._recovery_points: dict[str, None] = {}
         self._singles = self._implied = self._deeper = self._deeper_started = 0
@@ -62,7 +61,9 @@ class Search:
         return list(dict.fromkeys(target for target, _ in self._points))
 
     def coverage(self) -> Coverage:
-        singles_tried = sum(len(each.plan) == 1 for each in self.attempts)
+        tried = [*self._attempts.judged, *self._attempts.alike]
+        singles_tried = sum(len(each.plan) == 1 for each in tried)
+        is_capped = self._engine.options.max_live_tokens is not None
         return Coverage(
             calls=tuple(
                 f"{target.name}: {point.label}" for target, point in self._points if self._aim.covers(point)
@@ -72,11 +73,14 @@ class Search:
             singles_tried=singles_tried,
             singles_implied=self._implied,
             deeper=self._deeper,
-            deeper_tried=len(self.attempts) - singles_tried,
+            deeper_tried=len(tried) - singles_tried,
             left_out=self._aim.left_out,
+            alike=len(self._attempts.alike),
+            beyond_tokens=is_capped * sum(map(_lacked_the_model, self._attempts.judged)),
         )
 
-    async def sweep(self, targets: Sequence[HuntTarget]) -> None:
+    def single_faults(self, targets: Sequence[HuntTarget]) -> list[tuple[HuntTarget, PlannedFault]]:
+        """The most telling come first. Those that wait start early too, so that they wait while the others work."""
         self._points = [
             (each, point)
             for each in targets
@@ -87,14 +91,16 @@ class Search:
         if self._points and not aimed:
             names = ", ".join(dict.fromkeys(point.label for _, point in self._points))
             self._engine.untested.append(f"--at names none of the agent's calls, which are: {names}.")
-        tasks: list[_Task] = [
-            (each, (fault,)) for each, point in aimed for fault in faults_at(point, self._aim.left_out)
-        ]
-        # Trials that wait start early, so that they wait while the others work.
-        tasks.sort(key=lambda task: _WAITING_RANK if task[1][0].traits.waits else rank(task[1][0].fault))
-        self._singles = 2 * len(tasks)
-        self._engine.emit(TrialsPlanned(len(tasks)))
-        await self._carry_out(tasks, lambda: True)
+        faults = ((each, fault) for each, point in aimed for fault in faults_at(point, self._aim.left_out))
+        return sorted(
+            (each for each in faults if self._aim.includes(each[1])),
+            key=lambda each: _WAITING_RANK if each[1].traits.waits else rank(each[1].fault),
+        )
+
+    async def sweep(self, faults: Sequence[tuple[HuntTarget, PlannedFault]]) -> None:
+        self._singles = 2 * len(faults)
+        self._engine.emit(TrialsPlanned(len(faults)))
+        await self._carry_out([(target, (fault,)) for target, fault in faults], lambda: True)
 
     async def go_deeper(self, budget: Budget) -> None:
         tasks = self._deeper_tasks()
@@ -115,7 +121,7 @@ class Search:
             for target, plan in pending:
                 if not may_start():
                     return
-                once = await self._attempt(target, plan)
+                once = await self._attempts.run(target, plan)
                 if len(plan) > 1:
                     continue
                 # If no later call was like it, the persistent fault would be the very same trial.
@@ -123,7 +129,7 @@ class Search:
                     stats.matched > plan[0].point.number for stats in once.run.rule_stats
                 ):
                     self._engine.emit(TrialsPlanned(1))
-                    await self._attempt(target, (replace(plan[0], persistent=True),))
+                    await self._attempts.run(target, (replace(plan[0], persistent=True),))
                 else:
                     self._implied += 1
 
@@ -132,12 +138,6 @@ class Search:
                 workers.create_task(work())
                 await asyncio.sleep(0)
 
-    async def _attempt(self, target: HuntTarget, plan: tuple[PlannedFault, ...]) -> Attempt:
-        self.attempts.append(attempt := Attempt(target, plan, await self._engine.run(target.trial_of(plan))))
-        # A fallback may be the first to make a local write.
-        self._watch.check([attempt.run.history])
-        return attempt
-
     def _deeper_tasks(self) -> list[_Task]:
         """Fallbacks come first, then retries, then later calls.
 
@@ -145,7 +145,7 @@ class Search:
         """
         fatal = {
             (each.target, each.plan[0].point.key, each.plan[0].fault)
-            for each in self.attempts
+            for each in self._attempts.judged
             if each.run.result.failed and not each.plan[0].persistent
         }
         usual = {(target, point.match) for target, point in self._points}
@@ -153,7 +153,7 @@ class Search:
         families_before: dict[object, set[str]] = {}
         survivors = [
             each
-            for each in self.attempts
+            for each in self._attempts.judged
             if each.survived and not (each.plan[0].traits.waits or each.plan[0].alone)
         ]
         for parent in sorted(
@@ -180,6 +180,11 @@ class Search:
                         )
                         ranked.append((order, (target, (first, replace(second, persistent=is_fallback)))))
         return [task for _, task in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _lacked_the_model(attempt: Attempt) -> bool:
+    run = attempt.run
+    return not run.result.failed and any(call.source == "proxy" for call in run.history.model_calls)
 
 
 def _points_after(parent: Attempt) -> Iterator[tuple[InjectionPoint, bool]]:

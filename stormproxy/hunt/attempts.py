@@ -1,0 +1,61 @@
+"""Runs one planned fault, at the least cost in tokens that still shows what the agent does with it."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from pathlib import Path
+
+from stormproxy.checks.verdicts import REPLAY_MISS
+from stormproxy.engine.engine import Engine
+from stormproxy.engine.events import TrialsSkipped
+from stormproxy.engine.trials import Trial, TrialRun
+from stormproxy.hunt.local_writes import LocalWriteWatch
+from stormproxy.hunt.points import PlannedFault
+from stormproxy.hunt.pruning import situation_of
+from stormproxy.hunt.targets import Attempt, HuntTarget
+
+
+class Attempts:
+    def __init__(self, engine: Engine, watch: LocalWriteWatch, *, prunes: bool) -> None:
+        self.judged: list[Attempt] = []
+        self.alike: list[Attempt] = []
+        """Those that were stopped at a model call, because another had brought the model to the same point."""
+        self.doubtful: list[TrialRun] = []
+        """Runs that never reached their fault in a used process, and did in a fresh one."""
+        self._engine = engine
+        self._watch = watch
+        self._prunes = prunes
+        self._kinds: set[Hashable] = set()
+        self._situations: set[Hashable] = set()
+
+    async def run(self, target: HuntTarget, plan: tuple[PlannedFault, ...]) -> Attempt:
+        trial = target.trial_of(plan)
+        kind = (target, *((each.point.key, each.traits.impact, each.persistent) for each in plan))
+        # The first of its kind is sure to need the model, so it is not tried without it first.
+        is_first, run = kind not in self._kinds, None
+        self._kinds.add(kind)
+        if self._prunes and not is_first and trial.source:
+            run = await self._run(replace(trial, source=trial.source.model_copy(update={"max_tokens": 0})))
+            run = replace(run, trial=trial)
+            if run.result.check == REPLAY_MISS and (situation := situation_of(run)):
+                Path(run.result.session).unlink()
+                if situation in self._situations:
+                    self._engine.emit(TrialsSkipped(1))
+                    self.alike.append(Attempt(target, plan, run))
+                    return self.alike[-1]
+                self._situations.add(situation)
+                run = None
+        run = run or await self._run(trial)
+        self._situations.add(situation_of(run))
+        self._engine.keep(run)
+        self.judged.append(Attempt(target, plan, run))
+        # A fallback may be the first to make a local write.
+        self._watch.check([run.history])
+        return self.judged[-1]
+
+    async def _run(self, trial: Trial) -> TrialRun:
+        run = await self._engine.run(trial, keep=False)
+        if run.history.faults or not run.earlier:
+            return run
+        again = await self._engine.run(replace(trial, fresh=True), keep=False)
+        self.doubtful += [run] if again.history.faults else []
+        return replace(again, trial=trial)
