@@ -82,10 +82,17 @@ def _app_for(arguments: list[str]) -> typer.Typer:
     return app
 
 
+def _names_an_agent(arguments: list[str]) -> bool:
+    """After `replay`, a `--` that no file precedes only marks the start of the files."""
+    before = arguments[1 : arguments.index("--")]
+    has_files = any(word.endswith(".jsonl") or os.path.isdir(word) for word in before)  # noqa: PTH112 (it never raises)
+    return arguments[0] == "hunt" or (arguments[0] == "replay" and has_files)
+
+
 def main() -> None:
     arguments, command = sys.argv[1:], None
     # The user's command is split off here, because the parser would take its first word for a subcommand.
-    if "--" in arguments and arguments[0].startswith("-"):
+    if "--" in arguments and (arguments[0].startswith("-") or _names_an_agent(arguments)):
         split = arguments.index("--")
         arguments, command = arguments[:split], arguments[split + 1 :]
     for stream in (sys.stdout, sys.stderr):

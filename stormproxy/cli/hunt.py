@@ -39,7 +39,27 @@ AllowWrites = Annotated[
 
 
 def hunt(
+    context: typer.Context,
     config: Config = None,
+    prompt: Annotated[
+        list[str] | None,
+        typer.Option("--prompt", help="Hunt this prompt, not the suite's. May be repeated.", metavar="TEXT"),
+    ] = None,
+    plan: Annotated[
+        bool,
+        typer.Option(
+            "--plan", help="Make the clean runs, show the likely trials, tokens and time, and stop."
+        ),
+    ] = False,
+    max_live_tokens: Annotated[
+        int | None, option("--max-live-tokens", "The most tokens for the whole hunt.", min=0, metavar="N")
+    ] = None,
+    exhaustive: Annotated[
+        bool, option("--exhaustive", "Ask the model even about faults that the agent treats alike.")
+    ] = False,
+    shard: Annotated[
+        str | None, option("--shard", "Hunt one part of N; `report` merges them.", metavar="I/N")
+    ] = None,
     seed: Seed = None,
     budget: Annotated[
         str, option("--budget", "Trials or time to spend after the sweep.", metavar="N|TIME")
@@ -79,27 +99,41 @@ def hunt(
 ) -> None:
     """Try every fault at every call that the agent makes, and write a file that reproduces each failure.
 
-    Exits 0 if nothing was found, 1 for a finding, 3 if inconclusive.
+    With `--prompt TEXT -- COMMAND...` it needs no suite. The command gets the prompt on standard input, or in
+    place of {prompt}. Exits 0 if nothing was found, 1 for a finding, 3 if inconclusive.
     """
     from stormproxy.cli.outputs import prepare_outputs, write_reports
-    from stormproxy.cli.running import announce, drive, exit_status, flags, proxy_options_of, with_field_rules
+    from stormproxy.cli.running import (
+        announce,
+        drive,
+        exit_status,
+        flags,
+        parse_shard,
+        proxy_options_of,
+        with_field_rules,
+    )
+    from stormproxy.cli.suite_choice import choose_suite, offer_suite
     from stormproxy.cli.values import field_rules
-    from stormproxy.config.documents import Document
     from stormproxy.core.seeds import fresh_seed
     from stormproxy.engine.engine import Engine
     from stormproxy.engine.options import EngineOptions
     from stormproxy.faults import FAULTS
+    from stormproxy.history import Call
     from stormproxy.history.sessions import histories_in
     from stormproxy.hunt import hunt as hunting
     from stormproxy.hunt.candidates import Aim
     from stormproxy.hunt.search import Budget
+    from stormproxy.reports.terminal import plain_console, print_plan
     from stormproxy.session.reader import header_of, read_session
-    from stormproxy.suites.loading import find_suite, read_suite
 
-    document = Document(find_suite(config))
+    command: list[str] | None = context.obj
+    if prompt and recording:
+        raise UserError("--prompt and --from both say what to hunt. Leave one out.")
+    # With --from the prompts come from the session, so a command needs none.
+    suite, document = choose_suite(config, command, prompt or [], needs_prompts=not recording)
     recorded = header_of(recording) if recording else None
     rules = field_rules(redact_keep, redact_also) | (recorded.redact if recorded else None)
-    suite = with_field_rules(read_suite(document), rules)
+    suite = with_field_rules(suite, rules)
     chosen, skipped = fault_names("--fault", fault), fault_names("--skip", skip)
     left_out = tuple(name for name in FAULTS if name in skipped or (chosen and name not in chosen))
     prompts = [golden.prompt for golden in suite.golden_prompts]
@@ -112,17 +146,22 @@ def hunt(
         Budget.parse(budget),
         "none" if offline else "all" if allow_writes else "reads",
         recordings,
-        Aim(left_out, tuple(each(at))),
+        Aim(left_out, tuple(each(at)), parse_shard(shard) if shard else None),
         allow_writes,
+        exhaustive,
+        plan,
     )
     copies = {"json": json, "html": html, "junit": junit, "markdown": markdown}
     options = EngineOptions(
-        seed=next(value for value in (seed, suite.advanced.seed, fresh_seed()) if value is not None),
+        seed=next(
+            value for value in (seed, suite.advanced.seed, 0 if shard else fresh_seed()) if value is not None
+        ),
         concurrency=concurrency,
         proxy=proxy_options_of(listen, control, state_dir, upstream_ca),
         probes=not no_probe and (recorded is None or bool(recorded.probe) or suite.names_functions),
-        suite_flags=tuple(flags(config=config, no_probe=no_probe)),
-        notes=tuple(document.notes),
+        suite_flags=tuple(flags(config=config, no_probe=no_probe)) + (("--", *command) if command else ()),
+        max_live_tokens=max_live_tokens,
+        notes=tuple(document.notes if document else ()),
         start_services=start_services,
         out=prepare_outputs(out, *copies.values()),
     )
@@ -131,19 +170,26 @@ def hunt(
         caution = "Writes that were not recorded reach the real backends."
     elif recording:
         caution = "No write is sent."
+    if shard and not recording:
+        caution += " With more shards than prompts, every shard makes that run."
     caution += " What the agent does out of the proxy's sight, it does in every trial."
-    heading = f"{document.path}: hunting with seed {options.seed}."
-    results = drive(
-        heading,
-        caution,
-        Engine(suite, options),
-        lambda engine: hunting.hunt(engine, settings),
-        quiet=quiet,
-        terse=True,
-    )
+    heading = f"{document.path}: hunting" if document else "Hunting"
+    engine, writes = Engine(suite, options), list[Call]()
+
+    async def job(engine: Engine) -> None:
+        writes.extend(await hunting.hunt(engine, settings))
+
+    results = drive(f"{heading} with seed {options.seed}.", caution, engine, job, quiet=quiet, terse=True)
     write_reports(results, options.out, copies)
-    announce(results, options.out)
-    raise typer.Exit(exit_status(results))
+    # A plan that met no obstacle has no verdict to give.
+    is_only_a_plan = not (results.findings or results.untested or results.interrupted)
+    if results.plan and is_only_a_plan:
+        print_plan(results.plan, engine.cost, plain_console())
+    else:
+        announce(results, options.out)
+    if command and prompt and not document:
+        offer_suite(command, prompt, writes, options.out, engine.redactor)
+    raise typer.Exit(0 if results.plan and is_only_a_plan else exit_status(results))
 
 
 def fault_names(flag: str, given: list[str] | None) -> list[str]:
@@ -157,6 +203,7 @@ def fault_names(flag: str, given: list[str] | None) -> list[str]:
 
 
 def replay(
+    context: typer.Context,
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", show_default=False)],
     config: Config = None,
     update: Annotated[
@@ -181,27 +228,35 @@ def replay(
 ) -> None:
     """Run the suite's agent against findings' files, or folders of them, with no backend and no key.
 
+    `-- COMMAND...` names the agent, in place of a suite.
     Exits 1 while a bug is there, 0 once all are fixed, 3 if a file needs --update or proves nothing.
     """
     import time
 
     from stormproxy.cli.outputs import prepare_outputs, write_reports
     from stormproxy.cli.running import announce, drive, exit_status, flags, proxy_options_of, with_field_rules
+    from stormproxy.cli.suite_choice import choose_suite
     from stormproxy.cli.values import field_rules
-    from stormproxy.config.documents import Document
     from stormproxy.core.text import plural
     from stormproxy.engine.engine import Engine
     from stormproxy.engine.options import EngineOptions
     from stormproxy.engine.regressions import read_regression
+    from stormproxy.hunt.findings import VARIANTS
     from stormproxy.hunt.replay import replay as replay_files
     from stormproxy.network.state import StateDir
     from stormproxy.replay.cassette import Live
-    from stormproxy.suites.loading import find_suite, read_suite
 
     if allow_writes and not update:
         raise UserError("--allow-writes needs --update. Without it, a replay sends nothing.")
-    suite = with_field_rules(read_suite(Document(find_suite(config))), field_rules(redact_keep, redact_also))
-    paths = [path for file in files for path in (sorted(file.glob("*.jsonl")) if file.is_dir() else [file])]
+    suite, _ = choose_suite(config, context.obj, [], needs_prompts=False)
+    suite = with_field_rules(suite, field_rules(redact_keep, redact_also))
+    paths = [
+        path
+        for file in files
+        for path in (
+            sorted([*file.glob("*.jsonl"), *file.glob(f"{VARIANTS}/*.jsonl")]) if file.is_dir() else [file]
+        )
+    ]
     if not paths:
         raise UserError(f"{files[0]} holds no .jsonl file. Name a finding's file, or a folder of them.")
     regressions = [read_regression(path, suite) for path in paths]

@@ -171,7 +171,7 @@ def proxy(
 
 def _pass_options_on(context: typer.Context, name: str) -> None:
     """Make `stormproxy --seed 1 run` mean `stormproxy run --seed 1`. An option that `run` lacks is an error."""
-    if context.obj is not None:
+    if context.obj is not None and name not in ("hunt", "replay"):
         raise UserError(f"`{name}` takes no `-- COMMAND`. Leave out one or the other.")
     given = {
         key: value
