@@ -93,7 +93,11 @@ async def hunt(engine: Engine, options: HuntOptions) -> list[Call]:
         engine.untested.append(str(stop))
     finally:
         report_unconfirmed(engine, attempts.judged)
-        engine.extra_results |= {"coverage": search.coverage(), "cost": engine.cost, "writes": safety_of_writes(search.targets, attempts.judged)}
+        engine.extra_results |= {
+            "coverage": search.coverage(),
+            "cost": engine.cost,
+            "writes": safety_of_writes(search.targets, attempts.judged),
+        }
     return [write for _, clean in passed for write in clean.history.writes]
 
 
