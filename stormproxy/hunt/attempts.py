@@ -33,7 +33,8 @@ class Attempts:
         # The first of its kind is sure to need the model, so it is not tried without it first.
         is_first, run = kind not in self._kinds, None
         self._kinds.add(kind)
-        if self._prunes and not is_first and trial.source:
+        # A fault that is tried alone may go on acting after the model's next reply, so none stands for another.
+        if self._prunes and not (is_first or plan[-1].alone) and trial.source:
             run = await self._run(replace(trial, source=trial.source.model_copy(update={"max_tokens": 0})))
             run = replace(run, trial=trial)
             if run.result.check == REPLAY_MISS and (situation := situation_of(run)):
