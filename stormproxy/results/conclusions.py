@@ -19,6 +19,7 @@ from stormproxy.results.scoring import (
     weak_cases,
 )
 from stormproxy.results.shards import added, merged_findings
+from stormproxy.results.write_safety import most_telling
 from stormproxy.rules.counting import RuleStats
 from stormproxy.session.stacks import Location
 
@@ -86,6 +87,7 @@ def merge(parts: Sequence[Results]) -> Results:
         "findings": merged_findings(parts),
         "untested": tuple(dict.fromkeys(gap for part in parts for gap in part.untested)),
         "coverage": added(part.coverage for part in parts),
+        "writes": most_telling(each for part in parts for each in part.writes),
         "cost": added(part.cost for part in parts),
         "rules": {name: add_rule_stats(*(part.rules.get(name, ()) for part in parts)) for name in profiles},
         "trials": tuple(
