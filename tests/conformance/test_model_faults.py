@@ -90,6 +90,15 @@ def test_tool_calls(under, dialect):
     )
 
 
+def test_a_stuck_model_repeats_its_call_without_the_provider(sdk, proxy, provider, dialect, streamed):
+    provider.answer = reply(dialect, streamed, tool=True)
+    with proxy.trial({"fault": "stuck_model"}):
+        heard = [
+            ask(sdk(dialect), streamed, results=[("get_order", {"ok": True})] * turn) for turn in range(2)
+        ]
+    assert ([each.parsed_calls for each in heard], len(provider.seen)) == ([[("get_order", INPUT)]] * 2, 1)
+
+
 def test_truncated_tool_call(under, dialect):
     heard = under("truncated_tool_call", tool=True)
     assert heard.calls[0][1] in ({}, '{"order_id": "A-100')
