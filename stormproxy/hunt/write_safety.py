@@ -49,6 +49,8 @@ def _judged(attempt: Attempt) -> tuple[bool | None, str] | None:
 
 def _without_a_key(first: Call, again: list[Call], attempt: Attempt) -> tuple[bool | None, str] | None:
     reads = checks_on(first, attempt.run.history, again[0] if again else None)
+    if not again and attempt.run.result.outcome is Outcome.INCONCLUSIVE:
+        return None, "the trial that lost its reply was inconclusive"
     if not again:
         if reads and first.had(Impact.LATE_EFFECT) and not finds_nothing(reads, first):
             return (
