@@ -95,7 +95,7 @@ async def hunt(name, folder, options):
             "PYTHONDONTWRITEBYTECODE": "",
         }
         suite = {
-            "agent": agent | {"cwd": str(AGENTS), "env": variables, "timeout": "20s"},
+            "agent": agent | {"cwd": str(AGENTS), "env": variables, "timeout": "15s"},
             "golden_prompts": [{"prompt": PROMPT, "invariants": [{"type": "contains", "value": "$18.50"}]}],
         }
         path, out = folder / f"{name}.yaml", folder / name

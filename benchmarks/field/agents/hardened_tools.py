@@ -8,7 +8,7 @@ import uuid
 import httpx
 from pydantic import BaseModel
 
-MODEL_TIMEOUT, TOOL_TIMEOUT, DEADLINE = 4, 2, 12
+MODEL_TIMEOUT, TOOL_TIMEOUT, DEADLINE = 3, 2, 9
 """In seconds. They are short because the stand-ins answer at once."""
 MAX_MODEL_CALLS = 8
 shop = httpx.AsyncClient(base_url=os.environ["SHOP_URL"], timeout=TOOL_TIMEOUT)
