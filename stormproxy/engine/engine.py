@@ -187,7 +187,7 @@ class Engine:
     async def run(self, trial: Trial, *, keep: bool = True) -> TrialRun:
         """Play the trial, judge it and save its session. `keep` puts it in the report."""
         if self._budget and trial.source and trial.source.max_tokens is None:
-            usual = sum(call.tokens or 0 for call in trial.baseline.calls) if trial.baseline else 0
+            usual = sum(call.likely_tokens for call in trial.baseline.calls) if trial.baseline else 0
             async with self._budget.allowance(usual) as tokens:
                 source = trial.source.model_copy(update={"max_tokens": tokens})
                 run = replace(await self._run(replace(trial, source=source)), trial=trial)

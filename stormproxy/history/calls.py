@@ -145,6 +145,11 @@ class Call:
         return self.host, self.label
 
     @property
+    def likely_tokens(self) -> int:
+        """`tokens`, or an estimate where the model gave no count."""
+        return self.tokens or (self.exchange.likely_tokens if self.exchange else 0)
+
+    @property
     def failed(self) -> bool:
         return self.saw not in (Seen.OK, Seen.UNKNOWN)
 

@@ -41,4 +41,6 @@ def _tokens_after(target: HuntTarget, fault: PlannedFault) -> int:
     is_retried = call.kind == "model" and impact in (Impact.ERROR, Impact.NO_CONNECTION, Impact.MALFORMED)
     if impact is Impact.DELAY or is_retried or not target.template.baseline:
         return 0
-    return sum(each.tokens or 0 for each in target.template.baseline.model_calls if each.number > call.number)
+    return sum(
+        each.likely_tokens for each in target.template.baseline.model_calls if each.number > call.number
+    )

@@ -77,7 +77,7 @@ class Cassette:
         self.clean_writes = [Trace.of(each) for each in clean if each.writes and each.response.succeeded]
 
     def add(self, exchange: ExchangeRecord, writes_before: int) -> None:
-        self._costliest = max(self._costliest, (exchange.tokens, len(exchange.request.content) or 1))
+        self._costliest = max(self._costliest, (exchange.likely_tokens, len(exchange.request.content) or 1))
         for wording in wordings_of(exchange):
             self.writes_before[self.index.add(wording)] = writes_before
 

@@ -200,7 +200,7 @@ class Cost(_Model):
         for call in calls:
             if how := {"backend": "live", "recording": "saved"}.get(call.source):
                 counts[f"{how}_{call.kind}_calls"] += 1
-                counts[f"{how}_tokens"] += call.tokens or 0
+                counts[f"{how}_tokens"] += call.likely_tokens
         return Cost(**counts)
 
 

@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, field_validator, m
 
 from stormproxy import __version__
 from stormproxy.dialects import BY_SCHEME
+from stormproxy.dialects.reply import CHARACTERS_PER_TOKEN
 from stormproxy.faults import FAULTS
 from stormproxy.faults.traits import Impact
 from stormproxy.redaction.field_rules import FieldRules
@@ -227,6 +228,15 @@ class ExchangeRecord(Part):
         """As the backend counted them."""
         reply = (self.upstream or self.response).reply
         return (reply.input_tokens or 0) + (reply.output_tokens or 0) if reply else 0
+
+    @property
+    def likely_tokens(self) -> int:
+        """`tokens`, or an estimate by size if a model gave no count, as in a stream that did not ask for one."""
+        reply = (self.upstream or self.response).reply
+        if self.tokens or self.backend != "llm" or not reply or reply.error:
+            return self.tokens
+        written = len(reply.text) + sum(len(call.arguments) for call in reply.tool_calls)
+        return (len(self.request.content) + written) // CHARACTERS_PER_TOKEN
 
     @property
     def spoiled(self) -> bool:
