@@ -1,7 +1,7 @@
 """Reads stacks from what Python and Node print, and from what the probe writes."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -64,7 +64,7 @@ def _python_crash(output: str, folder: Path) -> Stack | None:
     outer = (
         () if stacks[-1].own_frames else next((each.frames for each in stacks[::-1] if each.own_frames), ())
     )
-    return stacks[-1].model_copy(update={"frames": (*outer, *stacks[-1].frames)[-_MOST_FRAMES:]})
+    return stacks[-1].model_copy(update={"frames": _shortened((*outer, *stacks[-1].frames))})
 
 
 def _node_crash(output: str, folder: Path) -> Stack | None:
@@ -97,7 +97,13 @@ def _stack(frames: tuple[Frame, ...], said: list[str]) -> Stack:
 
 def _frames(found: Iterable[Any], folder: Path) -> tuple[Frame, ...]:
     frames = [_frame(each, folder) for each in found if each and not _OURS.search(each["file"])]
-    return tuple(frames[-_MOST_FRAMES:])
+    return _shortened(frames)
+
+
+def _shortened(frames: Sequence[Frame]) -> tuple[Frame, ...]:
+    """The user's own frames tell one cause from another, so they stay however deep a framework's stack is."""
+    own = [frame for frame in frames[:-_MOST_FRAMES] if not frame.library]
+    return (*own[-_MOST_FRAMES:], *frames[-_MOST_FRAMES:])
 
 
 def _frame(found: Any, folder: Path) -> Frame:

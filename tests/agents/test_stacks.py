@@ -108,3 +108,14 @@ def test_a_hung_agent_says_where_it_sleeps(here, name, code):
     stack = hang(here, name, code)
     assert stack.sleeping
     assert f"{name}:3 in retry" in map(str, stack.own_frames)
+
+
+def test_the_users_frames_outlast_a_deep_stack(here):
+    library = here / "site-packages"
+    library.mkdir()
+    steps = "".join(f"def step{at}(tool): step{at + 1}(tool)\n" for at in range(100))
+    (library / "framework.py").write_text(steps + "def step100(tool): tool()\n")
+    code = "import sys; sys.path.append('site-packages')\nimport framework\ndef tool(): 1 / 0\nframework.step0(tool)"
+    stack = crash(here, "agent.py", code)
+    assert [frame.function for frame in stack.own_frames] == ["<module>", "tool"]
+    assert len(stack.frames) < 100
