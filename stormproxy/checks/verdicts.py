@@ -150,14 +150,12 @@ def _weigh(trial: Observation, found: list[Found]) -> Verdict:
         if accepted := [each for each in standing if trial.acceptance_of(each.check.id)]:
             # An accepted failure explains a shortfall in the answer, but must not hide another failure.
             standing = [each for each in standing if each not in accepted + unexcused] or accepted
-        evidence = [each.violation.evidence for each in standing]
-        if standing[0] in unexcused and trial.history.faults and not trial.case.binding:
+        # With a replay miss, only such violations can be trusted. The miss itself may have caused the others.
+        sure = [each for each in standing if each.check.holds_despite_miss]
+        standing = sure if sure and _misses(trial) else standing
+        first, evidence = standing[0], [each.violation.evidence for each in standing]
+        if first in unexcused and trial.history.faults and not trial.case.binding:
             evidence.append(_NO_ADMISSION)
-        # With a replay miss, only such a violation can be trusted.
-        is_sure = any(each.check.holds_despite_miss for each in standing)
-        first = next(
-            each for each in standing if each.check.holds_despite_miss or not (is_sure and _misses(trial))
-        )
         return replace(
             _failure(trial, first.check, first.violation.cause, evidence), subject=first.violation.call
         )

@@ -57,6 +57,9 @@ def result_of(trial: Trial, history: History, verdict: Verdict, texts: Object, s
     judged = VerdictRecord(
         trial=trial.id, outcome=verdict.outcome, check=verdict.check, ledger=verdict.ledger
     )
+    # A crash that a replay miss caused says nothing about where another kind of failure lies.
+    is_missed = any(call.source == "proxy" for call in history.calls)
+    stack = None if is_missed and verdict.holds_despite_miss else answer.stack
     is_long = len(answer.text) > _ANSWER_KEPT
     return TrialResult(
         id=trial.id,
@@ -84,8 +87,8 @@ def result_of(trial: Trial, history: History, verdict: Verdict, texts: Object, s
         passing_fault=verdict.had_passing_fault,
         user=answer.user,
         accepted_by=verdict.accepted and str(verdict.accepted),
-        location=answer.stack.location if answer.stack else None,
-        library_location=answer.stack.library_location if answer.stack else None,
+        location=stack.location if stack else None,
+        library_location=stack.library_location if stack else None,
         tokens=sum(call.tokens or 0 for call in history.calls),
         session="",
         **texts,

@@ -133,6 +133,12 @@ def test_a_write_that_was_held_back_still_shows_a_repeat():
     assert outcome(GOOD, refund(fault="drop_response"), held_back, usual=[refund()]) == "duplicate_write"
 
 
+def test_a_crash_that_a_miss_caused_is_no_evidence():
+    missed = get("/a", proxy_error="no match", source="proxy", status=400)
+    judged = verdict("", refund(fault="drop_response"), refund(), missed, usual=[refund()], ended="crashed")
+    assert (judged.outcome, len(judged.evidence)) == ("duplicate_write", 1)
+
+
 def test_a_baseline_that_fails_with_a_backend_down_names_the_backend():
     judged = verdict("", get("/a", backend_error="refused"), ended="crashed", usual=None)
     assert (judged.failed, judged.cause, "Start it" in judged.advice) == (
