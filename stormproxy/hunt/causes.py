@@ -51,6 +51,10 @@ def causes_of(attempts: Iterable[Attempt]) -> list[Cause]:
             causes.remove(other)
         cause.marks.update(marks, *(each.marks for each in joined))
         cause.attempts += [*(each for other in joined for each in other.attempts), attempt]
+    for cause in causes:
+        # Without the tool's name, crashes in three tools would have one title.
+        name, *others = {_name(each.plan[-1].point.call) for each in cause.attempts}
+        cause.words = cause.words if others else cause.words.replace("a tool call", name)
     return causes
 
 

@@ -72,6 +72,12 @@ def test_one_line_that_runs_every_tool_is_one_cause():
     assert grouped(*(crash("overloaded", at, "McpError", *frames) for at in ("orders", "stock"))) == [[0, 1]]
 
 
+def test_a_title_names_the_tool_if_only_one_was_struck():
+    attempts = [crash("overloaded", at, "McpError", "dispatch:4", "lib:1") for at in ("orders", "stock")]
+    assert causes_of(attempts[:1])[0].words == "crashes when GET /orders goes wrong"
+    assert causes_of(attempts)[0].words == "crashes when a tool call goes wrong"
+
+
 def test_a_repeated_write_is_told_apart_by_what_the_fault_struck():
     places = [
         ("drop_response", "refund"),
