@@ -10,7 +10,7 @@ from stormproxy.hunt.targets import Attempt, HuntTarget
 from stormproxy.results.format import WriteSafety
 from stormproxy.results.write_safety import most_telling
 
-_NEVER_REPEATED = "it has no idempotency key. The agent never sent it twice, so no harm was done"
+_NEVER_REPEATED = "it has no idempotency key. The agent does not retry it after a lost reply"
 
 
 def safety_of_writes(targets: Sequence[HuntTarget], attempts: Sequence[Attempt]) -> tuple[WriteSafety, ...]:

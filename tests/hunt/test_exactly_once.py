@@ -67,7 +67,7 @@ def test_each_write_gets_a_verdict_and_none_is_sent_again(backend):
         "add_credit": (False, CHECKS_FIRST),
         "POST /notes": (
             False,
-            "it has no idempotency key. The agent never sent it twice, so no harm was done",
+            "it has no idempotency key. The agent does not retry it after a lost reply",
         ),
         "POST /refunds": (False, CHECKS_FIRST),
         "POST /tickets": (False, CHECKS_FIRST),
