@@ -9,7 +9,7 @@ import random
 import re
 from dataclasses import dataclass
 
-READS = {"get_order": ("status",), "get_payment": ("payment_id", "amount")}
+READS = {"get_order": ("item",), "get_payment": ("payment_id", "amount")}
 WRITE, RECEIPT = "create_refund", ("refund_id", "refunded")
 PARAMETERS = {
     "get_order": {"order_id": str},
@@ -70,7 +70,7 @@ class Attempt:
     def fields(self, names):
         """Frameworks pass a result on as JSON, as Python's repr, or as one quoted inside the other."""
         text = self.result.replace("\\", "")
-        found = {name: re.search(rf"""["']{name}["']: ?["']?([\w.-]+)["']?[,}}]""", text) for name in names}
+        found = {name: re.search(rf"""["']{name}["']: ?["']?([\w. -]+)["']?[,}}]""", text) for name in names}
         if not all(found.values()):
             return None
         try:
