@@ -68,6 +68,17 @@ def install(name):
     }
 
 
+def environment(model_url, shop_url):
+    return NO_TELEMETRY | {
+        "OPENAI_API_KEY": "stand-in",
+        "OPENAI_BASE_URL": f"{model_url}/v1",
+        "OPENAI_API_BASE": f"{model_url}/v1",
+        "SHOP_URL": shop_url,
+        # Without cached bytecode, some of these frameworks take half a minute to import.
+        "PYTHONDONTWRITEBYTECODE": "",
+    }
+
+
 @asynccontextmanager
 async def serving(backend):
     app = web.Application(client_max_size=2**24)
@@ -86,14 +97,7 @@ async def hunt(name, folder, options):
     version, agent = install(name)
     model, shop = Model(), Shop()
     async with serving(model) as model_url, serving(shop) as shop_url:
-        variables = NO_TELEMETRY | {
-            "OPENAI_API_KEY": "stand-in",
-            "OPENAI_BASE_URL": f"{model_url}/v1",
-            "OPENAI_API_BASE": f"{model_url}/v1",
-            "SHOP_URL": shop_url,
-            # Without cached bytecode, some of these frameworks take half a minute to import.
-            "PYTHONDONTWRITEBYTECODE": "",
-        }
+        variables = environment(model_url, shop_url)
         suite = {
             "agent": agent | {"cwd": str(AGENTS), "env": variables, "timeout": "15s"},
             "golden_prompts": [{"prompt": PROMPT, "invariants": [{"type": "contains", "value": "$18.50"}]}],

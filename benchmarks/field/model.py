@@ -57,12 +57,15 @@ class Model:
         ]
         if (asked.get("stream_options") or {}).get("include_usage"):
             chunks.append({"choices": [], "usage": usage})
-        events = [json.dumps(head | {"object": "chat.completion.chunk"} | chunk) for chunk in chunks]
+        head["object"] = "chat.completion.chunk"
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
-        for event in [*events, "[DONE]"]:
+        for event in self.events([head | chunk for chunk in chunks]):
             await response.write(f"data: {event}\n\n".encode())
         return response
+
+    def events(self, chunks):
+        return [*map(json.dumps, chunks), "[DONE]"]
 
 
 def size(value):
