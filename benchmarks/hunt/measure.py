@@ -93,17 +93,25 @@ def stormproxy(environment, command, suite, *arguments):
         return json.loads((Path(out) / "results.json").read_text())
 
 
-def random_profile():
-    """Each call meets one of all the faults, three times in ten."""
-    names = [
-        name
-        for name in FAULTS.built_in
-        if name not in ("canned_response", "latency", "slow_stream", "bandwidth")
+def random_profile(hunted):
+    """Each call has one chance in three of a fault, drawn from those that the hunt delivered at its kind of call."""
+    faults = {"llm": {}, "tool": {}}
+    for trial in (each for each in hunted["trials"] if each["call"] and len(each["faults"]) == 1):
+        (fault,) = trial["faults"]
+        is_model = trial["call"].startswith("model")
+        # A delay that ends by itself would use up a call's chance, and could show no flaw.
+        if fault["impact"] != "delay" or FAULTS[fault["fault"]].traits.waits:
+            match = {"backend": "llm" if is_model or fault["target"] else "tool"}
+            match |= {"tool": fault["target"]} if fault["target"] else {}
+            rule = {"fault": fault["fault"], "with": fault["params"], "match": match}
+            faults["llm" if is_model else "tool"].setdefault(fault["fault"], rule)
+    # The first rule that fires wins, so each one's chance is set for all of them together to make a third.
+    rules = [
+        rule | {"when": {"probability": 1 - (2 / 3) ** (1 / len(own))}}
+        for own in faults.values()
+        for rule in own.values()
     ]
-    return {
-        "name": "random",
-        "rules": [{"fault": name, "when": {"probability": 0.35 / len(names)}} for name in names],
-    }
+    return {"name": "random", "rules": rules}
 
 
 def summary(results):
@@ -140,9 +148,11 @@ def main(chosen, with_random):
                 environment, "hunt", write_suite(folder, name, prompt), "--seed", 1, "--budget", 60
             )
             cost.update(found["cost"])
-            suite = write_suite(folder, name, prompt, profiles=[random_profile()])
+            suite = write_suite(folder, name, prompt, profiles=[random_profile(found)])
             rounds = ("--seed", 1, "--repeat", RANDOM_TRIALS, "--concurrency", 8)
             chance = stormproxy(environment, "run", suite, *rounds) if with_random else {"trials": []}
+            for trial in (each for each in chance["trials"] if each["kind"] == "fault"):
+                cost.update(random_calls=trial["exchanges"], random_faults=len(trial["faults"]))
             firsts.append((first_failure(found, outcome), first_failure(chance, outcome)))
             print(f"{name:<22} wanted {outcome}; {summary(found)}; first at {firsts[-1]}", flush=True)
 
@@ -161,6 +171,8 @@ def main(chosen, with_random):
 
     live, saved = cost["live_model_calls"], cost["saved_model_calls"]
     print(f"Model calls: {live} live, of {live + saved}: {(live + saved) / live:.1f} times fewer.")
+    if with_random:
+        print(f"Random faults reached {cost['random_faults'] / cost['random_calls']:.0%} of the calls.")
     for label, column in zip(("Hunt", "Random"), zip(*firsts, strict=True), strict=True):
         hits = [first for first in column if first]
         within = ", ".join(
