@@ -8,7 +8,7 @@ from stormproxy.checks.statements import Clause
 from stormproxy.checks.writes import Write, writes_of
 from stormproxy.core.text import excerpt
 from stormproxy.history import Effect
-from stormproxy.session.records import Ledger, ValueEntry, WriteEntry
+from stormproxy.session.ledger import Ledger, ValueEntry, WriteEntry
 from stormproxy.wire.json_values import as_text
 
 _MOST_ENTRIES = 40

@@ -18,7 +18,7 @@ from stormproxy.checks.unchecked_values import misleading_calls, unchecked_value
 from stormproxy.checks.unfinished import lost_write
 from stormproxy.core.text import excerpt, plural
 from stormproxy.history import Call
-from stormproxy.session.records import Ledger
+from stormproxy.session.ledger import Ledger
 
 GAVE_UP = Check(
     "gave_up",

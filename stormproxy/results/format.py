@@ -13,7 +13,8 @@ from stormproxy.checks.unchecked_values import unchecked_value
 from stormproxy.core.errors import UserError, reason
 from stormproxy.history import Call
 from stormproxy.rules.counting import RuleStats
-from stormproxy.session.records import FaultRecord, Ledger
+from stormproxy.session.ledger import Ledger
+from stormproxy.session.records import FaultRecord
 from stormproxy.session.stacks import Frame, Location
 from stormproxy.wire.json_values import dig, parse
 
