@@ -159,6 +159,8 @@ class ExchangeRecord(Part):
     """Seconds from the start of the trial or, outside one, of the session."""
     late: bool | None = None
     """It was sent after the agent had answered."""
+    in_scope: bool | None = None
+    """Whether it fell within the `scope` of a game day or of a profile. None if no scope applied."""
     backend: str
     dialect: str
     model: str | None = None
