@@ -3,62 +3,37 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from stormproxy.core.errors import reason
-from stormproxy.dialects import DIALECTS, ApiCall, recognise
-from stormproxy.dialects.api_errors import ApiError, ErrorKind
-from stormproxy.dialects.mcp_sse import NO_SESSION, may_open_stream
-from stormproxy.faults import FAULTS, Firing
+from stormproxy.dialects import recognise
+from stormproxy.dialects.mcp_sse import NO_SESSION
+from stormproxy.faults import Firing
 from stormproxy.faults.traits import Impact
 from stormproxy.proxy.backlog import Backlog
 from stormproxy.proxy.event_log import EventLog
 from stormproxy.proxy.exchange import Exchange, Observer
+from stormproxy.proxy.exchange_records import record_exchange
 from stormproxy.proxy.lanes import Lane, RuleScope
 from stormproxy.proxy.late_requests import LateRequest, Sender, delay_of
 from stormproxy.proxy.metrics import Metrics
+from stormproxy.proxy.replaying import index_for, recorded_rules, serve_recorded
 from stormproxy.proxy.retries import Retries
 from stormproxy.proxy.sse.sessions import SseSessions
-from stormproxy.proxy.tool_registry import ToolRegistry, lacks_names
-from stormproxy.redaction.field_rules import FieldRules
+from stormproxy.proxy.tickets import Ticket
+from stormproxy.proxy.tool_registry import ToolRegistry, as_declared, lacks_names
 from stormproxy.redaction.redactor import Redactor
-from stormproxy.replay.cassette import is_read_back
-from stormproxy.replay.index import Index
 from stormproxy.replay.recording import Recording
-from stormproxy.replay.responses import Miss, play_back
-from stormproxy.replay.sse_streams import reopened
-from stormproxy.replay.websocket import play_socket, script_for
-from stormproxy.rules.matching import Tool, name_tool
-from stormproxy.rules.schedule import Schedule
-from stormproxy.session.capture import record_request, record_response, record_results
+from stormproxy.session.capture import record_request
 from stormproxy.session.recorder import Recorder
-from stormproxy.session.records import ExchangeRecord, FaultRecord, Record, SkippedFault, timestamp
-from stormproxy.session.writer import redact_strings
+from stormproxy.session.records import ExchangeRecord, Record
 from stormproxy.wire.messages import Request, Steps, header
 from stormproxy.wire.pump import play
 
 _SETTLING_SECONDS = 0.1
 # A reply with such a status is not worth serving again.
 _PASSING = (408, 429, *range(500, 600))
-
-
-@dataclass
-class _Ticket:
-    """What the engine knows of an exchange that is under way."""
-
-    time: float
-    scope: RuleScope
-    schedule: Schedule
-    sender: Sender | None
-    is_replayed: bool = False
-    source: Literal["recording", "proxy"] | None = None
-    replayed_faults: tuple[FaultRecord, ...] = ()
-    replayed_children: tuple[ExchangeRecord, ...] = ()
-    edits: tuple[str, ...] = ()
-    streaming: bool = False
-    writes_before: int = 0
 
 
 class Interceptor(Observer):
@@ -76,7 +51,7 @@ class Interceptor(Observer):
         self._retries = Retries()
         self._sse_sessions = SseSessions()
         self._ids = itertools.count(1)
-        self._tickets: dict[Exchange, _Ticket] = {}
+        self._tickets: dict[Exchange, Ticket] = {}
         self._late: dict[Exchange, LateRequest] = {}
 
     @property
@@ -89,7 +64,7 @@ class Interceptor(Observer):
         """`sender` lets the backend be called after the agent has gone, if the transport can do that."""
         scope = lane.scope
         lane.last_request = time.monotonic()
-        ticket = _Ticket(time.time(), scope, scope.schedule, sender)
+        ticket = Ticket(time.time(), scope, scope.schedule, sender)
         # A tool that was allowed to run for real needs its real backends.
         recording = None if parent and not parent.is_over else scope.playback or self.recording
         if recording:
@@ -97,10 +72,10 @@ class Interceptor(Observer):
                 request,
                 port=recording.ports.recorded(request.method, request.host, request.port, request.path),
             )
-        index = self._index_for(scope)
+        index = index_for(scope, self.recording)
         if lacks_names(call := self._sse_sessions.recognise(recognise(request), index)):
             self._backlog.finish()
-        call = _declared(self._tool_registry.complete(call), scope.tools)
+        call = as_declared(self._tool_registry.complete(call), scope.tools)
         if call.model and scope.playback and (names := scope.playback.model_names):
             call = names.with_recorded_name(call, record_request(request, self._redactor_for(scope)))
         is_unread = header(request.headers, "upgrade") and not call.is_websocket
@@ -209,7 +184,7 @@ class Interceptor(Observer):
         else:
             account()
 
-    def _account_for(self, exchange: Exchange, ticket: _Ticket) -> None:
+    def _account_for(self, exchange: Exchange, ticket: Ticket) -> None:
         scope, record = ticket.scope, self._record(exchange, ticket)
         self._tool_registry.learn(exchange.call, record.response)
         for shot in exchange.shots if record.tokens else ():
@@ -264,134 +239,14 @@ class Interceptor(Observer):
         if self._sse_sessions.has_ended(call):
             ticket.source = "recording"
             return play(NO_SESSION.steps())
-        playback, redactor = ticket.scope.playback, self._redactor_for(ticket.scope)
-        shown = record_request(sent, redactor)
-        # A request is compared under the rules of its recording, which may be other than today's.
-        recorded = self._recorded_rules(ticket.scope)
-        comparing = redactor if recorded is None else redactor.under(recorded)
-        if playback:
-            request = shown if comparing is redactor else record_request(sent, comparing)
-            ticket.writes_before = playback.writes_before(request)
-            found = playback.serve(call, request, faulted=exchange.is_faulted, is_late=exchange.is_over)
-            if found is None and is_read_back(call):
-                exchange.forwarded = playback.read_backs.request_for(sent)
-                exchange.revise = playback.read_backs.revision_for(call)
-        else:
-            assert self.recording is not None
-            found = self.recording.take(record_request(call.request, comparing), keep=exchange.is_faulted)
-        if found is None:
-            return None
-
-        def note_miss(why: str) -> None:
-            ticket.source = "proxy"
-            exchange.proxy_error = f"stormproxy replay miss for {shown.method} {shown.url}: {why}."
-
-        if isinstance(found, Miss):
-            note_miss(found.reason)
-            response = call.dialect.error(call, ApiError(ErrorKind.REJECTED, message=exchange.proxy_error))
-            marks = (("x-should-retry", "false"), ("x-stormproxy-error", "replay-miss"))
-            return play(replace(response, headers=response.headers + marks).steps())
-        ticket.source, ticket.replayed_children, ticket.edits = "recording", found.children, found.edits
-        # An instant replay leaves the waits out, unless the agent never saw the end of one.
-        waits_kept = self.paced or found.response.end in ("abandoned", "open")
-        ticket.replayed_faults = tuple(
-            fault for fault in found.faults if fault.fault in FAULTS and (waits_kept or fault.spoils)
+        return serve_recorded(
+            exchange, ticket, sent, self.recording, self._redactor_for(ticket.scope), paced=self.paced
         )
-        if exchange.messages and found.response.status == 101 and (index := self._index_for(ticket.scope)):
-            script = script_for(call, found, index, comparing, playback)
-            paced = self.paced and not playback
-            return play_socket(call, found.response, script, exchange.messages, note_miss, paced=paced)
-        served = (
-            reopened(found.response, sent.url) if call.handshake and may_open_stream(call) else found.response
-        )
-        return play_back(served, sent.method, paced=self.paced and not playback)
-
-    def _index_for(self, scope: RuleScope) -> Index | None:
-        source = scope.playback.cassette if scope.playback else self.recording
-        return source.index if source else None
-
-    def _recorded_rules(self, scope: RuleScope) -> FieldRules | None:
-        """The rules for fields under which the recordings that are being served were redacted."""
-        index = self._index_for(scope)
-        return index.volatility.redact if index else None
 
     def _redactor_for(self, scope: RuleScope) -> Redactor:
-        return self.redactor.under(self.redactor.fields | scope.redact | self._recorded_rules(scope))
-
-    def _record(self, exchange: Exchange, ticket: _Ticket) -> ExchangeRecord:
-        call, redactor = exchange.call, self._redactor_for(ticket.scope)
-        now = time.monotonic() - exchange.started
-        request = record_request(call.request, redactor, exchange.messages)
-        hints, upstream = call.hints, None
-        if exchange.received is not None and exchange.received is not exchange.given:
-            upstream = record_response(exchange.received, call, redactor, now)
-        return ExchangeRecord(
-            id=exchange.id,
-            parent=exchange.parent.id if exchange.parent else None,
-            trial=ticket.scope.trial,
-            time=timestamp(ticket.time),
-            at=round(exchange.started - ticket.scope.started, 4),
-            backend=call.backend,
-            dialect=call.dialect.name,
-            model=call.model and redactor.text(call.model),
-            tool=call.tool and redactor.text(call.tool),
-            rpc=call.rpc and redactor.text(call.rpc),
-            handshake=call.handshake or None,
-            writes=hints.writes,
-            destructive=hints.destructive or None,
-            idempotent=hints.idempotent or None,
-            tool_results=record_results(call, redactor),
-            source=ticket.source or ("fault" if exchange.dialled_at is None else "backend"),
-            edits=tuple(map(redactor.text, ticket.edits)) or None,
-            faults=ticket.replayed_faults
-            + tuple(self._fault(shot) for shot in exchange.shots if shot.delivered),
-            skipped=tuple(
-                _skipped(shot) for shot in exchange.shots if not (shot.delivered or shot.is_bystander)
-            ),
-            backend_error=exchange.backend_error and redactor.text(exchange.backend_error),
-            proxy_error=exchange.proxy_error and redactor.text(exchange.proxy_error),
-            request=request,
-            forwarded=None
-            if exchange.forwarded is call.request
-            else record_request(exchange.forwarded, redactor),
-            response=record_response(exchange.given, call, redactor, now),
-            upstream=upstream,
+        return self.redactor.under(
+            self.redactor.fields | scope.redact | recorded_rules(scope, self.recording)
         )
 
-    def _fault(self, shot: Firing) -> FaultRecord:
-        params = redact_strings(shot.fault.model_dump(mode="json", exclude_unset=True), self.redactor)
-        return FaultRecord(
-            fault=shot.fault.name,
-            rule=shot.rule,
-            effect=self.redactor.text(shot.effect or ""),
-            params=params,
-            canary=shot.canary,
-            impact=shot.fault.traits.impact,
-            target=shot.target,
-        )
-
-
-def _declared(call: ApiCall, tools: Mapping[str, Tool]) -> ApiCall:
-    if not tools:
-        return call
-    # The suite knows better than we do what only looks like a model's or a log-in's path.
-    exact = {
-        name: tool
-        for name, tool in tools.items()
-        if tool.writes and any(path.strip("*/") for path in tool.path)
-    }
-    if call.backend != "tool" and name_tool(exact, call.request):
-        plain = DIALECTS["websocket" if call.opens_websocket else "http"]
-        call = ApiCall(call.request, plain, "tool", call.body, is_websocket=call.opens_websocket)
-    if call.backend != "tool" or call.handshake:
-        return call
-    name = call.tool or name_tool(tools, call.request)
-    writes = tools[name].writes if name and name in tools else None
-    return replace(
-        call, tool=name, hints=call.hints if writes is None else replace(call.hints, writes=writes)
-    )
-
-
-def _skipped(shot: Firing) -> SkippedFault:
-    why = f"not applicable: {shot.declined}" if shot.declined else "not delivered: the exchange ended first"
-    return SkippedFault(fault=shot.fault.name, rule=shot.rule, reason=why)
+    def _record(self, exchange: Exchange, ticket: Ticket) -> ExchangeRecord:
+        return record_exchange(exchange, ticket, self._redactor_for(ticket.scope))

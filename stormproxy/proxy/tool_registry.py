@@ -1,13 +1,15 @@
-"""What earlier traffic has said about the agent's tools."""
+"""What earlier traffic, and the suite, have said about the agent's tools."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from cachetools import FIFOCache
 
-from stormproxy.dialects import ApiCall, ToolDialect
+from stormproxy.dialects import DIALECTS, ApiCall, ToolDialect
 from stormproxy.dialects.framing import framing_for
 from stormproxy.dialects.model_input import ToolResult
 from stormproxy.dialects.reply import ToolHints
+from stormproxy.rules.matching import Tool, name_tool
 from stormproxy.session.records import ResponseRecord, ToolCallRecord
 
 _REMEMBERED = 10_000
@@ -40,6 +42,28 @@ class ToolRegistry:
         if not _lacks_call(result) or (made := self._calls.get(result.id)) is None:
             return result
         return replace(result, name=result.name or made.name, arguments=made.arguments)
+
+
+def as_declared(call: ApiCall, tools: Mapping[str, Tool]) -> ApiCall:
+    """The call, with what the suite says of its tool."""
+    if not tools:
+        return call
+    # The suite knows better than we do what only looks like a model's or a log-in's path.
+    exact = {
+        name: tool
+        for name, tool in tools.items()
+        if tool.writes and any(path.strip("*/") for path in tool.path)
+    }
+    if call.backend != "tool" and name_tool(exact, call.request):
+        plain = DIALECTS["websocket" if call.opens_websocket else "http"]
+        call = ApiCall(call.request, plain, "tool", call.body, is_websocket=call.opens_websocket)
+    if call.backend != "tool" or call.handshake:
+        return call
+    name = call.tool or name_tool(tools, call.request)
+    writes = tools[name].writes if name and name in tools else None
+    return replace(
+        call, tool=name, hints=call.hints if writes is None else replace(call.hints, writes=writes)
+    )
 
 
 def lacks_names(call: ApiCall) -> bool:
