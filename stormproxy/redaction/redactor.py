@@ -31,6 +31,7 @@ from stormproxy.redaction.secret_places import placed_secrets
 from stormproxy.redaction.secret_shapes import keys_in, passwords_in
 from stormproxy.redaction.secret_values import is_secret
 from stormproxy.redaction.subprotocols import keys_in_subprotocols
+from stormproxy.redaction.traceparents import is_traceparent, sparing_traceparents
 from stormproxy.wire.messages import BODY_HEADERS, Headers
 
 _NEEDED_TO_REPLAY = BODY_HEADERS | {"content-type", "host", "retry-after"}
@@ -134,8 +135,7 @@ class Redactor:
 
     def traffic(self, text: str) -> str:
         """Redact text that may be replayed or compared. Each secret's marker has a label."""
-        text = self._secrets(text)
-        return self._mask(text) if self._mask else text
+        return sparing_traceparents(text, self._masked)
 
     def text(self, text: str) -> str:
         """Redact text that people read. Each secret becomes a plain `[REDACTED]`."""
@@ -148,6 +148,10 @@ class Redactor:
     def without_known(self, text: str) -> str:
         """Remove only secrets seen before. This is for our own messages, whose examples may look like secrets."""
         return without_labels(self._known.remove_from(text))
+
+    def _masked(self, text: str) -> str:
+        text = self._secrets(text)
+        return self._mask(text) if self._mask else text
 
     def _secrets(self, text: str) -> str:
         if len(text) > _SHORT or _MAY_HOLD_A_SECRET.search(text):
@@ -180,7 +184,9 @@ class Redactor:
         return marker
 
     def _header(self, name: str, value: str) -> str | None:
-        """Returns the redacted value, or None if the header is not a secret."""
+        """Returns the value to record, or None if the header is to be searched like any other text."""
+        if is_traceparent(name, value):
+            return value
         hint, name = self._hint_for(name, False), name.lower()
         if name == "sec-websocket-protocol" and (keys := list(keys_in_subprotocols(value))):
             for key in keys:
