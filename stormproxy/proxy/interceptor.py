@@ -187,6 +187,9 @@ class Interceptor(Observer):
     def _account_for(self, exchange: Exchange, ticket: Ticket) -> None:
         scope, record = ticket.scope, self._record(exchange, ticket)
         self._tool_registry.learn(exchange.call, record.response)
+        if record.backend == "tool":
+            said = record.response.reply.text if record.response.reply else record.response.body
+            ticket.schedule.note_reply(exchange.call, said or "")
         for shot in exchange.shots if record.tokens else ():
             shot.fault.charge(shot, record.tokens)
         self.metrics.count_exchange(record, exchange.upstream_seconds)

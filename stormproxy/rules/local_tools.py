@@ -4,6 +4,7 @@ So a rule counts each result once, as a call of its own, and repeats its decisio
 """
 
 import hashlib
+import math
 from collections import Counter
 from typing import Any
 
@@ -11,7 +12,9 @@ from cachetools import FIFOCache
 
 from stormproxy.dialects import ApiCall
 from stormproxy.faults import Firing
+from stormproxy.faults.outputs import ResultFault
 from stormproxy.rules.counting import RuleCounter
+from stormproxy.rules.tool_traffic import ToolTraffic
 from stormproxy.wire.json_values import serialise
 from stormproxy.wire.messages import Request, header
 
@@ -19,17 +22,31 @@ _REMEMBERED = 20_000
 
 
 class LocalTools:
-    def __init__(self, counter: RuleCounter) -> None:
-        self.matched_tool_traffic = False
-        """The rule has matched the tool's own traffic since the last model call, so its result is not counted again."""
+    """A result is not counted if the rule has already met the traffic that produced it."""
+
+    def __init__(self, counter: RuleCounter, *, in_trial: bool) -> None:
+        self.has_new_traffic = False
+        """The rule has met a tool's traffic since the last model call. Only in a trial is that one conversation's."""
+        self.traffic = None if in_trial or not isinstance(counter.rule.fault, ResultFault) else ToolTraffic()
         self._counter = counter
+        self._turns: FIFOCache[tuple[bytes, int], float] = FIFOCache(_REMEMBERED)
+        """When a conversation first called its model with so many results."""
         self._decisions: FIFOCache[bytes, int | None] = FIFOCache(_REMEMBERED)
+
+    def note_traffic(self, call: ApiCall, now: float) -> None:
+        self.has_new_traffic = True
+        if self.traffic:
+            self.traffic.add(call, now)
 
     def fire(self, call: ApiCall, now: float) -> list[Firing]:
         assert call.conversation is not None
         counter, match, conversation = self._counter, self._counter.rule.match, call.conversation
-        is_local = not self.matched_tool_traffic or "llm" in match.backend
-        self.matched_tool_traffic = False
+        had_traffic, self.has_new_traffic = self.has_new_traffic, False
+        opening = _digest(conversation.opening)
+        asked_at = self._turns.get(
+            (opening, sum(not each.is_new for each in conversation.results)), -math.inf
+        )
+        self._turns.setdefault((opening, len(conversation.results)), now)
         if not conversation.results:
             if match.tool or not match.holds(call) or not counter.would_fire(counter.stats.matched + 1, now):
                 return []
@@ -38,7 +55,7 @@ class LocalTools:
             return [firing]
 
         firings = []
-        opening, seen = _digest(conversation.opening), Counter[bytes]()
+        seen = Counter[bytes]()
         for index, result in enumerate(conversation.results):
             if not match.holds_for_result(call, result):
                 continue
@@ -50,7 +67,9 @@ class LocalTools:
             elif not result.is_new and content in self._decisions:
                 number = self._decisions[content]  # The agent has trimmed or rewritten its history.
             else:
-                count, fires = counter.count(now) if is_local else (0, False)
+                since = asked_at if result.is_new else -math.inf
+                was_met = self.traffic.explains(result, since) if self.traffic else had_traffic
+                count, fires = (0, False) if was_met and "llm" not in match.backend else counter.count(now)
                 number = count if fires else None
             self._decisions[exact] = self._decisions[content] = number
             if number is not None:

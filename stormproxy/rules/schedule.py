@@ -21,7 +21,7 @@ class Schedule:
             for name, rule in profile.named_rules().items():
                 rules[f"{profile.name}#{name}" if name in rules else name] = rule
         self._counters = [RuleCounter(name, rule, (seed, trial), now) for name, rule in rules.items()]
-        self._local = {counter: LocalTools(counter) for counter in self._counters}
+        self._local = {counter: LocalTools(counter, in_trial=bool(trial)) for counter in self._counters}
         self._unseen_tools = UnseenTools()
         self.rule_stats = {counter.name: counter.stats for counter in self._counters}
 
@@ -57,7 +57,7 @@ class Schedule:
                     if firing.result is None or firing.result not in taken
                 ]
             elif rule.match.holds(call):
-                local.matched_tool_traffic = True
+                local.note_traffic(call, now)
                 fired = _fire(counter, call, now, won=any(firing.wins for firing in firings))
             else:
                 continue
@@ -65,15 +65,21 @@ class Schedule:
             firings += fired
         return firings
 
+    def note_reply(self, call: ApiCall, text: str) -> None:
+        """Learn what a tool told the agent, to know it again in the next request to the model."""
+        for local in self._local.values():
+            if local.traffic:
+                local.traffic.note_reply(call, text)
+
     def edits_of_results(self, call: ApiCall, now: float) -> list[Firing]:
         """The edits that `fire` will make in this call's tool results, for a backend that is sent those in advance."""
         firings: dict[int | None, Firing] = {}
         for counter in self._counters:
             if _edits_results(counter.rule, call):
                 local = self._local[counter]
-                had_traffic = local.matched_tool_traffic
+                had_traffic = local.has_new_traffic
                 firings = {firing.result: firing for firing in local.fire(call, now)} | firings
-                local.matched_tool_traffic = had_traffic
+                local.has_new_traffic = had_traffic
         return list(firings.values())
 
 

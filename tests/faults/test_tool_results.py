@@ -55,6 +55,39 @@ def test_a_tool_that_was_met_on_the_wire_is_not_faulted_twice():
     assert json.loads(results_sent(rules, "openai_chat", ORDER)[0]) == ORDER[1]
 
 
+@pytest.mark.parametrize(
+    ("path", "result"),
+    [
+        ("/orders", ORDER),
+        ("/v2/A-1001", ("find", "Shipped.", {"id": "A-1001"})),
+        ("/v2/latest", ("find", {"eta": "Tuesday", "carrier": "DHL"})),
+    ],
+    ids=["name", "arguments", "reply"],
+)
+def test_another_users_call_to_the_model_does_not_get_a_tool_faulted_twice(path, result):
+    rules, call = schedule({"fault": "injection"}), call_to(path, method="GET")
+    assert rules.fire(call, 0)
+    rules.note_reply(call, '{"eta": "Tuesday", "carrier": "DHL"}')
+    results_sent(rules, "openai_chat", messages=[{"role": "user", "content": "Someone else."}])
+    assert json.loads(results_sent(rules, "openai_chat", result)[0]) == result[1]
+
+
+@pytest.mark.parametrize("local", [WEATHER, ("check_order", {"valid": True}, {"id": "A-1001"})])
+def test_another_users_tool_traffic_does_not_spare_a_local_tool(local):
+    rules, call = schedule({"fault": "injection"}), call_to("/orders/B-2002", method="GET")
+    assert rules.fire(call, 0)
+    rules.note_reply(call, json.dumps(ORDER[1]))
+    assert "note" in json.loads(results_sent(rules, "openai_chat", local)[0])
+
+
+def test_traffic_from_before_the_model_asked_does_not_spare_a_local_tool():
+    rules = schedule({"fault": "injection"})
+    rules.fire(call_to("/orders", method="GET"), 1)
+    rules.fire(call_to(*request("openai_chat")), 2)
+    (firing,) = rules.fire(call_to(*request("openai_chat", results=[ORDER])), 3)
+    assert firing.result == 0
+
+
 def test_an_edit_is_not_counted_if_the_request_never_reaches_the_model():
     rules = schedule({"fault": "injection"}, {"fault": "overloaded"})
     given = through(rules, call_to(*request("anthropic", results=[ORDER])), reply("anthropic"))
