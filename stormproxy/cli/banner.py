@@ -41,6 +41,7 @@ def announce(service: ProxyServer, event_log: EventLog, variables: Mapping[str, 
         chained_to=hops,
         profiles=names,
         seed=settings.seed,
+        replica=service.replica,
         session=service.session and str(service.session),
         environment=shown,
     )

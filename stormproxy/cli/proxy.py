@@ -52,6 +52,10 @@ def proxy(
             metavar="SIZE",
         ),
     ] = None,
+    replica: Annotated[
+        str | None,
+        option("--replica", "This proxy's name in its sessions. [default: HOSTNAME:PORT]", metavar="NAME"),
+    ] = None,
     redact: Annotated[
         list[str] | None,
         option("--redact", "Also remove what this matches. May be repeated.", metavar="REGEX"),
@@ -144,6 +148,7 @@ def proxy(
         control_token=(control_token or "").strip() or None,
         drain_seconds=values.duration("--drain", drain),
         disk_budget=values.size("--disk-budget", disk_budget) if disk_budget else None,
+        replica=(replica or "").strip() or None,
         bodies=not no_bodies,
         probes=bool(command and not no_probe and (recorded is None or recorded.probe)),
         redaction=RedactionSettings(

@@ -18,7 +18,7 @@ from stormproxy.dialects.plain_http import STATUSES
 from stormproxy.dialects.reply import INPUT_REQUIRED, Reply, ToolHints, error_in
 from stormproxy.dialects.slots import Slot, filled, present
 from stormproxy.wire.json_values import Object, as_text, dig, object_at, objects_at, text_at
-from stormproxy.wire.messages import Request, Response, header
+from stormproxy.wire.messages import Headers, Request, Response, header
 
 _WORK = ("tools/call", "resources/read", "prompts/get", "completion/complete")
 _UPKEEP = re.compile(
@@ -82,8 +82,7 @@ class Mcp(ToolDialect):
         result: Object = {"content": [{"type": "text", "text": as_text(value)}], "isError": status >= 400}
         if status < 400:
             result["structuredContent"] = value if isinstance(value, dict) else {"result": value}
-        version = text_at(call.body, "params", "_meta", "io.modelcontextprotocol/protocolVersion")
-        if (version or header(call.request.headers, "mcp-protocol-version")) >= _FIRST_STATELESS:
+        if protocol_version(call.request.headers, call.body) >= _FIRST_STATELESS:
             result["resultType"] = "complete"
         return json_response(200, {"jsonrpc": "2.0", "id": dig(call.body, "id"), "result": result})
 
@@ -119,6 +118,12 @@ class Mcp(ToolDialect):
     def hints(self, call: ApiCall, events: list[Event]) -> Mapping[str, ToolHints]:
         tools = (tool for event in events for tool in objects_at(event.data, "result", "tools"))
         return {text_at(tool, "name"): _hints(tool) for tool in tools}
+
+
+def protocol_version(headers: Headers, body: Any) -> str:
+    """The version that a request names. It is empty if only the session knows."""
+    in_body = text_at(body, "params", "_meta", "io.modelcontextprotocol/protocolVersion")
+    return in_body or header(headers, "mcp-protocol-version")
 
 
 def _is_mcp_method(rpc: str, request: Request, body: Any) -> bool:

@@ -114,7 +114,7 @@ class Interceptor(Observer):
     def keep(self, scope: RuleScope, record: Record) -> None:
         if self.recorder:
             try:
-                self.recorder.write(record)
+                self.recorder.write(record, scope.started)
             except OSError as error:
                 self.metrics.recording_drops.inc()
                 self.report_problem(scope, f"cannot write to {self.recorder.path}: {reason(error)}")
@@ -122,6 +122,15 @@ class Interceptor(Observer):
     def snapshot(self, exchange: Exchange) -> ExchangeRecord:
         """The record of an exchange so far, which goes on undisturbed."""
         return self._record(exchange, self._tickets[exchange])
+
+    def open_streams(self) -> list[tuple[ExchangeRecord, float]]:
+        """One open MCP stream of each server, with the time from which its `at` counts."""
+        latest = {
+            (each.call.request.url, each.call.rpc): (each, ticket)
+            for each, ticket in self._tickets.items()
+            if each.call.handshake and each.is_streamed and not each.call.is_websocket
+        }
+        return [(self._record(each, ticket), ticket.scope.started) for each, ticket in latest.values()]
 
     async def let_settle(self, scope: RuleScope | None = None) -> None:
         """Wait briefly for a finished agent's hang-ups to reach us."""

@@ -20,6 +20,7 @@ from stormproxy.proxy.mitm.connection import ListenerConfig
 from stormproxy.proxy.mitm.listeners import Listeners
 from stormproxy.proxy.open_files import raise_limit
 from stormproxy.proxy.profile_manager import ProfileManager
+from stormproxy.proxy.replicas import replica_name
 from stormproxy.proxy.settings import Settings
 from stormproxy.proxy.startup import finish_loading
 from stormproxy.redaction.redactor import Redactor
@@ -65,6 +66,10 @@ class ProxyServer:
     def session(self) -> Path | None:
         return self.interceptor.recorder.path if self.interceptor.recorder else None
 
+    @property
+    def replica(self) -> str:
+        return self.settings.replica or replica_name(self.listen)
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator["ProxyServer"]:
         settings, listeners, lane = self.settings, self.listeners, self.profile_manager.main
@@ -86,7 +91,11 @@ class ProxyServer:
             # Recording starts last, so that a failure to start leaves no empty session behind.
             self._start_recording()
             stack.callback(asyncio.create_task(self.profile_manager.watch_files()).cancel)
-            self._api.facts = {"proxy": self.listen.url, "roots": str(self.agent_roots)}
+            self._api.facts = {
+                "proxy": self.listen.url,
+                "replica": self.replica,
+                "roots": str(self.agent_roots),
+            }
             finish_loading()
             yield self
 
@@ -106,6 +115,7 @@ class ProxyServer:
             profiles = tuple(profile.as_written() for profile in self.profile_manager.profiles)
             return SessionHeader(
                 time=timestamp(),
+                replica=self.replica,
                 seed=settings.seed,
                 profiles=profiles,
                 probe=settings.probes or None,
@@ -121,6 +131,8 @@ class ProxyServer:
                 is_folder=named is None,
                 budget=settings.disk_budget or (None if named else _DISK_BUDGET),
                 notify=self.interceptor.event_log.session_file,
+                warn=self.interceptor.event_log.notice,
+                open_streams=self.interceptor.open_streams,
             )
 
 

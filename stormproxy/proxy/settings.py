@@ -24,6 +24,7 @@ class Settings:
     export_ca: Path | None = None
     record: Path | bool = True
     """A file, or True for a new one in the state folder."""
+    replica: str | None = None
     disk_budget: int | None = None
     bodies: bool = True
     probes: bool = False

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from stormproxy.redaction.markers import has_marker
-from stormproxy.replay.index import Index, Ports
+from stormproxy.replay.index import Index, Ports, RecordedMatch
 from stormproxy.replay.responses import Miss, Served, adapted
 from stormproxy.session.children import without_children
+from stormproxy.session.handshakes import mcp_version_of
 from stormproxy.session.records import ExchangeRecord, RequestRecord, Volatility
 
 
@@ -14,6 +15,8 @@ class Recording:
         self.index = Index(volatility)
         self.ports = Ports(self.index)
         self.size = 0
+        self._carried = Index(volatility)
+        """A file has one copy of a handshake for all the clients that made it, so these are never used up."""
         self._renamed: dict[str, str] = {}
         exchanges, self._children = without_children(exchanges)
         for exchange in exchanges:
@@ -21,16 +24,17 @@ class Recording:
                 # We match on what the agent sent, because a replay does not repeat a fault's edit to the request.
                 self.index.add(exchange.model_copy(update={"forwarded": None}))
                 self.size += 1
+                if exchange.carried:
+                    self._carried.add(exchange.model_copy(update={"forwarded": None}))
 
     def take(self, request: RequestRecord, *, keep: bool = False) -> Served | Miss:
         """Serve a request. `keep` leaves its recording unused, for the retry of a call that will be faulted."""
-        shape = self.index.shape_of(request)
-        match = next(self.index.matches(shape, self._renamed.items()), None)
-        if match is None:
+        if (found := self._find(request)) is None:
             return Miss(explain_miss(self.index, request))
+        match, index = found
         exchange = match.entry.exchange
         self._renamed |= {change.old: change.new for change in match.changes if has_marker(change.old)}
-        if not keep:
+        if index is self.index and not keep:
             self.index.retire(match.entry)
         if exchange.response.status == 101 and not exchange.opens_websocket:
             return Miss(f"recording #{exchange.id} changed protocol, and what followed was not recorded")
@@ -39,6 +43,17 @@ class Recording:
         response = adapted(exchange, exchange.response, request, match.changes)
         children = self._children.get((exchange.trial, exchange.id), ())
         return Served(response, exchange.faults, children, exchange)
+
+    def _find(self, request: RequestRecord) -> tuple[RecordedMatch, Index] | None:
+        """The first match. For a handshake, the first in the client's own version of MCP, if there is one."""
+        shape, first = self.index.shape_of(request), None
+        for index in (self.index, self._carried):
+            for match in index.matches(shape, self._renamed.items()):
+                recorded = match.entry.exchange
+                if not recorded.handshake or mcp_version_of(recorded.request) == mcp_version_of(request):
+                    return match, index
+                first = first or (match, index)
+        return first
 
 
 def explain_miss(index: Index, request: RequestRecord) -> str:

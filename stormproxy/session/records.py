@@ -156,7 +156,9 @@ class ExchangeRecord(Part):
     trial: str | None = None
     time: str
     at: float
-    """Seconds from the start of the trial or, outside one, of the session."""
+    """Seconds from the start of the trial or, outside one, of the file. Negative if it began in an earlier file."""
+    carried: bool | None = None
+    """It is no new traffic, but a copy of an MCP handshake that this file needs in order to stand alone."""
     late: bool | None = None
     """It was sent after the agent had answered."""
     in_scope: bool | None = None
@@ -270,6 +272,8 @@ class SessionHeader(Part):
     version: int = FORMAT_VERSION
     stormproxy: str = __version__
     time: str
+    replica: str | None = None
+    """The name of the proxy that recorded it. All the files of one proxy have the same."""
     seed: int
     profiles: tuple[dict[str, Any], ...] = ()
     bodies: bool | None = None

@@ -14,6 +14,7 @@ from mitmproxy.proxy.layers import http as mitm
 
 from stormproxy.core.errors import UserError
 from stormproxy.core.seeds import fresh_seed
+from stormproxy.network.addresses import Address
 from stormproxy.proxy.event_log import EventLog
 from stormproxy.proxy.exchange import Exchange
 from stormproxy.proxy.interceptor import Interceptor
@@ -21,6 +22,7 @@ from stormproxy.proxy.lanes import Lane, RuleScope
 from stormproxy.proxy.mitm import parsers
 from stormproxy.proxy.mitm.hosted import HostedStream, HostStream
 from stormproxy.proxy.mitm.stream import Commands
+from stormproxy.proxy.replicas import replica_name
 from stormproxy.redaction.field_rules import FieldRules, field_name
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.replay.recording import Recording
@@ -42,6 +44,8 @@ _OPTIONS: dict[str, tuple[Any, Any, str]] = {
     "stormproxy_redact_also": (Sequence[str], [], "Fields whose values are always removed."),
     "stormproxy_paced": (bool, False, "Replay at the recorded pace."),
 }
+
+_MITMPROXY_PORT = 8080
 
 
 class _LogStream(io.StringIO):
@@ -156,7 +160,8 @@ class Stormproxy:
         if old and old.path == path:
             return
         profiles = tuple(profile.as_written() for profile in self._profiles)
-        header = SessionHeader(time=timestamp(), seed=self._seed, profiles=profiles)
+        replica = replica_name(Address(ctx.options.listen_host, ctx.options.listen_port or _MITMPROXY_PORT))
+        header = SessionHeader(time=timestamp(), replica=replica, seed=self._seed, profiles=profiles)
         wanted = ctx.options.stormproxy_record
         self._interceptor.recorder = (
             Recorder(path, lambda: header, self._interceptor.redactor) if wanted else None
