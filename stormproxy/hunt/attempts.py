@@ -6,11 +6,11 @@ from pathlib import Path
 
 from stormproxy.checks.verdicts import REPLAY_MISS
 from stormproxy.engine.engine import Engine
-from stormproxy.engine.events import TrialsSkipped
+from stormproxy.engine.events import TrialsPlanned, TrialsSkipped
 from stormproxy.engine.trials import Trial, TrialRun
 from stormproxy.hunt.local_writes import LocalWriteWatch
 from stormproxy.hunt.points import PlannedFault
-from stormproxy.hunt.pruning import situation_of
+from stormproxy.hunt.pruning import SWOLLEN, model_calls_left, situation_of
 from stormproxy.hunt.targets import Attempt, HuntTarget
 
 
@@ -26,6 +26,7 @@ class Attempts:
         self._prunes = prunes
         self._kinds: set[Hashable] = set()
         self._situations: set[Hashable] = set()
+        self._swollen: list[Attempt] = []
 
     async def run(self, target: HuntTarget, plan: tuple[PlannedFault, ...]) -> Attempt:
         trial = target.trial_of(plan)
@@ -39,13 +40,25 @@ class Attempts:
             run = replace(run, trial=trial)
             if run.result.check == REPLAY_MISS and (situation := situation_of(run)):
                 Path(run.result.session).unlink()
-                if situation in self._situations:
+                if situation in self._situations or situation == SWOLLEN:
                     self._engine.emit(TrialsSkipped(1))
                     self.alike.append(Attempt(target, plan, run))
+                    self._swollen += self.alike[-1:] if situation == SWOLLEN else []
                     return self.alike[-1]
                 self._situations.add(situation)
                 run = None
-        run = run or await self._run(trial)
+        return self._keep(target, plan, run or await self._run(trial))
+
+    async def finish(self) -> None:
+        """Each later call to the model carries a swollen result again, so the trial with the fewest is paid for."""
+        if self._swollen and SWOLLEN not in self._situations:
+            cheapest = min(self._swollen, key=lambda each: model_calls_left(each.run))
+            self.alike = [each for each in self.alike if each is not cheapest]
+            self._situations.add(SWOLLEN)
+            self._engine.emit(TrialsPlanned(1))
+            self._keep(cheapest.target, cheapest.plan, await self._run(cheapest.run.trial))
+
+    def _keep(self, target: HuntTarget, plan: tuple[PlannedFault, ...], run: TrialRun) -> Attempt:
         self._situations.add(situation_of(run))
         self._engine.keep(run)
         self.judged.append(Attempt(target, plan, run))

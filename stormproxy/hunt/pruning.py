@@ -11,8 +11,9 @@ from stormproxy.engine.trials import TrialRun
 from stormproxy.history import Call, History
 from stormproxy.history.results import reports_failure
 
-# A request that is this many times the size of any clean one tests the model's limit, whichever tool swelled it.
-_SWOLLEN = 5
+SWOLLEN = "swollen"
+"""The situation of any trial whose request is so large that it tests the model's limit, whichever tool swelled it."""
+_SWELLING = 5
 _NUMBERS = re.compile(r"\w*\d\w*")
 
 
@@ -22,11 +23,17 @@ def situation_of(run: TrialRun) -> Hashable | None:
     first = next((each for each in history.model_calls if each.source in ("backend", "proxy")), None)
     if first is None:
         return None
-    if len(first.sent) > _SWOLLEN * max((len(each.sent) for each in baseline.model_calls), default=0) > 0:
-        return "swollen"
+    if len(first.sent) > _SWELLING * max((len(each.sent) for each in baseline.model_calls), default=0) > 0:
+        return SWOLLEN
     before = [call for call in history.calls if call.start < first.start or call.number < first.number]
     later_faults = [each["fault"] for each in _unspent_rules(run, before)]
     return run.trial.target, tuple(map(_outline, before)), tuple(later_faults)
+
+
+def model_calls_left(run: TrialRun) -> int:
+    """How many of the clean run's calls to a model the trial had yet to make when it was stopped."""
+    baseline = run.trial.baseline or History(())
+    return len(baseline.model_calls) - sum(each.source == "recording" for each in run.history.model_calls)
 
 
 def _unspent_rules(run: TrialRun, before: list[Call]) -> list[dict[str, object]]:

@@ -137,6 +137,7 @@ class Search:
             for _ in range(self._lanes):
                 workers.create_task(work())
                 await asyncio.sleep(0)
+        await self._attempts.finish()
 
     def _deeper_tasks(self) -> list[_Task]:
         """Fallbacks come first, then retries, then later calls.

@@ -43,6 +43,14 @@ TELLS_THE_MODEL = """
         messages.append({"role": "tool", "tool_call_id": "call_1", "content": result})
         return ask()["message"]["content"]
 """
+ASKS_AFTER_EACH_TOOL = """
+    def answer(prompt):
+        messages = [{"role": "user", "content": prompt}]
+        for order in ("A-1001", "A-1002"):
+            messages.append({"role": "user", "content": call("/orders/" + order)})
+            call("/v1/chat/completions", {"model": "m", "messages": messages})
+        return "It has shipped."
+"""
 ERRORS = ("overloaded", "server_error", "rate_limit", "gateway_html", "auth_error")
 
 
@@ -104,6 +112,15 @@ def test_the_model_is_spared_and_a_bug_in_the_code_is_still_found(backend, more,
         alike,
         2 * bool(more),
     )
+
+
+def test_a_swollen_result_is_sent_to_the_model_once_and_where_it_costs_least(backend):
+    backend.answer = chat.model_and_tool
+    write_agent(backend, ASKS_AFTER_EACH_TOOL)
+    done = hunt("injection", "oversized", more=("--budget", 0, "--concurrency", 1))
+    (swollen,) = [seen.json["messages"] for seen in backend.seen if len(seen.body) > 50_000]
+    assert [len(each["content"]) > 50_000 for each in swollen] == [False, False, True]
+    assert (done.results["coverage"]["alike"], done.results["coverage"]["singles_tried"]) == (1, 4)
 
 
 def test_a_plan_needs_no_suite_tries_no_fault_and_leaves_a_suite_to_keep(backend):
