@@ -13,6 +13,7 @@ from stormproxy.core.text import plural, printable
 from stormproxy.network.environment import BYPASS_ADVICE
 from stormproxy.rules.counting import RuleStats
 from stormproxy.session.records import ExchangeRecord
+from stormproxy.session.tracing import trace_id_of
 
 _MOST_HOSTS = 50
 _MOST_NOTICES = 1000
@@ -74,6 +75,7 @@ class EventLog:
             [],
             id=record.id,
             trial=record.trial,
+            trace_id=trace_id_of(record),
             backend=record.backend,
             dialect=record.dialect,
             method=record.request.method,
@@ -128,6 +130,8 @@ def _line_about(record: ExchangeRecord) -> str:
     notes += ["(replayed)"] if record.source == "recording" else []
     if error := record.proxy_error or record.backend_error:
         notes.append(f"— {error}")
+    if trace_id := trace_id_of(record):
+        notes.append(f"trace_id={trace_id}")
     took = format_duration(round(record.response.end_ms) / 1000)
     start = f"{time.strftime('%H:%M:%S')} #{record.id} {record.backend:<4} {record.request.method} {url}"
     return " ".join([start, "→", record.result, "in", took, *notes])
