@@ -1,25 +1,44 @@
 groups:
   - name: stormproxy
     rules:
+      - alert: StormproxyBackendFails
+        # A client error is left out, since a 404 is often the right answer.
+        expr: >-
+          sum by (instance, backend) (increase(stormproxy_exchanges_total{backend=~"llm|tool", source="backend", result!~"ok|client_error"}[5m])) >= 5
+          and sum by (instance, backend) (rate(stormproxy_exchanges_total{source="backend", result!~"ok|client_error"}[5m]))
+          > 0.2 * sum by (instance, backend) (rate(stormproxy_exchanges_total{source="backend"}[5m]))
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Over a fifth of {{ $labels.backend }} calls fail for real. No injected fault causes this."}
+
+      - alert: StormproxyFailsMostCalls
+        expr: >-
+          sum by (instance) (rate(stormproxy_exchanges_total{backend=~"llm|tool", source="fault", result!="ok"}[5m]))
+          > 0.5 * sum by (instance) (rate(stormproxy_exchanges_total{backend=~"llm|tool"}[5m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Injected faults have failed most calls for 15 minutes. `stormproxy control clear` stops them."}
+
+      # The next three spare a selective profile, which rightly does nothing until test traffic comes.
       - alert: StormproxySeesNoTraffic
         expr: >-
-          max by (instance) (stormproxy_profile_active)
-          unless sum by (instance) (rate(stormproxy_requests_total[10m])) > 0
+          max by (instance) (stormproxy_profile_active unless stormproxy_profile_selective == 1)
+          unless sum by (instance) (rate(stormproxy_exchanges_total[10m])) > 0
         for: 10m
         labels: {severity: warning}
         annotations: {summary: A profile is active but no traffic is seen. The agent may be bypassing the proxy.}
 
       - alert: StormproxyDeliversNoFaults
         expr: >-
-          max by (instance) (stormproxy_profile_active)
-          and sum by (instance) (rate(stormproxy_requests_total[30m])) > 0
+          max by (instance) (stormproxy_profile_active unless stormproxy_profile_selective == 1)
+          and sum by (instance) (rate(stormproxy_exchanges_total{backend=~"llm|tool"}[30m])) > 0
           unless sum by (instance) (rate(stormproxy_faults_total[30m])) > 0
         for: 30m
         labels: {severity: warning}
         annotations: {summary: There is traffic but no rule fires. Check the profile's match and when.}
 
       - alert: StormproxyFaultsLeftOn
-        expr: stormproxy_profile_active
+        expr: stormproxy_profile_active unless stormproxy_profile_selective == 1
         for: 12h
         labels: {severity: info}
         annotations: {summary: "Profile {{ $labels.profile }} has been active for twelve hours."}

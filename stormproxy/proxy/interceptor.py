@@ -11,6 +11,7 @@ from stormproxy.dialects import recognise
 from stormproxy.dialects.mcp_sse import NO_SESSION
 from stormproxy.faults import Firing
 from stormproxy.faults.traits import Impact
+from stormproxy.history.endings import ending_of
 from stormproxy.proxy.backlog import Backlog
 from stormproxy.proxy.event_log import EventLog
 from stormproxy.proxy.exchange import Exchange, Observer
@@ -201,7 +202,7 @@ class Interceptor(Observer):
             ticket.schedule.note_reply(exchange.call, said or "")
         for shot in exchange.shots if record.tokens else ():
             shot.fault.charge(shot, record.tokens)
-        self.metrics.count_exchange(record, exchange.upstream_seconds)
+        self.metrics.count_exchange(record, ending_of(record), exchange.upstream_seconds)
         reports_error = bool(record.response.reply and record.response.reply.error)
         failed = record.spoiled or reports_error or not record.response.succeeded
         if self._retries.note(

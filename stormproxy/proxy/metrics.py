@@ -1,7 +1,9 @@
 """Prometheus metrics. No label takes its value from traffic, so none can grow without bound."""
 
+import itertools
 from collections.abc import Iterable
 from functools import partial
+from typing import get_args
 
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
@@ -14,8 +16,10 @@ from prometheus_client import (
     generate_latest,
 )
 
+from stormproxy.dialects import BACKENDS
 from stormproxy.dialects.reply import FINISHES
 from stormproxy.faults import Firing
+from stormproxy.history.endings import Ending, Result, Source
 from stormproxy.rules.counting import RuleStats
 from stormproxy.rules.profile import Profile
 from stormproxy.session.records import ExchangeRecord
@@ -39,6 +43,14 @@ class Metrics:
             "Finished exchanges, by the class of status that the agent got.",
             ["backend", "dialect", "status"],
         )
+        self._exchanges = counter(
+            "stormproxy_exchanges",
+            "Finished exchanges, by how they ended for the agent and who caused that.",
+            ["backend", "result", "source"],
+        )
+        # Each series is created at zero, because Prometheus sees no increase in one that starts higher.
+        for labels in itertools.product(BACKENDS, get_args(Result.__value__), get_args(Source.__value__)):
+            self._exchanges.labels(*labels)
         self._faults = counter(
             "stormproxy_faults", "Faults that reached the agent.", ["fault", "rule", "backend"]
         )
@@ -77,6 +89,11 @@ class Metrics:
             ["backend", "result"],
         )
         self._profiles = gauge("stormproxy_profile_active", "1 for each profile in force.", ["profile"])
+        self._selective = gauge(
+            "stormproxy_profile_selective",
+            "1 for each profile in force that touches only marked requests, and so may rightly be idle.",
+            ["profile"],
+        )
         self._replay_misses = counter("stormproxy_replay_misses", "Requests that had no recording.")
         self.recording_drops = counter(
             "stormproxy_recording_drops", "Records that are missing from the session."
@@ -92,7 +109,8 @@ class Metrics:
         )
         self.errors = counter("stormproxy_errors", "Failures of stormproxy's own.")
 
-    def count_exchange(self, record: ExchangeRecord, upstream_seconds: float | None) -> None:
+    def count_exchange(self, record: ExchangeRecord, ending: Ending, upstream_seconds: float | None) -> None:
+        self._exchanges.labels(record.backend, ending.result, ending.source).inc()
         status = record.response.status
         status_class = f"{status // 100}xx" if status and 100 <= status < 600 else "none"
         self._requests.labels(record.backend, record.dialect, status_class).inc()
@@ -127,9 +145,11 @@ class Metrics:
 
     def show_profiles(self, profiles: Iterable[Profile], rules: Iterable[RuleStats]) -> None:
         self._profiles.clear()
+        self._selective.clear()
         for profile in profiles:
             self._profiles.labels(profile.name).set(1)
-        # Each series is created at zero, because Prometheus sees no increase in one that starts higher.
+            self._selective.labels(profile.name).set(all(rule.match.header for rule in profile.rules))
+        # These series start at zero too.
         for rule in rules:
             for backend in ("llm", "tool"):
                 self.count_fault(rule.fault, rule.rule, backend, 0)
