@@ -18,6 +18,7 @@ if [ $# -eq 0 ]; then
         tests/engine/test_model_mutations.py::test_a_model_writes_them_once_and_never_meets_a_fault \
         tests/engine/test_run.py::test_failure_has_evidence_and_a_session_that_reproduces_it \
         tests/proxy/test_control.py \
+        tests/proxy/test_otlp.py::test_each_call_is_a_span_under_its_callers_trace \
         tests/reports/test_progress.py \
         tests/scenarios/test_expectations.py \
         tests/scenarios/test_mcp_steps.py \

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from stormproxy import __version__
 from stormproxy.core.text import plural
+from stormproxy.network.addresses import Address
 from stormproxy.network.environment import INHERITED, shell_exports
 from stormproxy.proxy.event_log import EventLog
 from stormproxy.proxy.service import ProxyServer
@@ -25,6 +26,7 @@ def announce(service: ProxyServer, event_log: EventLog, variables: Mapping[str, 
         *([("Replaying", f"{settings.replay} ({plural(recording.size, 'exchange')})")] if recording else []),
         ("Recording", str(service.session or "off")),
         ("Metrics", metrics),
+        *([("Spans to", str(Address.of_url(settings.otlp)[1]))] if settings.otlp else []),
     ]
     lines = [f"stormproxy {__version__} is ready.", *(f"  {label:<11}{value}" for label, value in facts), ""]
     # The inherited variable is not printed, because it can hold a corporate proxy's password.

@@ -54,7 +54,9 @@ def proxy(
     ] = None,
     replica: Annotated[
         str | None,
-        option("--replica", "This proxy's name in its sessions. [default: HOSTNAME:PORT]", metavar="NAME"),
+        option(
+            "--replica", "This proxy's name in sessions and spans. [default: HOSTNAME:PORT]", metavar="NAME"
+        ),
     ] = None,
     redact: Annotated[
         list[str] | None,
@@ -105,6 +107,13 @@ def proxy(
     upstream_ca: UpstreamCa = None,
     state_dir: StateDirectory = None,
     log_format: Annotated[LogFormat, option("--log-format", "How exchanges are logged.")] = LogFormat.TEXT,
+    otlp: Annotated[
+        str | None, option("--otlp", "Send a span for each call to this OTLP/HTTP receiver.", metavar="URL")
+    ] = None,
+    otlp_bodies: Annotated[bool, option("--otlp-bodies", "Put redacted bodies in the spans.")] = False,
+    mark_injected: Annotated[
+        bool, option("--mark-injected", "Name a reply's faults in an x-stormproxy-fault header.")
+    ] = False,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """A chaos proxy for AI agents. Try `stormproxy demo` first.
@@ -123,6 +132,8 @@ def proxy(
         raise UserError("nothing follows `--`. Name the command to run: stormproxy -- python agent.py")
     if record and no_record:
         raise UserError("--record and --no-record contradict each other. Leave one out.")
+    if otlp_bodies and not otlp:
+        raise UserError("--otlp-bodies needs a receiver. Name one with --otlp URL.")
 
     begin_loading()
     from stormproxy.cli import values
@@ -164,6 +175,9 @@ def proxy(
         replay=replay,
         volatile=tuple(each(volatile)),
         paced=pace is Pace.RECORDED,
+        otlp=values.traces_url(otlp) if otlp else None,
+        otlp_bodies=otlp_bodies,
+        marks_injected=mark_injected,
     )
     for address in (settings.listen, *dict(settings.reverse)):
         if not (address.is_private or proxy_auth or no_proxy_auth):

@@ -1,6 +1,8 @@
 """Parses and checks the values of the proxy's options."""
 
 import os
+from contextlib import suppress
+from urllib.parse import urlsplit
 
 import typer
 from pydantic import ByteSize, TypeAdapter
@@ -33,6 +35,16 @@ def host_glob(text: str) -> str:
     if "/" in text:
         raise UserError(f"--intercept: '{text}' is not a host. Write it as api.example.com or *.example.com.")
     return text
+
+
+def traces_url(text: str) -> str:
+    """A receiver's base URL gets the usual path, as it does in OTEL_EXPORTER_OTLP_ENDPOINT."""
+    with suppress(ValueError):
+        url = urlsplit(text.strip() if "://" in text else f"http://{text.strip()}")
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and " " not in url.netloc:
+            return url._replace(path=url.path.rstrip("/").removesuffix("/v1/traces") + "/v1/traces").geturl()
+    # The text is not quoted, because it may hold a password.
+    raise UserError("--otlp takes the URL of an OTLP/HTTP receiver. Write it as http://localhost:4318.")
 
 
 def credentials(text: str | None) -> str | None:

@@ -15,7 +15,19 @@ from stormproxy.session.capture import Capture
 from stormproxy.session.messages import AgentMessages
 from stormproxy.session.records import Ended
 from stormproxy.wire.compression import encoding_of
-from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, End, Ending, Request, Response, Step, Steps, Wait
+from stormproxy.wire.messages import (
+    BODY_LIMIT,
+    Cut,
+    Data,
+    End,
+    Ending,
+    Head,
+    Request,
+    Response,
+    Step,
+    Steps,
+    Wait,
+)
 from stormproxy.wire.pump import Pump, wait_for_backend
 
 _log = logging.getLogger(__name__)
@@ -35,6 +47,10 @@ type Source = Callable[[Request], Steps | None]
 
 class Observer:
     """Is told about an exchange's progress. This base class ignores it all."""
+
+    def head_to_send(self, exchange: "Exchange", head: Head) -> Head:
+        """A change that is made here reaches the agent, and stays out of the record."""
+        return head
 
     def began_response(self, exchange: "Exchange") -> None: ...
 
@@ -231,7 +247,7 @@ class Exchange:
     def _give(self, step: Step) -> None:
         first = self.given.head is None
         self.given.add(step, self._elapsed())
-        self.outbox.append(step)
+        self.outbox.append(self._observer.head_to_send(self, step) if isinstance(step, Head) else step)
         if first and self.given.head is not None:
             self._read.clear()
             self._observer.began_response(self)

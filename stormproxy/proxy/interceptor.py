@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 from stormproxy.core.errors import reason
@@ -29,7 +29,7 @@ from stormproxy.replay.recording import Recording
 from stormproxy.session.capture import record_request
 from stormproxy.session.recorder import Recorder
 from stormproxy.session.records import ExchangeRecord, Record
-from stormproxy.wire.messages import Request, Steps, header
+from stormproxy.wire.messages import Head, Request, Steps, header
 from stormproxy.wire.pump import play
 
 _SETTLING_SECONDS = 0.1
@@ -46,7 +46,10 @@ class Interceptor(Observer):
         self.recording = recording
         self.metrics = Metrics()
         self.recorder: Recorder | None = None
+        self.export: Callable[[ExchangeRecord, Exchange | None], None] | None = None
+        """Is given each record, with the tool's call that made the request, if one did."""
         self.paced = paced
+        self.marks_injected = False
         self._backlog = Backlog()
         self._tool_registry = ToolRegistry()
         self._retries = Retries()
@@ -149,6 +152,23 @@ class Interceptor(Observer):
             self.recorder.close()
             self.recorder = None
 
+    def head_to_send(self, exchange: Exchange, head: Head) -> Head:
+        if not self.marks_injected:
+            return head
+        # A fault that strikes midway is named too, because the head cannot wait for it.
+        coming = (
+            shot
+            for shot in exchange.shots
+            if not (shot.declined or shot.is_bystander or shot.result is not None)
+        )
+        names = [fault.fault for fault in self._tickets[exchange].replayed_faults if not fault.target]
+        names += [shot.fault.name for shot in coming]
+        return (
+            replace(head, headers=(*head.headers, ("x-stormproxy-fault", ", ".join(names))))
+            if names
+            else head
+        )
+
     def began_response(self, exchange: Exchange) -> None:
         if exchange.is_streamed:
             self._tickets[exchange].streaming = True
@@ -221,11 +241,15 @@ class Interceptor(Observer):
             self.event_log.notice(f"{record.label}: {reply.omitted}.")
         if scope.playback and record.source == "backend" and is_reusable and not record.parent:
             scope.playback.cassette.add(record, ticket.writes_before)
-        self._publish(scope, record)
-        self._replay_children(scope, record, ticket.replayed_children)
+        self._publish(scope, record, exchange.parent)
+        self._replay_children(scope, exchange, record, ticket.replayed_children)
 
     def _replay_children(
-        self, scope: RuleScope, parent: ExchangeRecord, children: Iterable[ExchangeRecord]
+        self,
+        scope: RuleScope,
+        tool_call: Exchange,
+        parent: ExchangeRecord,
+        children: Iterable[ExchangeRecord],
     ) -> None:
         """A replayed tool does not run, so the requests that it made are recorded again, for the history's sake."""
         ids: dict[int | None, int] = {}
@@ -237,15 +261,17 @@ class Interceptor(Observer):
                 "source": "recording" if child.source == "backend" else child.source,
                 **parent.model_dump(include={"trial", "time", "at"}),
             }
-            self._publish(scope, child.model_copy(update=changes))
+            self._publish(scope, child.model_copy(update=changes), tool_call)
             for fault in child.faults:
                 self.metrics.count_fault(fault.fault, fault.rule, child.backend)
 
-    def _publish(self, scope: RuleScope, record: ExchangeRecord) -> None:
+    def _publish(self, scope: RuleScope, record: ExchangeRecord, tool_call: Exchange | None) -> None:
         if scope.trial:
             scope.records.append(record)
         self.keep(scope, record)
         self.event_log.exchange(record)
+        if self.export:
+            self.export(record, tool_call)
 
     def _serve(self, exchange: Exchange, sent: Request) -> Steps | None:
         call, ticket = exchange.call, self._tickets[exchange]

@@ -98,6 +98,7 @@ class Metrics:
         self.recording_drops = counter(
             "stormproxy_recording_drops", "Records that are missing from the session."
         )
+        self.span_drops = counter("stormproxy_span_drops", "Spans that did not reach the OTLP collector.")
         self.reload_errors = gauge(
             "stormproxy_profile_reload_errors", "Profile files whose latest edit was refused."
         )

@@ -4,8 +4,8 @@ import asyncio
 import errno
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -50,10 +50,14 @@ class ProxyServer:
         self.interceptor = Interceptor(
             event_log, redactor, _load_recording(settings, event_log), paced=settings.paced
         )
+        self.interceptor.marks_injected = settings.marks_injected
         self.profile_manager = ProfileManager(self.interceptor, settings.seed, settings.profiles)
-        upstream_roots = self.state.upstream_roots(os.environ, settings.upstream_ca)
+        self._upstream_roots = self.state.upstream_roots(os.environ, settings.upstream_ca)
         self.listeners = Listeners(
-            ChannelContext(self.interceptor, self.agent_roots), self.state.authority, upstream_roots, settings
+            ChannelContext(self.interceptor, self.agent_roots),
+            self.state.authority,
+            self._upstream_roots,
+            settings,
         )
         self._api = ControlServer(
             settings,
@@ -76,6 +80,8 @@ class ProxyServer:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(listeners.close)
             stack.push_async_callback(self._api.close)
+            # The last spans are sent after the interceptor has closed, which ends the exchanges that are open.
+            exporting = stack.enter_context(ExitStack())
             stack.callback(self.interceptor.close)
             main = ListenerConfig(lane, credentials=settings.credentials, transparent=settings.transparent)
             self.listen = await _bind("--listen", settings.listen, listeners.listen(settings.listen, main))
@@ -88,6 +94,8 @@ class ProxyServer:
             listeners.claim(self.control, self._api.answer_proxied)
             if settings.export_ca:
                 export(self.agent_roots, settings.export_ca)
+            if settings.otlp:
+                exporting.callback(self._start_exporting(settings.otlp))
             # Recording starts last, so that a failure to start leaves no empty session behind.
             self._start_recording()
             stack.callback(asyncio.create_task(self.profile_manager.watch_files()).cancel)
@@ -107,6 +115,20 @@ class ProxyServer:
         deadline = time.monotonic() + self.settings.drain_seconds
         while self.listeners.is_busy and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
+
+    def _start_exporting(self, url: str) -> Callable[[], None]:
+        """Returns the function that stops it."""
+        from stormproxy.proxy.otlp.startup import start_exporting
+
+        return start_exporting(
+            url,
+            self.interceptor,
+            replica=self.replica,
+            with_bodies=self.settings.otlp_bodies,
+            own=self.listeners.shared.own,
+            corporate=self.listeners.shared.corporate,
+            roots=self._upstream_roots,
+        ).shutdown
 
     def _start_recording(self) -> None:
         settings = self.settings

@@ -33,4 +33,8 @@ class Settings:
     replay: Path | None = None
     paced: bool = False
     volatile: tuple[str, ...] = ()
+    otlp: str | None = None
+    """The whole URL to which spans are posted."""
+    otlp_bodies: bool = False
+    marks_injected: bool = False
     drain_seconds: float = 0

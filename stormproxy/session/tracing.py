@@ -1,10 +1,10 @@
 """Reads the W3C trace context that a request carried."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stormproxy.session.records import ExchangeRecord
 from stormproxy.wire.json_values import parse, text_at
-from stormproxy.wire.messages import header
+from stormproxy.wire.messages import Headers, header
 from stormproxy.wire.traceparent import TRACEPARENT
 
 
@@ -16,11 +16,15 @@ class TraceContext(NamedTuple):
 
 
 def trace_context_of(exchange: ExchangeRecord) -> TraceContext | None:
-    """MCP's `params._meta` comes before the header, because one HTTP client may carry the calls of many traces."""
     request = exchange.request
     has_meta = exchange.rpc and "traceparent" in (request.body or "")
-    in_meta = text_at(parse(request.content), "params", "_meta", "traceparent") if has_meta else ""
-    return _parsed(in_meta) or _parsed(header(request.headers, "traceparent"))
+    return trace_context_in(request.headers, parse(request.content) if has_meta else None)
+
+
+def trace_context_in(headers: Headers, mcp_message: Any = None) -> TraceContext | None:
+    """MCP's `params._meta` comes before the header, because one HTTP client may carry the calls of many traces."""
+    in_meta = text_at(mcp_message, "params", "_meta", "traceparent")
+    return _parsed(in_meta) or _parsed(header(headers, "traceparent"))
 
 
 def trace_id_of(exchange: ExchangeRecord) -> str | None:
