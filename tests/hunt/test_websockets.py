@@ -62,8 +62,8 @@ def on_the_sdk(backend, server, prompts, tool=OVER_HTTP, **suite):
 def test_a_hunt_finds_a_double_refund_without_making_it_and_the_finding_replays_offline(backend, server):
     on_the_sdk(backend, server, [f"realtime: {PROMPT}", f"responses: {PROMPT}"], tools=REFUNDS)
     done = hunt("cut", more=("--concurrency", 1, "--budget", 0))
-    (finding,) = [each for each in done.results["findings"] if each["outcome"] == "duplicate_write"]
-    assert finding["story"].startswith("cut at ")
+    (finding,) = [each for each in done.results["findings"] if "a model call goes wrong" in each["cause"]]
+    assert (finding["outcome"], finding["story"][:4]) == ("duplicate_write", "cut ")
     assert {name[:2] for name, outcome in done.outcomes.items() if outcome == "duplicate_write"} == {
         "p1",
         "p2",

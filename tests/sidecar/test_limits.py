@@ -195,10 +195,15 @@ def test_a_client_that_resets_while_it_is_made_to_wait_is_let_go(proxy):
             % (deaf.getsockname()[1], 900 * MIB)
         )
         client.settimeout(0.5)
-        with pytest.raises(TimeoutError):
-            for _ in range(300):
-                client.sendall(bytes(MIB))
-        wait_for(lambda: proxy.metric("stormproxy_open_exchanges") == 1)
+
+        def is_made_to_wait():
+            # A busy proxy may also be slow to read before the exchange has begun.
+            with pytest.raises(TimeoutError):
+                for _ in range(300):
+                    client.sendall(bytes(MIB))
+            return proxy.metric("stormproxy_open_exchanges") == 1
+
+        wait_for(is_made_to_wait)
         client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         client.close()
         wait_for(lambda: proxy.metric("stormproxy_open_exchanges") == 0)
