@@ -1,10 +1,11 @@
 """Reads a session file, of this format version or an earlier one."""
 
+import itertools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -20,6 +21,23 @@ from stormproxy.session.records import (
     Volatility,
 )
 from stormproxy.wire.json_values import dig, parse
+
+
+class Line(NamedTuple):
+    number: int
+    offset: int
+    content: bytes
+
+
+_NO_LINE = Line(1, 0, b"")
+
+
+class NotASession(UserError):
+    pass
+
+
+class UnfinishedLine(UserError):
+    """The proxy was killed while it wrote its last line, or is still writing it."""
 
 
 @dataclass
@@ -44,34 +62,50 @@ class Session:
 def is_session(path: Path) -> bool:
     if path.suffix == ".jsonl":
         return True
-    return bool(dig(parse(next(_lines(path), (0, b""))[1]), "format") == "stormproxy")
+    return bool(dig(parse(next(lines_of(path), _NO_LINE).content), "format") == "stormproxy")
 
 
 def header_of(path: Path) -> SessionHeader:
-    return _read_header(path, *next(_lines(path), (1, b"")))
+    line = next(lines_of(path), _NO_LINE)
+    return _read_header(path, line.number, line.content)
+
+
+def holds_a_trial(path: Path) -> bool:
+    """Whether it is the file of one trial, which begins with the prompt, and not a recording of traffic."""
+    second = next(itertools.islice(lines_of(path), 1, None), _NO_LINE)
+    return bool(dig(parse(second.content), "type") == "prompt")
 
 
 def read_session(path: Path) -> Session:
-    lines = _lines(path)
-    session = Session(path, _read_header(path, *next(lines, (1, b""))))
-    for number, line in lines:
+    session = Session(path, header_of(path))
+    for line in itertools.islice(lines_of(path), 1, None):
         try:
-            data = json.loads(line)
-        except (ValueError, RecursionError):
-            if line.endswith(b"\n"):
-                raise UserError(
-                    f"{path}:{number}: this line is not JSON. Restore it, or delete it."
-                ) from None
-            session.warnings.append(f"{path}:{number}: the last line is unfinished, and was skipped")
-        else:
-            session.records.append(_read_record(path, number, data))
+            session.records.append(read_line(path, line))
+        except UnfinishedLine as warning:
+            session.warnings.append(str(warning))
     return session
 
 
-def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
+def read_line(path: Path, line: Line) -> Record:
+    try:
+        data = json.loads(line.content)
+    except (ValueError, RecursionError):
+        if line.content.endswith(b"\n"):
+            raise UserError(
+                f"{path}:{line.number}: this line is not JSON. Restore it, or delete it."
+            ) from None
+        raise UnfinishedLine(f"{path}:{line.number}: the last line is unfinished, and was skipped") from None
+    return _read_record(path, line.number, data)
+
+
+def lines_of(path: Path) -> Iterator[Line]:
+    offset = 0
     try:
         with path.open("rb") as file:
-            yield from ((number, line) for number, line in enumerate(file, 1) if line.strip())
+            for number, content in enumerate(file, 1):
+                if not content.isspace():
+                    yield Line(number, offset, content)
+                offset += len(content)
     except OSError as error:
         raise UserError(f"{path}: cannot read it: {reason(error)}. Check the path.") from None
 
@@ -79,7 +113,7 @@ def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
 def _read_header(path: Path, number: int, line: bytes) -> SessionHeader:
     data = parse(line)
     if dig(data, "format") != "stormproxy" or data.get("type") != "session":
-        raise UserError(
+        raise NotASession(
             f"{path}:{number}: not a stormproxy session: the first line should be its header, "
             '{"type":"session","format":"stormproxy",…}. Name a file that stormproxy recorded.'
         )
