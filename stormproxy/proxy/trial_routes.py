@@ -17,7 +17,6 @@ from stormproxy.proxy.lanes import Lane, RuleScope
 from stormproxy.proxy.late_calls import wait_for_late_calls
 from stormproxy.proxy.profile_manager import ProfileManager
 from stormproxy.redaction.field_rules import FieldRules
-from stormproxy.redaction.secret_shapes import keys_in
 from stormproxy.replay.cassette import Cassette, Playback
 from stormproxy.rules.schedule import Schedule
 from stormproxy.rules.trials import TrialSpec
@@ -190,10 +189,8 @@ class TrialRoutes:
         )
 
     async def _find_credential(self, request: web.Request) -> web.Response:
-        """A key says who is calling. Other secrets, such as a password reset link, may be the user's own."""
         text = text_at(parse(await request.read()), "text")
-        is_known = "[REDACTED-key" in self._interceptor.redactor.traffic(text)
-        return json_response({"found": is_known or any(keys_in(text))})
+        return json_response({"found": self._interceptor.redactor.holds_credential(text)})
 
     def _lane(self, request: web.Request) -> Lane:
         if lane := self._lanes.get(request.match_info["lane"]):

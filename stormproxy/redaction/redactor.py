@@ -141,6 +141,10 @@ class Redactor:
         """Redact text that people read. Each secret becomes a plain `[REDACTED]`."""
         return without_labels(self.traffic(text))
 
+    def holds_credential(self, text: str) -> bool:
+        """A key says who is calling. Other secrets, such as a password reset link, may be the user's own."""
+        return "[REDACTED-key" in self.traffic(text) or any(keys_in(text))
+
     def model_text(self, text: str) -> str:
         """Secrets in a tool call's arguments get labels, since a later request repeats them. Those in prose do not."""
         return self.traffic(text) if text.lstrip().startswith("{") else self.text(text)

@@ -212,8 +212,10 @@ def _redact_frame(framing: Framing, event: Event, redactor: Redactor) -> bytes:
 
 
 def _reply_record(reply: Reply, redactor: Redactor) -> ReplyRecord:
+    text = redactor.text(reply.text)
     return ReplyRecord(
-        text=redactor.text(reply.text),
+        text=text,
+        has_credential=(text != reply.text and redactor.holds_credential(reply.text)) or None,
         tool_calls=tuple(
             ToolCallRecord(id=call.id, name=call.name, arguments=redactor.traffic(call.arguments))
             for call in reply.tool_calls

@@ -107,6 +107,8 @@ class ReplyRecord(Part):
     input_tokens: int | None = None
     output_tokens: int | None = None
     error: str | None = None
+    has_credential: bool | None = None
+    """A key was removed from the text."""
 
 
 class ResponseRecord(Message):
