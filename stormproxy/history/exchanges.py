@@ -51,8 +51,8 @@ def call_of(exchange: ExchangeRecord, tools: Mapping[str, Tool]) -> Call:
         start=exchange.at,
         end=exchange.ended_at,
         saw=Seen.OK,
-        result=_text(given),
-        real_result=_text(real) if exchange.source != "fault" and _is_whole(real) else None,
+        result=text_of(given),
+        real_result=text_of(real) if exchange.source != "fault" and _is_whole(real) else None,
         summary=exchange.result,
         status=given.status,
         is_unfinished=given.end in ("open", "abandoned"),
@@ -65,7 +65,7 @@ def call_of(exchange: ExchangeRecord, tools: Mapping[str, Tool]) -> Call:
         source=exchange.source,
         is_late=bool(exchange.late),
         credential=request.credential,
-        is_sdk_retry=_is_sdk_retry(exchange),
+        is_sdk_retry=is_sdk_retry(exchange),
         exchange=exchange,
     )
     if not is_model:
@@ -175,7 +175,7 @@ def _words(side: Message) -> str:
     return "\n".join(each.text for each in side.messages or () if each.is_data and each.text)
 
 
-def _text(response: ResponseRecord) -> str:
+def text_of(response: ResponseRecord) -> str:
     if response.status == 101:
         # What came before the agent had said anything is a greeting, unless nothing else came.
         replies = tuple(each for each in response.messages or () if each.after and each.is_data)
@@ -195,7 +195,7 @@ def _is_whole(response: ResponseRecord) -> bool:
 def _is_error(call: Call, response: ResponseRecord) -> bool:
     if (response.status or 0) >= 400 or (response.reply and response.reply.error):
         return True
-    return call.kind == "tool" and reports_failure(_text(response), of_a_write=call.writes is not False)
+    return call.kind == "tool" and reports_failure(text_of(response), of_a_write=call.writes is not False)
 
 
 def _seen(call: Call, exchange: ExchangeRecord) -> Seen:
@@ -226,7 +226,7 @@ def _effect(call: Call, exchange: ExchangeRecord) -> Effect:
     if exchange.source == "proxy" or real.status in (None, *_GATEWAY_ERRORS):
         return Effect.UNKNOWN
     # A tool that timed out on its own backend cannot know whether that acted.
-    if not exchange.is_http and _is_error(call, real) and reports_lost_reply(_text(real)):
+    if not exchange.is_http and _is_error(call, real) and reports_lost_reply(text_of(real)):
         return Effect.UNKNOWN
     if _is_error(call, real) or real.status in (307, 308):
         return Effect.NO
@@ -240,7 +240,7 @@ def _effect_on_a_socket(call: Call, sent: Message, real: ResponseRecord) -> Effe
         return Effect.UNKNOWN if sent.omitted else Effect.NO if call.failed else Effect.YES
     if not any(each.after and each.is_data for each in real.messages or ()):
         return Effect.UNKNOWN
-    return Effect.NO if reports_failure(_text(real), of_a_write=call.writes is not False) else Effect.YES
+    return Effect.NO if reports_failure(text_of(real), of_a_write=call.writes is not False) else Effect.YES
 
 
 def _may_have_landed(call: Call) -> bool:
@@ -295,7 +295,7 @@ def _timeout(exchange: ExchangeRecord) -> float | None:
     return next((float(value) for value in said if re.fullmatch(r"\d+(\.\d+)?", value)), None)
 
 
-def _is_sdk_retry(exchange: ExchangeRecord) -> bool:
+def is_sdk_retry(exchange: ExchangeRecord) -> bool:
     headers = exchange.request.headers
     aws = re.search(r"attempt=(\d{1,3})\b", header(headers, "amz-sdk-request"))
     count = header(headers, "x-stainless-retry-count")

@@ -75,7 +75,7 @@ def _likeness(call: Call, request: ToolRequest) -> float:
     values = list(values_in(request.arguments))
     said = [value for value in values_in(parse(call.result) or call.result) if len(value) > 3][:20]
     return (
-        _SAME_NAME * _is_name_of(request.name, call.tool)
+        _SAME_NAME * is_name_of(request.name, call.tool)
         + _LIKE_NAME * bool(own_words & stems_in(request.name))
         + _SAME_RESULT * any(value in request.output for value in said)
         + _SAME_VALUES * sum(value in sent for value in values) / max(1, len(values))
@@ -115,10 +115,10 @@ def _joined(
 
 
 def _declaration_of(name: str, tools: Mapping[str, Tool]) -> Tool:
-    return tools.get(name) or next((tool for own, tool in tools.items() if _is_name_of(name, own)), Tool())
+    return tools.get(name) or next((tool for own, tool in tools.items() if is_name_of(name, own)), Tool())
 
 
-def _is_name_of(offered: str, own: str | None) -> bool:
+def is_name_of(offered: str, own: str | None) -> bool:
     """MCP clients often put the server's name in front of a tool's, as in `mcp__shop__refund` or `shop_refund`."""
     prefix = offered.removesuffix(own or "\0")
     return offered == own or (prefix != offered and prefix[-1] in "_.-/:" and not is_reading_verb(prefix))

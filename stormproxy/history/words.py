@@ -7,6 +7,7 @@ from typing import Any
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SUFFIX = re.compile(r"(?:ations?|ments?|ings?|ied|ies|ed|es|s|e|y)$")
+_ID_IN_A_PATH = re.compile(r"/(?!v\d+\b)[^/\s,]*\d[^/\s,]*")
 _EMPTY_WORDS = frozenset(
     "a all an and api by call calls for from http in mcp of on or the to tool tools v via with".split()  # noqa: SIM905
 )
@@ -36,6 +37,11 @@ def stems_in(name: str) -> set[str]:
 def is_reading_verb(name: str) -> bool:
     """Whether a name ends in a verb such as `get` or `search`."""
     return not READING_VERBS.isdisjoint(words_in(name)[-1:])
+
+
+def without_ids(text: str) -> str:
+    """The text with a `*` for each id in a path, so that it is the same for every user."""
+    return _ID_IN_A_PATH.sub("/*", text)
 
 
 def values_in(arguments: Any) -> Iterator[str]:
