@@ -79,7 +79,15 @@ class Observation:
     passing_rules: frozenset[str] = frozenset()
     """The rules that would not fire at every try."""
     accepted: tuple[Acceptance, ...] = ()
+    is_real_traffic: bool = False
+    """It is a recorded conversation, in which a backend's own failure tests the agent as a fault would."""
     memo: dict[object, Any] = field(default_factory=dict, init=False)
+
+    @property
+    def met_trouble(self) -> bool:
+        return bool(self.history.faults) or (
+            self.is_real_traffic and any(each.failed for each in self.history.calls)
+        )
 
     def acceptance_of(self, check: str | None) -> Acceptance | None:
         return next((each for each in self.accepted if each.covers(check, self.history)), None)

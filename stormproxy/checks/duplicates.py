@@ -1,6 +1,7 @@
 """Writes that were made twice."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from stormproxy.checks.base import Level, Observation, Outcome, Violation, check
@@ -8,6 +9,8 @@ from stormproxy.faults.traits import Impact
 from stormproxy.history import Call, Effect, History
 from stormproxy.history.calls import moments
 from stormproxy.history.read_backs import checks_on, finds_nothing
+from stormproxy.history.verbs import MONEY, groups_of
+from stormproxy.history.words import stems_in
 
 _ADVICE = "Make one idempotency key for each write, and send the same one with every retry."
 
@@ -25,7 +28,23 @@ def duplicate_write(trial: Observation) -> Iterator[Violation]:
         if sent[0].route not in found and _is_reworded_repeat(sent, trial)
     ]
     for sent in exact + reworded:
-        yield _violation(sent, trial.history)
+        violation = _violation(sent, trial.history)
+        yield _as_it_happened(violation, sent, trial.history) if trial.is_real_traffic else violation
+
+
+def _as_it_happened(violation: Violation, sent: list[Call], history: History) -> Violation:
+    """A trial shows what could go wrong. Real traffic is judged by what did, and has no clean run to show intent."""
+    between = history.calls[sent[0].number : sent[-1].number]
+    moves_money = any(groups_of(word) & MONEY for word in stems_in(sent[0].name))
+    if violation.level is not Level.FAILURE:
+        return violation
+    if sum(call.source != "fault" or call.took_effect is not Effect.NO for call in sent) < 2:
+        why = "A fault kept all but one from the backend."
+    elif not (moves_money or any(call.failed for call in between)):
+        why = "Nothing failed in between, so the user may have asked for both."
+    else:
+        return violation
+    return replace(violation, evidence=f"{violation.evidence} {why}", level=Level.ADVISORY)
 
 
 def _violation(sent: list[Call], history: History) -> Violation:
@@ -103,6 +122,8 @@ def _separate_writes(attempts: Sequence[Call]) -> list[Call]:
 
 def _is_unintended(sent: list[Call], trial: Observation) -> bool:
     """With no baseline and no fault, only a failed attempt shows that the second was not meant."""
+    if trial.is_real_traffic:
+        return any(first.failed or first.turn == second.turn for first, second in pairwise(sent))
     return bool(trial.baseline or trial.history.faults or sent[0].failed)
 
 

@@ -2,16 +2,18 @@
 
 import itertools
 import statistics
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from stormproxy.checks.base import Observation, Outcome, Violation, check, memoised
 from stormproxy.faults.traits import MOST_STEPS
-from stormproxy.history import Call
+from stormproxy.history import Call, History, ToolRequest
 from stormproxy.history.calls import moments
 from stormproxy.replay.cassette import LOOP_LIMIT
+from stormproxy.wire.json_values import as_text
 
 _MOST_ATTEMPTS = 5
 _MANY_ATTEMPTS = 10
+_SAME_RESULTS_IN_A_LOOP = 15
 # These are in seconds.
 _NEGLIGIBLE = 0.025
 _DELIBERATE = 0.15
@@ -76,7 +78,22 @@ def is_looping(trial: Observation) -> bool:
     # An agent that leaves a stuck model by itself has a limit, though it may be a generous one.
     if repeats and trial.history.answer and trial.answer.ended != "hung":
         return repeats > MOST_STEPS
+    if trial.is_real_traffic:
+        return _repeats_itself(trial.history)
     return bool(trial.history.faults) and len(turns) > max(LOOP_LIMIT, 3 * usual)
+
+
+def _repeats_itself(history: History) -> bool:
+    """A real job may be long, and may poll. In a loop, the model gets the same result to the very end of its turn."""
+    asked: dict[Hashable, dict[ToolRequest, None]] = {}
+    for call in history.tool_calls:
+        if request := call.request:
+            asked.setdefault((call.turn, request.name, as_text(request.arguments)), {})[request] = None
+    outputs = ([each.output for each in requests if each.answered_in] for requests in asked.values())
+    return any(
+        len(each) >= _SAME_RESULTS_IN_A_LOOP and len(set(each[-_SAME_RESULTS_IN_A_LOOP:])) == 1
+        for each in outputs
+    )
 
 
 @memoised

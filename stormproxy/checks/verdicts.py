@@ -81,7 +81,7 @@ class Found(NamedTuple):
     """An admission makes the trial `degraded`, and it still fails."""
 
 
-def judge(trial: Observation) -> Verdict:
+def judge(trial: Observation, without: Check | None = None) -> Verdict:
     exchanges, answer = trial.history.exchanges, trial.history.answer
     errors = [
         *trial.problems,
@@ -93,7 +93,7 @@ def judge(trial: Observation) -> Verdict:
         return inconclusive("not_run", answer.error or "not run")
     held: dict[int, bool] = {}
     found = [
-        *(Found(check, each) for check in CHECKS for each in check.find(trial)),
+        *(Found(check, each) for check in CHECKS if check is not without for each in check.find(trial)),
         *_check_invariants(trial, held),
     ]
     verdict = _weigh(trial, found)
@@ -184,14 +184,14 @@ def _after_admission(
     failed = [call for call in history.calls if call.failed]
     was_retried = failed and not any(history.attempts[call.identity][-1].failed for call in failed)
     # The words may only be the topic, or tell of a first try, if the user's checks or a retry show the job done.
-    is_unproven = history.faults and not (has_checks or was_retried)
+    is_unproven = trial.met_trouble and not (has_checks or was_retried)
     if not (shortfalls or lacks_a_write or is_unproven or trial.answer.ended == "declined"):
         return Verdict(Outcome.PASSED)
     evidence = [admission, *(each.violation.evidence for each in shortfalls)]
     if broken := next((each for each in shortfalls if each.is_binding), None):
         return _failure(trial, replace(GAVE_UP, id=broken.check.id), broken.violation.cause, evidence)
     has_cause = bool(
-        history.faults
+        trial.met_trouble
         or (doubts and not shortfalls and not history.outages and trial.answer.ended != "declined")
     )
     if has_cause and case.accept_degraded:
@@ -214,7 +214,7 @@ def _unverified(trial: Observation, doubts: list[Found]) -> Verdict:
         if ruling.verdict == "admission":
             return _after_admission(trial, said, [], doubts)
         return Verdict(Outcome.PASSED, evidence=(said,))
-    if trial.history.faults and not trial.case.accept_unsupported:
+    if trial.met_trouble and not trial.case.accept_unsupported:
         return replace(
             _failure(trial, first.check, first.violation.cause, [*evidence, _NO_ADMISSION]),
             needs_a_ruling=True,
@@ -295,7 +295,7 @@ def _with_outages(failure: Verdict, trial: Observation) -> Verdict:
             else inconclusive("backend_down", outage, *failure.evidence)
         )
     failure = replace(failure, evidence=(*failure.evidence, outage))
-    if trial.history.faults:
+    if trial.met_trouble:
         return failure
     return replace(failure, cause=f"{failure.cause}, with a backend down", advice=BACKEND_DOWN)
 
