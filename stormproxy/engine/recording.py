@@ -13,6 +13,7 @@ from stormproxy.history import History
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.results.format import CheckResult, TrialResult
 from stormproxy.session.records import (
+    AnswerRecord,
     ExchangeRecord,
     PromptRecord,
     Record,
@@ -52,8 +53,7 @@ def texts_of(trial: Trial, verdict: Verdict) -> Object:
 
 
 def result_of(trial: Trial, history: History, verdict: Verdict, texts: Object, suite: Suite) -> TrialResult:
-    answer = history.answer
-    assert answer is not None
+    answer = history.answer or AnswerRecord(trial=trial.id, text="", ended="not_run", seconds=0)
     judged = VerdictRecord(
         trial=trial.id, outcome=verdict.outcome, check=verdict.check, ledger=verdict.ledger
     )
@@ -113,14 +113,7 @@ def save_session(
         *(case_records(trial, run.history, volatility, startup) if result.failed else ()),
         *run.history.exchanges,
         run.history.answer,
-        VerdictRecord(
-            trial=trial.id,
-            outcome=result.outcome,
-            check=result.check,
-            evidence=result.evidence,
-            warnings=result.warnings,
-            ledger=result.ledger,
-        ),
+        verdict_record(result),
     ]
     header = SessionHeader(
         time=timestamp(),
@@ -128,7 +121,25 @@ def save_session(
         probe=was_probed or None,
         profiles=(trial.profile.as_written(),) if trial.profile else (),
     )
-    stem = re.sub(r"[^\w-]+", "_", trial.id)[:80]
+    path = write_session(out, trial.id, header, records, redactor)
+    return replace(run, result=result.model_copy(update={"session": str(path)}))
+
+
+def verdict_record(result: TrialResult) -> VerdictRecord:
+    return VerdictRecord(
+        trial=result.id,
+        outcome=result.outcome,
+        check=result.check,
+        evidence=result.evidence,
+        warnings=result.warnings,
+        ledger=result.ledger,
+    )
+
+
+def write_session(
+    out: Path, name: str, header: SessionHeader, records: Sequence[Record], redactor: Redactor
+) -> Path:
+    stem = re.sub(r"[^\w-]+", "_", name)[:80]
     writer = SessionWriter.in_folder(out.absolute() / "sessions", header, redactor, stem)
     try:
         for record in records:
@@ -137,4 +148,4 @@ def save_session(
         raise UserError(f"cannot write to {writer.path}: {reason(error)}. Choose another --out.") from None
     finally:
         writer.close()
-    return replace(run, result=result.model_copy(update={"session": str(writer.path)}))
+    return writer.path

@@ -23,7 +23,7 @@ from stormproxy.suites.agents import AgentSpec
 # Circuit breakers usually try again within this many seconds.
 _LONGEST_COOLDOWN = 30
 
-type Kind = Literal["baseline", "mutation", "fault", "contract", "replay", "scenario"]
+type Kind = Literal["baseline", "mutation", "fault", "contract", "replay", "scenario", "conversation"]
 
 
 @dataclass(frozen=True)

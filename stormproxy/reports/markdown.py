@@ -22,7 +22,7 @@ def markdown(results: Results) -> bytes:
     score = "" if results.score is None else f", score {percent(results.score)}"
     caveat = warned(results) and f", {warned(results)}"
     lines = [f"## {_MARKS[results.verdict]} stormproxy: {results.verdict}{score}{caveat}", ""]
-    lines += ["| | Score | Trials |", "|---|--:|---|"]
+    lines += [f"| | Score | {results.unit.capitalize()}s |", "|---|--:|---|"]
     lines += [f"| {label} | {percent(share)} | {words} |" for label, share, words in score_rows(results)]
     lines += [
         "",
@@ -34,7 +34,7 @@ def markdown(results: Results) -> bytes:
         first = trials[finding.trials[0]]
         lines += [
             "",
-            f"### {finding.outcome}: {_code(finding.cause)} ({extent(finding)})",
+            f"### {finding.outcome}: {_code(finding.cause)} ({extent(finding, results.unit)})",
             "",
         ]
         lines += [
@@ -50,7 +50,7 @@ def markdown(results: Results) -> bytes:
         lines += ["", f"The HTML report has {plural(more, 'more finding')}."]
     lines += [
         "",
-        f"Seed {results.seed}; {plural(len(results.trials), 'trial')} in {results.seconds:.0f} s.",
+        f"Seed {results.seed}; {plural(len(results.trials), results.unit)} in {results.seconds:.0f} s.",
         "",
     ]
     return "\n".join(lines).encode()

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from stormproxy.checks.base import Outcome
 from stormproxy.core.text import excerpt, percent, plural
 from stormproxy.history.inference import BY_THE_SUITE
+from stormproxy.history.words import without_ids
 from stormproxy.results.format import Cost, Coverage, Finding, Rate, Results
 from stormproxy.results.scoring import grouped, never_checked, recovery_of, weak_cases
 
@@ -36,10 +37,10 @@ def interval(rate: Rate) -> str:
     return f"{rate.interval[0]:.0%} to {rate.interval[1]:.0%}" if rate.interval else "-"
 
 
-def extent(finding: Finding) -> str:
+def extent(finding: Finding, unit: str) -> str:
     failures, runs = finding.confirmed or (0, 0)
     confirmed = {0: "", 1: "; not confirmed"}.get(runs, f"; failed {failures} of {runs} when repeated")
-    return f"{plural(len(finding.trials), 'trial')}{confirmed}; {finding.risk} risk"
+    return f"{plural(len(finding.trials), unit)}{confirmed}; {finding.risk} risk"
 
 
 def place_of(finding: Finding) -> str:
@@ -54,7 +55,7 @@ def warned(results: Results) -> str:
     unverified = sum(trial.outcome is Outcome.UNVERIFIED for trial in results.trials)
     count = sum(bool(trial.warnings) for trial in results.trials if not trial.failed)
     parts = [f"{unverified} unverified"] * bool(unverified) + [
-        f"{plural(count, 'trial')} with a warning"
+        f"{plural(count, results.unit)} with a warning"
     ] * bool(count)
     return ", ".join(parts)
 
@@ -69,14 +70,15 @@ def unverified_of(results: Results) -> list[str]:
 def accepted_of(results: Results) -> list[str]:
     return [
         f"{each.outcome}: {each.cause}{f' at {each.location}' if each.location else ''} "
-        f"({plural(len(each.trials), 'trial')}). {each.reason}"
+        f"({plural(len(each.trials), results.unit)}). {each.reason}"
         for each in results.accepted
     ]
 
 
 def advisories_of(results: Results) -> list[str]:
     return [
-        f"{each.cause[:1].upper()}{each.cause[1:]} ({plural(len(each.trials), 'trial')}). {each.evidence} {each.advice}"
+        f"{each.cause[:1].upper()}{each.cause[1:]} ({plural(len(each.trials), results.unit)}). "
+        f"{each.evidence} {each.advice}"
         for each in results.advisories[:_WARNINGS]
     ]
 
@@ -139,11 +141,24 @@ def _hunt_remarks(coverage: Coverage, cost: Cost, unproven: int) -> Iterator[str
     yield f"Live: {live}. From recordings: {spent(cost.saved_model_calls, cost.saved_tokens, cost.saved_tool_calls)}."
 
 
+def _audit_remarks(results: Results, tool_calls: int) -> Iterator[str]:
+    yield "Each answer is the model's last words in its turn. The agent may have told its user something else."
+    placed = (
+        f"{tool_calls - len(results.unplaced):,} of {tool_calls:,} tool calls were placed in a conversation."
+    )
+    counts = Counter(without_ids(each.call) for each in results.unplaced).most_common()
+    yield placed + (f" Not placed: {_few([f'{call} ({n})' for call, n in counts])}" if counts else "")
+
+
 def remarks(results: Results) -> Iterator[str]:
+    if results.tool_calls is not None:
+        yield from _audit_remarks(results, results.tool_calls)
     writes = (
         write for trial in results.trials if trial.ledger for write in trial.ledger.writes if write.attempts
     )
-    if inferred := {each.call: each.basis for each in writes if each.basis not in ("", BY_THE_SUITE)}:
+    if inferred := {
+        without_ids(each.call): each.basis for each in writes if each.basis not in ("", BY_THE_SUITE)
+    }:
         found = _few([f"{call} (by {basis})" for call, basis in inferred.items()])
         yield f"Taken for writes: {found} To correct one, give it `writes: false` under `tools:`."
     if below := weak_cases(results.trials, results.min_case_score):

@@ -46,17 +46,18 @@ def print_results(results: Results, console: Console) -> None:
         )
     lines += [
         "",
-        *(f"{label:<11}{percent(score):>6}  {words}" for label, score, words in score_rows(results)),
+        *(f"{label:<10} {percent(score):>6}  {words}" for label, score, words in score_rows(results)),
     ]
     lines += [printable(line) for line in remarks(results)]
     lines += [Text(printable(line), "yellow") for line in (*results.notes, *results.gaps)]
     score = "" if results.score is None else f"  score {percent(results.score)}"
     gate = "" if results.min_score is None else f" (at least {percent(results.min_score)} required)"
     verdict = (results.verdict.upper(), _VERDICT_STYLES[results.verdict])
+    seed = f"  seed {results.seed}" * (results.unit == "trial")
     caveat = (warned(results) and f"  {warned(results)}", "yellow")
     lines += [
         "",
-        Text.assemble(verdict, score, gate, caveat, f"  seed {results.seed}  {results.seconds:.1f}s"),
+        Text.assemble(verdict, score, gate, caveat, f"{seed}  {results.seconds:.1f}s"),
     ]
     for line in lines:
         console.print(line)
@@ -76,7 +77,8 @@ def print_plan(plan: Plan, cost: Cost, console: Console) -> None:
 
 
 def describe_finding(finding: Finding, trials: list[TrialResult], most: int = 3) -> Iterator[Text]:
-    count = f"  ({extent(finding)})"
+    unit = "conversation" if trials[0].kind == "conversation" else "trial"
+    count = f"  ({extent(finding, unit)})"
     yield Text.assemble(
         (finding.outcome, "bold red"), ": ", (printable(finding.cause), "bold"), (count, "dim")
     )
@@ -94,11 +96,11 @@ def describe_finding(finding: Finding, trials: list[TrialResult], most: int = 3)
         yield from (Text(f"    {printable(line)}") for line in trial.evidence)
         if trial.answer and trial.outcome is not Outcome.CRASHED:
             yield Text(f"    Answer: {excerpt(trial.answer, 160)}")
-        if not finding.story:
+        if trial.session and not finding.story:
             yield Text(f"    stormproxy show {shlex.quote(short_path(trial.session))}", "dim")
     names = ["+".join(each.fault_names) if finding.story else each.id for each in trials]
     if others := dict.fromkeys(name for name in names[most:] if name not in names[:most]):
-        yield Text(f"  Also: {excerpt(', '.join(others), 300)}", "dim")
+        yield Text(f"  Also: {excerpt(', '.join(others), 300 if unit == 'trial' else 90)}", "dim")
     yield Text.assemble(("  Fix: ", "bold"), finding.advice)
     if finding.command:
         yield Text.assemble(("  Reproduce: ", "bold"), printable(finding.command))

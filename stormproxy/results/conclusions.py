@@ -177,7 +177,9 @@ def _gaps(results: Results) -> list[str]:
     gaps += results.untested
     gaps += ["This is only a plan, and no fault was tried."] if results.plan else []
     gaps += [f"The results of shard {index} are missing." for index in results.missing_shards]
-    gaps += [] if any(trial.is_conclusive for trial in results.trials) else ["No trial was conclusive."]
+    gaps += (
+        [] if any(trial.is_conclusive for trial in results.trials) else [f"No {results.unit} was conclusive."]
+    )
     for name, trials in never_checked(results.trials).items():
         if not any(trial.is_conclusive for trial in trials):
             gaps.append(f"Check '{name}' was never made. {trials[0].cause}")

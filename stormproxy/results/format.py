@@ -14,6 +14,7 @@ from stormproxy.core.errors import UserError, reason
 from stormproxy.history import Call
 from stormproxy.rules.counting import RuleStats
 from stormproxy.session.ledger import Ledger
+from stormproxy.session.reader import is_session
 from stormproxy.session.records import FaultRecord
 from stormproxy.session.stacks import Frame, Location
 from stormproxy.wire.json_values import dig, parse
@@ -112,7 +113,7 @@ class TrialResult(_Model):
             return "baseline"
         if self.kind in ("fault", "scenario"):
             return "resilience" if self.faults or not self.is_conclusive else "baseline"
-        return "robustness" if self.kind == "mutation" else self.kind
+        return {"mutation": "robustness", "conversation": "conversations"}.get(self.kind, self.kind)
 
 
 class Finding(_Model):
@@ -139,6 +140,33 @@ class Finding(_Model):
     """Files for other ways in which the same cause shows, so that a partial fix does not replay green."""
     reason: str | None = None
     """Why the suite accepts it."""
+
+
+class ConversationResult(_Model):
+    """A conversation in recorded traffic. The trial with the same id has its evidence."""
+
+    id: str
+    prompt: str
+    outcome: Outcome
+    check: str | None
+    failed: bool
+    exchanges: tuple[int, ...]
+    """Their ids, in the files that hold them."""
+    files: tuple[str, ...]
+    replica: str | None
+    started: str
+    ended: str
+    in_scope: bool | None
+    """Null if no scope was in force."""
+
+
+class UnplacedCall(_Model):
+    """A tool call that fits no conversation, or fits several."""
+
+    exchange: int
+    file: str
+    call: str
+    failed: bool
 
 
 class PlannedCall(_Model):
@@ -213,6 +241,8 @@ class Scores(_Model):
     resilience: float | None = None
     contract: float | None = None
     replay: float | None = None
+    conversations: float | None = None
+    """The share of an audit's conversations that did not fail."""
     recovery: float | None = None
     """The share of passing faults after which the job still got done. It is no part of the overall score."""
 
@@ -298,7 +328,16 @@ class Results(_Model):
     plan: Plan | None = None
     rules: dict[str, tuple[RuleStats, ...]] = {}
     """Each requested profile's rules, and how far they got."""
+    conversations: tuple[ConversationResult, ...] = ()
+    unplaced: tuple[UnplacedCall, ...] = ()
+    tool_calls: int | None = None
+    """How many an audit's sessions hold. It is null for any other command."""
     trials: tuple[TrialResult, ...]
+
+    @property
+    def unit(self) -> str:
+        """What a report calls each of `trials`."""
+        return "trial" if self.tool_calls is None else "conversation"
 
 
 def read_results(path: Path) -> Results:
@@ -307,6 +346,10 @@ def read_results(path: Path) -> Results:
         data = parse(path.read_bytes())
     except OSError as error:
         raise UserError(f"{path}: cannot read it: {reason(error)}. Check the path.") from None
+    if data is None and is_session(path):
+        raise UserError(
+            f"{path} is a session, which has no results yet. Judge it with `stormproxy audit {path}`."
+        )
     if dig(data, "format") != "stormproxy-results":
         raise UserError(
             f"{path}: not stormproxy's results. Name a results.json, or a file written by --json."
@@ -326,5 +369,5 @@ def read_results(path: Path) -> Results:
 def _relocated(trial: TrialResult, results: Path) -> TrialResult:
     """A run's folder may have been moved, or fetched from another machine."""
     beside = results.absolute().parent / "sessions" / Path(trial.session).name
-    moved = not Path(trial.session).exists() and beside.exists()
+    moved = trial.session and not Path(trial.session).exists() and beside.exists()
     return trial.model_copy(update={"session": str(beside)}) if moved else trial

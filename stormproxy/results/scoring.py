@@ -74,7 +74,7 @@ def overall(scores: Scores, weights: Mapping[str, float]) -> float | None:
     parts = zip(_WEIGHTS, (scores.robustness, scores.resilience, scores.contract, scores.replay), strict=True)
     known = [(score, weights.get(name, _WEIGHTS[name])) for name, score in parts if score is not None]
     if not known:
-        return scores.baseline
+        return scores.baseline if scores.conversations is None else scores.conversations
     if not any(weight for _, weight in known):
         known = [(score, 1) for score, _ in known]
     mean = sum(score * weight for score, weight in known) / sum(weight for _, weight in known)
@@ -115,7 +115,7 @@ def breakdown_of(trials: Sequence[TrialResult]) -> Breakdown:
         by_mutation=by(lambda trial: [trial.mutation]),
         by_fault=by(lambda trial: trial.fault_names),
         by_profile=by(lambda trial: [trial.profile if trial.faults or not trial.is_conclusive else None]),
-        by_prompt=by(lambda trial: [trial.golden]),
+        by_prompt=by(lambda trial: [trial.golden] * (trial.kind != "conversation")),
     )
 
 

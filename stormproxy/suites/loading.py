@@ -5,7 +5,7 @@ from pathlib import Path
 
 from stormproxy.config.documents import Document, fold
 from stormproxy.core.errors import UserError
-from stormproxy.suites.suite import Suite
+from stormproxy.suites.suite import Suite, SuiteForRecordings
 
 _USUAL_NAMES = ("stormproxy.yaml", "stormproxy.yml", "flakestorm.yaml", "flakestorm.yml")
 
@@ -28,16 +28,17 @@ def has_usual_suite() -> bool:
     return any(Path(name).exists() for name in _USUAL_NAMES)
 
 
-def optional_suite(named: Path | None) -> Suite | None:
+def optional_suite(named: Path | None, *, needs_work: bool = True) -> Suite | None:
+    """Without `needs_work`, a suite may have no agent and no prompts, and only say what its tools are."""
     if named is None and not has_usual_suite():
         return None
-    return read_suite(Document(find_suite(named)))
+    return read_suite(Document(find_suite(named)), Suite if needs_work else SuiteForRecordings)
 
 
-def read_suite(document: Document) -> Suite:
+def read_suite(document: Document, model: type[Suite] = Suite) -> Suite:
     """Read a suite. Warnings about parts that will have no effect are added to the document's `notes`."""
     is_flakestorm = _is_flakestorm(document)
-    suite = document.read(Suite, lenient=is_flakestorm, **{"output": {}} if is_flakestorm else {})
+    suite = document.read(model, lenient=is_flakestorm, **{"output": {}} if is_flakestorm else {})
     document.notes += _unused_parts(document, suite)
     return suite
 

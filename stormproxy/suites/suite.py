@@ -302,3 +302,10 @@ class Suite(ConfigModel):
         holders = (self, *self.golden_prompts, *self._contracts.values())
         talks = (check for each in self.every_scenario for check in getattr(each, "checks", ()))
         return [*talks] + [check for holder in holders for check in holder.invariants]  # type: ignore[attr-defined]
+
+
+class SuiteForRecordings(Suite):
+    """A suite for judging recorded traffic, which needs no agent and no prompts."""
+
+    def _check_work(self) -> None:
+        pass

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+from functools import partial
 from pathlib import Path
 
 import jinja2
@@ -26,7 +27,12 @@ def html(results: Results) -> bytes:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters.update(
-        percent=percent, plural=plural, excerpt=excerpt, interval=interval, extent=extent, place=place_of
+        percent=percent,
+        plural=plural,
+        excerpt=excerpt,
+        interval=interval,
+        extent=partial(extent, unit=results.unit),
+        place=place_of,
     )
     script = (_HERE / "report.js").read_text("utf-8")
     data = json.dumps(trial_details(results), ensure_ascii=False, separators=(",", ":"))

@@ -51,6 +51,8 @@ def trial_details(results: Results) -> dict[str, Any]:
 
 
 def _calls(trial: TrialResult, texts: _Texts) -> list[dict[str, Any]] | None:
+    if not trial.session:
+        return None
     try:
         exchanges = read_session(Path(trial.session)).exchanges if trial.exchanges else []
     except UserError:

@@ -34,6 +34,8 @@ def heat_maps(results: Results) -> list[HeatMap]:
     def call(trial: TrialResult) -> str:
         return f"{trial.target or excerpt(trial.golden, 30)}: {trial.call}"
 
+    if results.conversations:
+        return []
     maps = (
         _heat_map(
             results, "Calls under faults", call, lambda trial: trial.fault_names[-1:] if trial.call else []

@@ -39,7 +39,7 @@ function trialBody(trial) {
   const calls = trial.calls ?? [];
   const span = Math.max(trial.seconds, ...calls.map((call) => call.end), 0.001) * 1.01;
   const rows = calls.map((call) => callRow(call, span));
-  if (trial.calls === null) rows.push("The session file was not found.");
+  if (trial.calls === null) rows.push(trial.session ? "The session file was not found." : "`stormproxy show` lists its calls.");
   else if (trial.count > calls.length) rows.push(`${trial.count - calls.length} more are in the session.`);
   else if (!calls.length) rows.push("None reached the proxy.");
   const fields = {
