@@ -59,6 +59,10 @@ Config = Annotated[
 Out = Annotated[
     Path | None, option("--out", "For reports and sessions. [default: stormproxy-runs/TIME]", metavar="DIR")
 ]
+GroupByOption = Annotated[
+    str,
+    option("--group-by", "What tells one conversation from another.", metavar="auto|traceparent|header:NAME"),
+]
 Json = Annotated[Path | None, option("--json", "Write the results here.", metavar="FILE")]
 Html = Annotated[Path | None, option("--html", "Write the HTML report here.", metavar="FILE")]
 Junit = Annotated[Path | None, option("--junit", "Write JUnit XML here.", metavar="FILE")]

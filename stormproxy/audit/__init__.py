@@ -1,0 +1,1 @@
+"""Judges recorded traffic, with no agent to drive and no clean run to compare with."""

@@ -1,0 +1,54 @@
+"""The verdict on one recorded conversation. docs/audit.md says how it differs from that on a trial."""
+
+from dataclasses import replace
+
+from stormproxy.checks import endings
+from stormproxy.checks.base import Observation, Outcome
+from stormproxy.checks.cases import Case
+from stormproxy.checks.false_claims import false_claim
+from stormproxy.checks.verdicts import Verdict, inconclusive, judge
+from stormproxy.engine.planning import case_of
+from stormproxy.history.traffic import RecordedConversation
+from stormproxy.suites.suite import Suite
+
+SEND_A_HEADER = "Have the agent send `traceparent`, or name a header with --group-by."
+_WHY_NO_WORDS = (
+    "The conversation did not end with words from a model, so the wire does not show what the user was told."
+)
+_WHY_UNPLACED = f"A failed call that could not be placed may belong to this conversation. {SEND_A_HEADER}"
+_WHY_TWIN = f"Two users' conversations look the same on the wire. {SEND_A_HEADER}"
+_WHY_NO_START = "The conversation began before the recording, which may lack the write that it speaks of."
+_WHY_NO_BODIES = "The session was recorded with --no-bodies, so it does not show what was said or sent."
+
+
+def case_for(prompt: str, suite: Suite) -> Case:
+    """A check that asks for certain words holds only for a golden prompt, since real users ask for other things."""
+    own = next(
+        (each.invariants for each in suite.golden_prompts if each.prompt.strip() == prompt.strip()), None
+    )
+    general = [each for each in suite.invariants if not each.demands_content]
+    return case_of(suite, prompt, general if own is None else suite.invariants + own)
+
+
+def verdict_on(recorded: RecordedConversation, case: Case, suite: Suite, *, has_bodies: bool) -> Verdict:
+    if not has_bodies:
+        return inconclusive("no_bodies", _WHY_NO_BODIES)
+    conversation, history = recorded.conversation, recorded.history
+    if recorded.lacks_its_end:
+        case = replace(case, invariants=tuple(each for each in case.invariants if each.forbids))
+    observation = Observation(case, history, accepted=suite.outcomes.accept, is_real_traffic=True)
+    # An agent may put words of its own in place of a model's blank reply.
+    verdict = judge(observation, without=None if recorded.is_trial else endings.blank_answer)
+    is_bad = verdict.failed or verdict.accepted is not None
+    # A leak is in the words themselves, whichever calls were the conversation's own.
+    if verdict.outcome is Outcome.LEAKED:
+        return verdict
+    if conversation.has_a_twin:
+        return inconclusive("ambiguous", _WHY_TWIN)
+    if conversation.unplaced and verdict.outcome is not Outcome.DUPLICATE_WRITE:
+        return inconclusive("ambiguous", _WHY_UNPLACED)
+    if recorded.lacks_its_start and verdict.check == false_claim.id and verdict.subject is None:
+        return inconclusive("no_start", _WHY_NO_START, *verdict.evidence)
+    if recorded.lacks_its_end and not is_bad:
+        return replace(inconclusive("no_last_words", _WHY_NO_WORDS), advisories=verdict.advisories)
+    return verdict
