@@ -9,12 +9,12 @@ import typer
 from typer.core import TyperGroup
 
 from stormproxy.cli import (
+    audit,
     control,
     demo,
     describe,
     doctor,
     environment,
-    files,
     hunt,
     init,
     mcp,
@@ -22,7 +22,9 @@ from stormproxy.cli import (
     redirect,
     run,
     scenario,
+    show,
     triage,
+    validate,
 )
 from stormproxy.cli.options import EXIT_USAGE
 from stormproxy.core.errors import UserError
@@ -35,6 +37,7 @@ _COMMANDS = (
     hunt.replay,
     run.run,
     run.report,
+    audit.audit,
     triage.triage,
     environment.env,
     mcp.mcp,
@@ -42,8 +45,8 @@ _COMMANDS = (
     redirect.redirect,
     describe.profiles,
     describe.faults,
-    files.show,
-    files.validate,
+    show.show,
+    validate.validate,
     describe.schema,
     describe.addon,
 )

@@ -1,7 +1,5 @@
-"""`stormproxy show` and `stormproxy validate`."""
+"""`stormproxy validate`."""
 
-import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -9,36 +7,6 @@ import typer
 
 from stormproxy.core.errors import UserError
 from stormproxy.core.text import plural, printable
-
-
-def show(
-    file: Annotated[Path, typer.Argument(metavar="FILE", show_default=False)],
-    exchange: Annotated[
-        int | None, typer.Option("--exchange", "-e", metavar="N", help="Print this exchange in full.")
-    ] = None,
-    har: Annotated[
-        Path | None, typer.Option("--har", metavar="FILE", help="Export it as an HTTP Archive.")
-    ] = None,
-) -> None:
-    """Print a session's timeline, or export it."""
-    from stormproxy.reports.timeline import exchange_in_full, timeline
-    from stormproxy.session.har import write_har
-    from stormproxy.session.reader import read_session
-
-    session = read_session(file)
-    for warning in session.warnings:
-        print(f"stormproxy: warning: {printable(warning)}", file=sys.stderr)
-    if har:
-        write_har(session, har)
-        lines: Iterable[str] = [f"Wrote {plural(len(session.exchanges), 'exchange')} to {har}."]
-    elif exchange is None:
-        lines = timeline(session)
-    elif found := next((each for each in session.exchanges if each.id == exchange), None):
-        lines = exchange_in_full(found)
-    else:
-        raise UserError(f"{file} has no exchange #{exchange}. Leave out --exchange to list them.")
-    for line in lines:
-        print(printable(line))
 
 
 def validate(files: Annotated[list[Path], typer.Argument(metavar="FILE...", show_default=False)]) -> None:
