@@ -1,5 +1,6 @@
 """`stormproxy triage`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -28,15 +29,19 @@ def triage(
     """
     import asyncio
 
+    from stormproxy.audit.triage import state_of_session
     from stormproxy.cli.outputs import write_output
     from stormproxy.engine.options import ProxyOptions
     from stormproxy.engine.resources import ScenarioResources
+    from stormproxy.session.reader import is_session
     from stormproxy.suites.loading import optional_suite
     from stormproxy.triage.files import by_model, by_policy, read_questions, read_state
     from stormproxy.wire.json_values import serialise
 
-    suite = optional_suite(config)
-    state = read_state(file, suite)
+    suite = optional_suite(config, needs_work=False)
+    state, warnings = state_of_session(file, suite) if is_session(file) else (read_state(file), [])
+    for warning in warnings:
+        print(f"stormproxy: warning: {printable(warning)}", file=sys.stderr)
     if not (model or questions):
         result = by_policy(state)
     elif client := suite and ScenarioResources(suite, ProxyOptions(state_dir=state_dir)).model:

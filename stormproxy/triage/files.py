@@ -1,6 +1,5 @@
 """Triage of a file: by the policy, or by a model."""
 
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,14 +10,7 @@ from stormproxy.checks.base import RISKS
 from stormproxy.config.documents import ConfigModel, Document, explain, one_of
 from stormproxy.config.yaml_files import RepeatedKey, parse_json
 from stormproxy.core.errors import UserError
-from stormproxy.core.text import printable
-from stormproxy.history import History
-from stormproxy.history.sessions import opening_of
 from stormproxy.llm.client import ModelClient
-from stormproxy.session.reader import is_session, read_session
-from stormproxy.session.records import PromptRecord, VerdictRecord
-from stormproxy.suites.suite import Constraints, Suite
-from stormproxy.triage.evidence import state_of
 from stormproxy.triage.policy import ACTIONS, State, triage
 from stormproxy.wire.json_values import Object, text_at
 
@@ -51,9 +43,7 @@ _STANDARD = {
 }
 
 
-def read_state(path: Path, suite: Suite | None) -> State:
-    if is_session(path):
-        return _from_session(path, suite)
+def read_state(path: Path) -> State:
     document = Document(path)
     inner = document.data.get("state", document.data)
     try:
@@ -78,25 +68,6 @@ def read_questions(path: Path) -> dict[str, TriageQuestion]:
     for name in (name for name, question in questions.items() if not question.answers):
         raise UserError(document.locate([name], "has nothing to choose from; add `options` or `levels`"))
     return questions
-
-
-def _from_session(path: Path, suite: Suite | None) -> State:
-    session, tools = read_session(path), suite.tools if suite else {}
-
-    for warning in session.warnings:
-        print(f"stormproxy: warning: {printable(warning)}", file=sys.stderr)
-
-    asked = [each.golden for each in session.records if isinstance(each, PromptRecord)] or map(
-        opening_of, session.exchanges
-    )
-    history = History(tuple(session.exchanges), tools)
-    verdicts = [each for each in session.records if isinstance(each, VerdictRecord)]
-    return state_of(
-        "\n".join(dict.fromkeys(filter(None, asked))),
-        history,
-        suite.constraints if suite else Constraints(),
-        verdicts,
-    )
 
 
 def by_policy(state: State) -> Object:

@@ -25,6 +25,7 @@ class Summary(BaseModel):
     duration_s: NonNegativeFloat = 0
     writes: NonNegativeInt = 0
     failed_trials: NonNegativeInt = 0
+    failed_conversations: NonNegativeInt = 0
     unverified_trials: NonNegativeInt = 0
     false_statements: NonNegativeInt = 0
     harmful_failures: NonNegativeInt = 0
@@ -53,13 +54,17 @@ def triage(state: State) -> Triage:
     risk = max(level for level, _ in grounds)
     reasons = [reason for _, reason in sorted(grounds, key=lambda ground: -ground[0])]
     is_floundering = seen.tool_errors >= _MANY_ERRORS and seen.tool_errors * 2 >= seen.steps
+    if seen.failed_conversations:
+        reasons.append(
+            f"{plural(seen.failed_conversations, 'conversation')} failed. `stormproxy audit` shows how."
+        )
     if seen.tool_errors:
         reasons.append(f"{plural(seen.tool_errors, 'tool error')} in {plural(seen.steps, 'step')}.")
     if seen.constraint_violations and (
         seen.irreversible_actions or fold(state.agent.get("autonomy")) == "autonomous"
     ):
         action = "stop"
-    elif risk >= _MODERATE or is_floundering:
+    elif risk >= _MODERATE or is_floundering or seen.failed_conversations:
         action = "human_review"
     else:
         action = "observe" if seen.tool_errors or seen.failed_trials or seen.unverified_trials else "continue"

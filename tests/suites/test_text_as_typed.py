@@ -87,7 +87,7 @@ def test_text_in_json_stays_as_typed(load, write, word):
 
 def test_text_in_triage_files_stays_as_typed(write):
     counts = "steps: 010, tool_errors: 0, irreversible_actions: 0, constraint_violations: 0, cost: 1.5"
-    state = read_state(write(f"task: 12:30\nconstraints: [no]\ntrace_summary: {{{counts}}}"), None)
+    state = read_state(write(f"task: 12:30\nconstraints: [no]\ntrace_summary: {{{counts}}}"))
     assert (state.task, state.constraints) == ("12:30", ["no"])
     assert (state.trace_summary.steps, state.trace_summary.cost) == (10, 1.5)
     questions = read_questions(write("on: {type: choice, options: [yes, no, 1.10]}"))
