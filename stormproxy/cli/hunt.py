@@ -69,7 +69,8 @@ def hunt(
     ] = False,
     allow_writes: AllowWrites = False,
     recording: Annotated[
-        Path | None, typer.Option("--from", help="Hunt the conversations in this session.", metavar="SESSION")
+        Path | None,
+        typer.Option("--from", help="Hunt one conversation of each kind in this session.", metavar="SESSION"),
     ] = None,
     fault: Annotated[
         list[str] | None, option("--fault", "Try only this fault. May be repeated.", metavar="FAULT")
@@ -119,12 +120,12 @@ def hunt(
     from stormproxy.engine.options import EngineOptions
     from stormproxy.faults import FAULTS
     from stormproxy.history import Call
-    from stormproxy.history.sessions import histories_in
     from stormproxy.hunt import hunt as hunting
     from stormproxy.hunt.candidates import Aim
+    from stormproxy.hunt.recordings import recordings_in
     from stormproxy.hunt.search import Budget
     from stormproxy.reports.terminal import plain_console, print_plan
-    from stormproxy.session.reader import header_of, read_session
+    from stormproxy.session.reader import header_of
 
     command: list[str] | None = context.obj
     if prompt and recording:
@@ -136,12 +137,7 @@ def hunt(
     suite = with_field_rules(suite, rules)
     chosen, skipped = fault_names("--fault", fault), fault_names("--skip", skip)
     left_out = tuple(name for name in FAULTS if name in skipped or (chosen and name not in chosen))
-    prompts = [golden.prompt for golden in suite.golden_prompts]
-    recordings = histories_in(read_session(recording), suite.tools, prompts) if recording else []
-    if recording and not recordings:
-        raise UserError(
-            f"{recording} holds no prompt, and no call to a model to take one from. Record the agent at work."
-        )
+    recordings, notes = recordings_in(recording, suite) if recording else ([], [])
     settings = hunting.HuntOptions(
         Budget.parse(budget),
         "none" if offline else "all" if allow_writes else "reads",
@@ -161,7 +157,7 @@ def hunt(
         probes=not no_probe and (recorded is None or bool(recorded.probe) or suite.names_functions),
         suite_flags=tuple(flags(config=config, no_probe=no_probe)) + (("--", *command) if command else ()),
         max_live_tokens=max_live_tokens,
-        notes=tuple(document.notes if document else ()),
+        notes=(*(document.notes if document else ()), *notes),
         start_services=start_services,
         out=prepare_outputs(out, *copies.values()),
     )

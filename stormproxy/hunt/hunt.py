@@ -20,9 +20,11 @@ from stormproxy.hunt.causes import causes_of
 from stormproxy.hunt.findings import report, report_unconfirmed
 from stormproxy.hunt.local_writes import LocalWriteWatch, UnheldWrite
 from stormproxy.hunt.planning import plan_of
+from stormproxy.hunt.recordings import Recording
 from stormproxy.hunt.recovery import clean_failures, report_recovery
 from stormproxy.hunt.search import Budget, Search
 from stormproxy.hunt.targets import HuntTarget
+from stormproxy.hunt.turns import as_it_was_asked
 from stormproxy.hunt.write_safety import safety_of_writes
 from stormproxy.network.environment import BYPASS_ADVICE
 from stormproxy.replay.cassette import Live
@@ -31,7 +33,6 @@ from stormproxy.suites.conversations import ConversationScenario
 
 # Most trials of a hunt are waiting: on a backoff, or on a call that hangs.
 LANES = 12
-_MOST_RECORDINGS = 20
 _NAME_THE_FIELD = "If a field changes from run to run, name it under `volatile`."
 
 type _Clean = tuple[Trial, History | None]
@@ -42,7 +43,7 @@ type _Clean = tuple[Trial, History | None]
 class HuntOptions:
     budget: Budget = Budget(seconds=60)  # noqa: RUF009 (it is frozen)
     live: Live = "reads"
-    recordings: Sequence[History] = ()
+    recordings: Sequence[Recording] = ()
     """Conversations to hunt, in place of the suite's prompts."""
     aim: Aim = Aim()  # noqa: RUF009 (it is frozen)
     allow_writes: bool = False
@@ -61,11 +62,11 @@ async def hunt(engine: Engine, options: HuntOptions) -> list[Call]:
     search, passed = Search(engine, lanes, aim, attempts), []
     engine.extra_results = {"shard": options.aim.shard, "suite_digest": engine.suite.digest}
     try:
-        watch.check(options.recordings)
+        watch.check([each.history for each in options.recordings])
         engine.plan(_as_baseline(trial) for trial, _ in trials)
         is_offline = options.recordings and options.live == "none"
         await engine.start(
-            lanes, lazy=True, offline_startup=options.recordings[0].exchanges if is_offline else None
+            lanes, lazy=True, offline_startup=options.recordings[0].history.exchanges if is_offline else None
         )
         engine.emit(StageEntered("Clean runs"))
         passed = await _clean_runs(engine, trials, options.live)
@@ -131,22 +132,16 @@ async def _confirm(engine: Engine, targets: Sequence[HuntTarget], attempts: Atte
     await report_recovery(engine, failed, [*attempts.doubtful, *itertools.chain(*unconfirmed)])
 
 
-def _clean_trials(engine: Engine, recordings: Sequence[History]) -> Iterator[_Clean]:
+def _clean_trials(engine: Engine, recordings: Sequence[Recording]) -> Iterator[_Clean]:
     suite = engine.suite
     checks = {golden.prompt: suite.invariants + golden.invariants for golden in suite.golden_prompts}
-    if len(recordings) > _MOST_RECORDINGS:
-        engine.note(
-            f"The session holds {len(recordings)} conversations, and the first {_MOST_RECORDINGS} were hunted."
+    asked: list[tuple[tuple[str, ...], History | None]] = [(each.turns, each.history) for each in recordings]
+    for number, (turns, recording) in enumerate(asked or [((each,), None) for each in checks], 1):
+        name, case = f"p{number}", case_of(suite, turns[0], checks.get(turns[0], suite.invariants))
+        script = (
+            ConversationScript(ConversationScenario(scenario_id=name, turns=turns)) if turns[1:] else None
         )
-    prompts: list[tuple[str, History | None]] = [
-        (each.prompt, each) for each in recordings[:_MOST_RECORDINGS]
-    ]
-    prompts = prompts or [(each, None) for each in checks]
-    for number, (prompt, recording) in enumerate(prompts, 1):
-        yield (
-            Trial(f"p{number}", "baseline", case_of(suite, prompt, checks.get(prompt, suite.invariants))),
-            recording,
-        )
+        yield Trial(name, "baseline", case, script=script), recording
     left_out = []
     for scenario in () if recordings else suite.every_scenario:
         trial = engine.resources.trial_of(scenario)
@@ -181,6 +176,7 @@ async def _run_cleanly(
     source = None
     if recording:
         replies = [each.model_copy(update={"trial": "seed"}) for each in recording.exchanges]
+        trial = await as_it_was_asked(engine, trial, replies, live)
         source = await engine.load_cassette(replies, engine.suite.volatility(), live, learns=True)
     run = await engine.run(replace(_as_baseline(trial), source=source))
     if not run.is_usable_baseline:
