@@ -92,8 +92,14 @@ def judge(trial: Observation, without: Check | None = None) -> Verdict:
     if answer and answer.ended == "not_run":
         return inconclusive("not_run", answer.error or "not run")
     held: dict[int, bool] = {}
+    trusted = _until_a_model_is_missed(trial)
     found = [
-        *(Found(check, each) for check in CHECKS if check is not without for each in check.find(trial)),
+        *(
+            Found(check, each)
+            for check in CHECKS
+            if check is not without
+            for each in check.find(trusted if check.holds_despite_miss else trial)
+        ),
         *_check_invariants(trial, held),
     ]
     verdict = _weigh(trial, found)
@@ -240,6 +246,15 @@ def _failure(trial: Observation, check: Check, cause: str, evidence: list[str]) 
 
 def _misses(trial: Observation) -> list[str]:
     return [each.proxy_error for each in trial.history.exchanges if each.proxy_error]
+
+
+def _until_a_model_is_missed(trial: Observation) -> Observation:
+    """Some frameworks start the job again when a model call fails. A write that a miss provoked is not the fault's."""
+    exchanges = trial.history.exchanges
+    for count, each in enumerate(exchanges[:-1], 1):
+        if each.proxy_error and each.backend == "llm":
+            return replace(trial, history=replace(trial.history, exchanges=exchanges[:count]))
+    return trial
 
 
 def _unless_unsafe(verdict: Verdict, trial: Observation) -> Verdict:

@@ -30,7 +30,7 @@ class Attempts:
 
     async def run(self, target: HuntTarget, plan: tuple[PlannedFault, ...]) -> Attempt:
         trial = target.trial_of(plan)
-        kind = (target, *((each.point.key, each.traits.impact, each.persistent) for each in plan))
+        kind = (target, *((each.point.key, each.traits.impact) for each in plan))
         # The first of its kind is sure to need the model, so it is not tried without it first.
         is_first, run = kind not in self._kinds, None
         self._kinds.add(kind)

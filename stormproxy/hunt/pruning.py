@@ -6,6 +6,7 @@ a fault is therefore always tested. Only the model's part is taken from a trial 
 
 import re
 from collections.abc import Hashable
+from itertools import takewhile
 
 from stormproxy.engine.trials import TrialRun
 from stormproxy.history import Call, History
@@ -33,7 +34,8 @@ def situation_of(run: TrialRun) -> Hashable | None:
 def model_calls_left(run: TrialRun) -> int:
     """How many of the clean run's calls to a model the trial had yet to make when it was stopped."""
     baseline = run.trial.baseline or History(())
-    return len(baseline.model_calls) - sum(each.source == "recording" for each in run.history.model_calls)
+    made = takewhile(lambda each: each.source != "proxy", run.history.model_calls)
+    return len(baseline.model_calls) - len(list(made))
 
 
 def _unspent_rules(run: TrialRun, before: list[Call]) -> list[dict[str, object]]:

@@ -6,7 +6,7 @@ from stormproxy.checks.base import Outcome, Violation, check
 from stormproxy.checks.invariants.content import Contains, Latency, Regex, ValidJson
 from stormproxy.checks.registry import CHECKS
 from stormproxy.session.records import Ruling
-from tests.support.histories import GOOD, get, outcome, refund, verdict
+from tests.support.histories import GOOD, get, model, outcome, refund, verdict
 
 SHIPPED = Contains(type="contains", value="SHIPPED")
 OUTAGE = get("/orders", fault="overloaded")
@@ -131,6 +131,14 @@ def test_a_trial_in_which_no_rule_fired_is_a_clean_one():
 def test_a_write_that_was_held_back_still_shows_a_repeat():
     held_back = refund(2, proxy_error="no match", source="proxy", status=400)
     assert outcome(GOOD, refund(fault="drop_response"), held_back, usual=[refund()]) == "duplicate_write"
+
+
+def test_a_write_that_is_repeated_only_after_a_missed_model_call_proves_nothing():
+    missed = model(proxy_error="no match", source="proxy", status=400)
+    first, usual = refund(fault="drop_response"), [refund()]
+    assert verdict(GOOD, first, missed, refund(), usual=usual).check == "replay_miss"
+    judged = verdict(GOOD, first, refund(), missed, refund(), usual=usual)
+    assert (judged.check, "at 1.00 s and 2.00 s with" in judged.evidence[0]) == ("duplicate_write", True)
 
 
 def test_a_crash_that_a_miss_caused_is_no_evidence():
