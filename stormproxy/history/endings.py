@@ -48,10 +48,13 @@ def ending_of(exchange: ExchangeRecord) -> Ending:
         return Ending(result, exchange.source)
     if exchange.proxy_error:
         return Ending(result, "proxy")
-    # A delay can make the agent give up, but can cause no other failure.
-    is_injected = bool(impacts if result == "abandoned" else impacts - {Impact.DELAY} and result != real)
+    if result == "abandoned":
+        is_injected = bool(impacts - {Impact.VARIATION})
+    else:
+        # A delay can make the agent give up, but can cause no other failure.
+        is_injected = bool(impacts - {Impact.DELAY}) and result != real
     is_provoked = result == "client_error" and exchange.forwarded is not None and bool(exchange.faults)
-    return Ending(result, "fault" if is_injected or is_provoked else exchange.source)
+    return Ending(result, "fault" if is_injected or is_provoked or exchange.closed_by else exchange.source)
 
 
 def _result(exchange: ExchangeRecord, response: ResponseRecord) -> Result:
@@ -72,7 +75,7 @@ def _result(exchange: ExchangeRecord, response: ResponseRecord) -> Result:
     if was_left:
         # Hanging up is the usual way to end a WebSocket, or a stream that only listens.
         only_listens = status == 101 or (exchange.handshake and exchange.request.method == "GET")
-        return "ok" if only_listens or (reply and reply.finish) else "abandoned"
+        return "ok" if (only_listens and not exchange.faults) or (reply and reply.finish) else "abandoned"
     if response.end != "complete" or _stops_short(exchange, response):
         return "broken"
     text = (reply.text if reply else response.body) or ""

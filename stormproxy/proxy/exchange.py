@@ -11,6 +11,7 @@ from stormproxy.dialects import DIALECTS, ApiCall
 from stormproxy.dialects.framing import framing_for
 from stormproxy.faults import Firing
 from stormproxy.faults.requests import edited_request
+from stormproxy.faults.traits import Impact
 from stormproxy.session.capture import Capture
 from stormproxy.session.messages import AgentMessages
 from stormproxy.session.records import Ended
@@ -77,6 +78,7 @@ class Exchange:
         self.given = Capture()
         self.received: Capture | None = None
         self.dialled_at: float | None = None
+        self.closed_by: int | None = None
         self.backend_error: str | None = None
         self.proxy_error: str | None = None
         self.messages = AgentMessages() if call.opens_websocket else None
@@ -173,6 +175,14 @@ class Exchange:
     def nudge(self) -> None:
         """Let a replay go on that was waiting for a message from the agent."""
         self._advance()
+
+    def blame(self, other: "Exchange") -> None:
+        """Note that the other exchange is closing a connection that this one shares, if a fault made it do so."""
+        is_faulted = any(
+            shot.delivered and shot.fault.traits.impact is not Impact.DELAY for shot in other.shots
+        )
+        if is_faulted and other is not self and not self.is_over:
+            self.closed_by = other.id
 
     def release(self) -> None:
         """End any delay that the exchange's faults are causing, and prevent further ones."""

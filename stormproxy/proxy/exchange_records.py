@@ -39,6 +39,7 @@ def record_exchange(exchange: Exchange, ticket: Ticket, redactor: Redactor) -> E
         faults=ticket.replayed_faults
         + tuple(_fault(shot, redactor) for shot in exchange.shots if shot.delivered),
         skipped=tuple(_skipped(shot) for shot in exchange.shots if not (shot.delivered or shot.is_bystander)),
+        closed_by=exchange.closed_by,
         backend_error=exchange.backend_error and redactor.text(exchange.backend_error),
         proxy_error=exchange.proxy_error and redactor.text(exchange.proxy_error),
         request=request,

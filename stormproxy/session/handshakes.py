@@ -97,7 +97,13 @@ def _may_be_refused(record: ExchangeRecord) -> bool:
 
 
 def _as_carried(record: ExchangeRecord) -> ExchangeRecord:
-    changes: dict[str, object] = {"carried": True, "trial": None, "parent": None, "late": None}
+    changes: dict[str, object] = {
+        "carried": True,
+        "trial": None,
+        "parent": None,
+        "late": None,
+        "closed_by": None,
+    }
     if _is_listening(record):
         # Only a stream's first event belongs to the handshake: it names the endpoint, or accepts the subscription.
         events = framing_for(record.response.headers).split(record.response.content)

@@ -182,6 +182,8 @@ class ExchangeRecord(Part):
     """How the request's prompt, tools, model or parameters differ from those of the recording that answered it."""
     faults: tuple[FaultRecord, ...] = ()
     skipped: tuple[SkippedFault, ...] = ()
+    closed_by: int | None = None
+    """The id of another call, whose fault closed the MCP stream or server that the two shared."""
     backend_error: str | None = None
     proxy_error: str | None = None
     request: RequestRecord

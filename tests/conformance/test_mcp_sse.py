@@ -9,6 +9,8 @@ import pytest
 from mcp import Client
 from mcp.client.sse import sse_client
 
+from stormproxy.history.endings import ending_of
+from stormproxy.session.records import ExchangeRecord
 from tests.support.mcp_server import mcp_server
 from tests.support.proxy import Proxy
 
@@ -112,6 +114,8 @@ def test_fault_closes_the_stream(proxied, shop, fault, acted):
     with proxied.trial({"fault": fault}) as trial:
         assert talk(shop[0], tool="refund") == [CLOSED]
     assert (trial.faults, shop[1]) == ([fault], ["refund"] * acted)
+    endings = (ending_of(ExchangeRecord.model_validate(each)) for each in trial.exchanges)
+    assert {ending.source for ending in endings if ending.failed} == {"fault"}
 
 
 @pytest.mark.parametrize(("fault", "status"), [("http_error", 503), ("rate_limit", 429), ("auth_error", 401)])

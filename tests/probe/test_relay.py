@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from stormproxy.history.endings import ending_of
 from stormproxy.network.probing import Probe
+from stormproxy.session.records import ExchangeRecord
 from tests.support.proxy import STORMPROXY, Proxy, wait_for
 from tests.support.stdio import SERVER, Pipe, logged
 
@@ -110,6 +112,17 @@ def test_server_exit_closes_the_pipe(proxy, probe, phase, runs):
         pipe.call(1, "refund")
         assert (pipe.line(), pipe.process.wait()) == (b"", 1)
     assert (logged().count("refund"), probe.problems()) == (runs, [])
+
+
+@pytest.mark.parametrize(("tool", "source"), [("refund", "fault"), ("crash", "backend")])
+def test_a_call_that_dies_with_the_server_has_the_same_cause(proxy, probe, tool, source):
+    with proxy.trial(rule("server_exit", phase="request")) as trial, relayed(probe) as pipe:
+        pipe.call(1, "wait")
+        assert pipe.read()["method"] == "notifications/progress"
+        pipe.call(2, tool)
+        pipe.process.wait()
+    endings = [ending_of(ExchangeRecord.model_validate(each)) for each in trial.exchanges]
+    assert [(ending.failed, ending.source) for ending in endings] == [(True, source)] * 2
 
 
 def test_a_real_exit_keeps_its_status_and_is_the_backends_failure(proxy, probe):

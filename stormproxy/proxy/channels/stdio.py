@@ -143,6 +143,8 @@ class StdioChannel(Channel):
         elif isinstance(step, Ending):
             self._calls.pop(_key(exchange.call.body, "id"), None)
             if isinstance(step, Reset):
+                for other in self._open:
+                    other.blame(exchange)
                 self._exit()
             elif unfinished:
                 self._send(CLIENT, unfinished)

@@ -80,7 +80,7 @@ class SseCall(Relay):
             self.send(ending)
             # A session lasts as long as its stream, so a server that has forgotten one has closed the other.
             if is_ours and given.head and given.head.status == NO_SESSION.status:
-                self._stream.close(End())
+                self._stream.close(End(), self.inner)
         elif given.end in ("abandoned", "open"):
             if not self._is_accepted:
                 self.send(ending)
@@ -91,7 +91,7 @@ class SseCall(Relay):
                 self.send(ending)
             self._accept()
             self._stream.write(rest)
-            self._stream.close(ending)
+            self._stream.close(ending, self.inner)
 
     def _has_replied(self) -> bool:
         """A reply that is not valid JSON counts too, because a server that sends one keeps its stream open."""

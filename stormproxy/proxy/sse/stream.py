@@ -60,8 +60,11 @@ class SseStream(Relay):
         for piece in pieces:
             self.send(Data(piece))
 
-    def close(self, ending: Ending) -> None:
-        """End the stream, and with it every call that still waits for a reply."""
+    def close(self, ending: Ending, cause: Exchange | None = None) -> None:
+        """End the stream, and with it every call that still waits for a reply. `cause` is the call that broke it."""
+        if cause:
+            for each in (self, *self.calls.values()):
+                each.inner.blame(cause)
         self.send(ending)
         self.inner.abandon("complete" if isinstance(ending, End) else "cut")
         end: Ended = "reset" if isinstance(ending, Reset) else "cut"
