@@ -24,6 +24,7 @@ def record_exchange(exchange: Exchange, ticket: Ticket, redactor: Redactor) -> E
         trial=ticket.scope.trial,
         time=timestamp(ticket.time),
         at=round(exchange.started - ticket.scope.started, 4),
+        in_scope=ticket.placement.in_scope,
         backend=call.backend,
         dialect=call.dialect.name,
         model=call.model and redactor.text(call.model),

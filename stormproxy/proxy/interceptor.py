@@ -77,15 +77,17 @@ class Interceptor(Observer):
                 port=recording.ports.recorded(request.method, request.host, request.port, request.path),
             )
         index = index_for(scope, self.recording)
-        if lacks_names(call := self._sse_sessions.recognise(recognise(request), index)):
+        call = self._sse_sessions.recognise(recognise(request), index)
+        # The reply that tells what this call is, or whose, may still be waiting to be recorded.
+        if lacks_names(call) or scope.schedule.conversations:
             self._backlog.finish()
         call = as_declared(self._tool_registry.complete(call), scope.tools)
         if call.model and scope.playback and (names := scope.playback.model_names):
             call = names.with_recorded_name(call, record_request(request, self._redactor_for(scope)))
         is_unread = header(request.headers, "upgrade") and not call.is_websocket
-        shots = (
-            [] if is_unread else scope.schedule.fire(call, lane.last_request, parent.call if parent else None)
-        )
+        caller = parent.call if parent else None
+        ticket.placement = scope.schedule.place(call, caller)
+        shots = [] if is_unread else scope.schedule.fire(call, lane.last_request, caller, ticket.placement)
         if scope.playback and any(not (shot.declined or shot.is_bystander) for shot in shots):
             scope.playback.note_fault()
         ticket.is_replayed = recording is not None
@@ -217,9 +219,7 @@ class Interceptor(Observer):
     def _account_for(self, exchange: Exchange, ticket: Ticket) -> None:
         scope, record = ticket.scope, self._record(exchange, ticket)
         self._tool_registry.learn(exchange.call, record.response)
-        if record.backend == "tool":
-            said = record.response.reply.text if record.response.reply else record.response.body
-            ticket.schedule.note_reply(exchange.call, said or "")
+        ticket.learn(exchange.call, record.response)
         for shot in exchange.shots if record.tokens else ():
             shot.fault.charge(shot, record.tokens)
         self.metrics.count_exchange(record, ending_of(record), exchange.upstream_seconds)

@@ -62,6 +62,8 @@ def describe_fault(fault: type[Fault]) -> str:
 def describe_profile(profile: Profile) -> str:
     heading = printable(" ".join(f"{profile.name}: {profile.description}".split()).removesuffix(":"))
     lines = [textwrap.fill(heading, _WIDTH, subsequent_indent="  ")]
+    if profile.scope:
+        lines.append(printable(f"  Only for {profile.scope}:"))
     for rule in profile.rules:
         parts = [("with", rule.fault), ("on", rule.match), ("when", rule.when)]
         words = [f"{label} {settings}" for label, part in parts if (settings := _settings(part))]

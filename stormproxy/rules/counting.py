@@ -20,10 +20,16 @@ class RuleStats:
     delivered: int = 0
     unseen_tool: str | None = None
     """A tool that the rule may be meant for, and that ran out of the proxy's sight."""
+    out_of_scope: int = 0
+    """Requests that it would have matched, but for a scope."""
 
     def __add__(self, other: "RuleStats") -> "RuleStats":
         counts = (self.matched + other.matched, self.fired + other.fired, self.delivered + other.delivered)
-        return RuleStats(self.rule, self.fault, *counts, self.unseen_tool or other.unseen_tool)
+        unseen_tool, out_of_scope = (
+            self.unseen_tool or other.unseen_tool,
+            self.out_of_scope + other.out_of_scope,
+        )
+        return RuleStats(self.rule, self.fault, *counts, unseen_tool, out_of_scope)
 
     def shortfall(self) -> str:
         """Why a rule delivered nothing."""
@@ -31,6 +37,8 @@ class RuleStats:
             why = f"fired {plural(self.fired, 'time')} but was never delivered; the session says why"
         elif self.matched:
             why = f"never fired, in {plural(self.matched, 'matching request')}"
+        elif self.out_of_scope:
+            why = f"never fired: its scope left out {plural(self.out_of_scope, 'matching request')}"
         elif self.unseen_tool:
             why = f"never fired: the model got a result of {self.unseen_tool}, but its call never reached the proxy"
             return f"Rule {self.rule} ({self.fault}) {why}. {ADVICE}"

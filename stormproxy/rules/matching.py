@@ -131,6 +131,10 @@ class Match(Route):
         return "tool" in self.backend or is_tool_dialect or bool(self.arguments)
 
     def holds(self, call: ApiCall) -> bool:
+        return self.describes(call) and self._asks_for(call)
+
+    def describes(self, call: ApiCall) -> bool:
+        """As `holds`, but a handshake, telemetry or a log-in need not be named."""
         if not self.is_about_tools:
             return self._holds_for_request(call)
         if call.backend != "tool":
@@ -160,7 +164,6 @@ class Match(Route):
             and (not self.model or (call.model is not None and _matches(self.model, call.model)))
             and all(_has_header(call.request, *pair) for pair in self.header.items())
             and (self.stream is None or self.stream == _asks_for_stream(call))
-            and self._asks_for(call)
             and has_fields(self.body, call.body)
         )
 

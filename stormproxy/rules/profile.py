@@ -4,7 +4,6 @@ import random
 from typing import Annotated, Any, Self
 
 from pydantic import (
-    BeforeValidator,
     Field,
     NonNegativeInt,
     PositiveInt,
@@ -14,25 +13,21 @@ from pydantic import (
     model_validator,
 )
 
-from stormproxy.config.documents import ConfigModel, OneOrMany, OrElse, notes_of, one_of, problem_at
+from stormproxy.config.documents import ConfigModel, OneOrMany, notes_of, one_of, problem_at
 from stormproxy.config.durations import Duration
+from stormproxy.config.shares import Share
 from stormproxy.core.canaries import Canary
 from stormproxy.faults import FAULTS, Fault
 from stormproxy.rules.matching import Match
+from stormproxy.rules.scope import Scope
 
 PROFILE_VERSION = 1
-
-
-def _share(value: object) -> object:
-    if isinstance(value, str) and value.strip().endswith("%"):
-        return float(value.strip()[:-1]) / 100
-    return value
 
 
 class When(ConfigModel):
     """Every key that is given must hold. Calls are counted from 1, among those that the rule matches."""
 
-    probability: Annotated[float, Field(ge=0, le=1), BeforeValidator(_share), OrElse(("string",))] = 1.0
+    probability: Share = 1.0
     """The chance of firing, from 0 to 1."""
     first: NonNegativeInt | None = None
     """Only the first so many calls."""
@@ -113,6 +108,8 @@ class Profile(ConfigModel):
     name: Annotated[str, Field(min_length=1)]
     """By default the file's name."""
     description: str = ""
+    scope: Scope | None = None
+    """Limits the rules to some of the users."""
     rules: tuple[Rule, ...] = ()
     poison: tuple[Poison, ...] = ()
 

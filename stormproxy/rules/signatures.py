@@ -15,6 +15,7 @@ from stormproxy.rules.fields import arguments_of
 _MOST_VALUES = 64
 _LONGEST_VALUE = 100
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]{3,}")
+_VAGUE_WORDS = frozenset(("api", "all", "and", "call", "for", "get", "list", "mcp", "set", "the", "tool"))
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0*$")
 
 
@@ -23,12 +24,14 @@ class Signature:
     name: str
     """The tool's name or, for a plain HTTP request, its path."""
     values: frozenset[str]
+    is_mcp: bool = False
+    """A model knows an MCP tool by its own name, perhaps after the server's."""
 
     @classmethod
     def of_traffic(cls, call: ApiCall) -> Self:
         path = "" if call.rpc else call.request.path
         values = _values([list(map(unquote, path.split("/"))), *arguments_of(call)])
-        return cls((call.tool or path)[: 4 * _LONGEST_VALUE].lower(), values)
+        return cls((call.tool or path)[: 4 * _LONGEST_VALUE].lower(), values, bool(call.rpc and call.tool))
 
     @classmethod
     def of_request(cls, name: str, arguments: Any) -> Self:
@@ -37,7 +40,9 @@ class Signature:
 
     def is_named_in(self, traffic: "Signature") -> bool:
         """Whether a word of the tool's name is in the traffic's, as `get_order` is in `/orders/7`."""
-        words = (word.lower().removesuffix("s") for word in _NAME_WORD.findall(self.name))
+        if traffic.is_mcp:
+            return self.name.lower().endswith(traffic.name)
+        words = {word.lower().removesuffix("s") for word in _NAME_WORD.findall(self.name)} - _VAGUE_WORDS
         return self.name.lower() == traffic.name or any(word in traffic.name for word in words)
 
 

@@ -24,7 +24,8 @@ from stormproxy.history.exchanges import is_call
 from stormproxy.proxy.exchange import Exchange
 from stormproxy.proxy.otlp.attributes import attributes_of, fault_attributes, name_of
 from stormproxy.session.records import ExchangeRecord
-from stormproxy.session.tracing import TraceContext, trace_context_in, trace_context_of
+from stormproxy.session.tracing import trace_context_of
+from stormproxy.wire.traceparent import TraceContext, trace_context_in
 
 
 class _Ids(IdGenerator):
