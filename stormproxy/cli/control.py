@@ -20,7 +20,7 @@ Controls = Annotated[
     list[str] | None,
     option(
         "--control",
-        "A proxy's control address. May be repeated. [default: 127.0.0.1:8090]",
+        "A proxy's control address, or a name for several. May be repeated. [default: 127.0.0.1:8090]",
         metavar="HOST:PORT",
     ),
 ]
@@ -69,15 +69,17 @@ def new_session(
 @app.command()
 def ready(control: Controls = None) -> None:
     """Exit 0 if every proxy takes traffic, and 1 if not. For a container's health check."""
-    are_ready = all(_send(url, "GET", "/readyz") == b"ok\n" for url in _urls(control))
+    are_ready = all(_send(url, "GET", "/readyz") == b"ok\n" for url in control_urls(control))
     raise typer.Exit(0 if are_ready else EXIT_FAILED)
 
 
-def _urls(control: list[str] | None) -> list[str]:
+def control_urls(control: list[str] | None) -> list[str]:
+    """One for each proxy. A name with several addresses means all of them."""
     from stormproxy.network.addresses import DEFAULT_CONTROL, Address
+    from stormproxy.network.resolving import every_address
 
     addresses = [Address.parse(address, "--control") for address in each(control)] or [DEFAULT_CONTROL]
-    return list(dict.fromkeys(address.url for address in addresses))
+    return list(dict.fromkeys(found.url for address in addresses for found in every_address(address)))
 
 
 def _send(url: str, method: str, path: str, body: object = None, token: str | None = None) -> bytes:
@@ -99,11 +101,14 @@ def _call_each(
     """Call all the proxies at once, so that one that is down does not delay the others."""
     from concurrent.futures import ThreadPoolExecutor
 
-    urls = _urls(control)
+    urls = control_urls(control)
     with ThreadPoolExecutor(len(urls)) as pool:
         states = dict(
             zip(urls, pool.map(lambda url: _call(url, token, method, path, body), urls), strict=True)
         )
+    # A proxy that listens on IPv4 and on IPv6 is reported once.
+    urls = sorted({states[url].get("instance", url): url for url in reversed(urls)}.values(), key=urls.index)
+    states = {url: states[url] for url in urls}
     errors = {url: state["error"] for url, state in states.items() if "error" in state}
     if len(urls) == 1:
         if errors:
@@ -135,6 +140,11 @@ def _described(state: Object) -> str:
         *(
             ("", "{rule} ({fault}): {matched} matched, {delivered} delivered".format(**rule))
             for rule in state["rules"]
+        ),
+        *(
+            [("Game day", "stage {stage} of {stages}".format(**state["gameday"]))]
+            if state.get("gameday")
+            else []
         ),
         *(("Trial", name) for name in state["trials"]),
         ("Traffic", f"{plural(state['exchanges'], 'exchange')}, {state['open']} open"),
