@@ -1,6 +1,7 @@
 """The control port. Metrics and probes are open to anyone, and the API only to authorised clients."""
 
 import hmac
+import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -16,6 +17,7 @@ from stormproxy.core.errors import UserError
 from stormproxy.network.addresses import Address, is_loopback
 from stormproxy.network.corporate import SERVER_NAME
 from stormproxy.proxy.api import json_response, read_body
+from stormproxy.proxy.game_routes import GameRoutes
 from stormproxy.proxy.interceptor import Interceptor
 from stormproxy.proxy.lanes import Lane
 from stormproxy.proxy.profile_manager import ProfileManager
@@ -53,6 +55,9 @@ class ControlServer:
         self._settings = settings
         self._interceptor = interceptor
         self._profile_manager = profile_manager
+        self._games = GameRoutes(interceptor, profile_manager)
+        # This tells a client that two addresses lead to one proxy.
+        self._instance = secrets.token_hex(8)
         app = web.Application(middlewares=[self._check_access], client_max_size=4 * BODY_LIMIT)
         app.add_routes(
             [
@@ -62,6 +67,7 @@ class ControlServer:
                 web.delete("/v1/profiles", self._clear),
                 web.post("/v1/session", self._new_session),
                 *TrialRoutes(interceptor, profile_manager, listen_for).routes(),
+                *self._games.routes(),
             ]
         )
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
@@ -137,6 +143,8 @@ class ControlServer:
             "profiles": [profile.name for profile in manager.profiles],
             "seconds_left": manager.seconds_left,
             "rules": [asdict(stats) for stats in manager.main.standing.schedule.rule_stats.values()],
+            "gameday": self._games.status(),
+            "instance": self._instance,
             "reload_errors": list(manager.reload_errors.values()),
             "trials": [lane.scope.trial for lane in manager.lanes.values() if lane.scope.trial],
             "session": interceptor.recorder and str(interceptor.recorder.path),

@@ -11,7 +11,7 @@ from stormproxy.dialects import recognise
 from stormproxy.dialects.mcp_sse import NO_SESSION
 from stormproxy.faults import Firing
 from stormproxy.faults.traits import Impact
-from stormproxy.history.endings import ending_of
+from stormproxy.history.endings import Ending, ending_of
 from stormproxy.proxy.backlog import Backlog
 from stormproxy.proxy.event_log import EventLog
 from stormproxy.proxy.exchange import Exchange, Observer
@@ -50,6 +50,7 @@ class Interceptor(Observer):
         """Is given each record, with the tool's call that made the request, if one did."""
         self.paced = paced
         self.marks_injected = False
+        self.on_recorded: Callable[[Exchange, ExchangeRecord, Ending], None] = lambda *_: None
         self._backlog = Backlog()
         self._tool_registry = ToolRegistry()
         self._retries = Retries()
@@ -222,7 +223,9 @@ class Interceptor(Observer):
         ticket.learn(exchange.call, record.response)
         for shot in exchange.shots if record.tokens else ():
             shot.fault.charge(shot, record.tokens)
-        self.metrics.count_exchange(record, ending_of(record), exchange.upstream_seconds)
+        ending = ending_of(record)
+        self.metrics.count_exchange(record, ending, exchange.upstream_seconds)
+        self.on_recorded(exchange, record, ending)
         reports_error = bool(record.response.reply and record.response.reply.error)
         failed = record.spoiled or reports_error or not record.response.succeeded
         if self._retries.note(

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from stormproxy.config.documents import fold
 from stormproxy.core.errors import UserError, unknown
 from stormproxy.proxy.interceptor import Interceptor
 from stormproxy.proxy.lanes import Lane, RuleScope
+from stormproxy.results.tallies import Ended
 from stormproxy.rules.loading import built_in_profiles, distinct, read_profile_file
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.schedule import Schedule
@@ -18,6 +19,8 @@ from stormproxy.session.records import ProfilesRecord, timestamp
 # Files are polled, because a mounted ConfigMap changes by swapping a link, and some mounts send no events.
 _POLL_SECONDS = 0.5
 
+GAME_DAY_UNDER_WAY = "a game day is under way on this proxy. Wait, or end it with `stormproxy control clear`."
+
 type Selection = Sequence[Path | Profile]
 """The chosen profiles. A path stands for the last valid profile that its file held."""
 
@@ -25,6 +28,9 @@ type Selection = Sequence[Path | Profile]
 class ProfileManager:
     def __init__(self, interceptor: Interceptor, seed: int, files: Iterable[Path]) -> None:
         self.reload_errors: dict[Path, str] = {}
+        self.end_game_day: Callable[[Ended], None] | None = None
+        """This is set while a game day holds the proxy."""
+        self._stage: Selection | None = None
         self._interceptor = interceptor
         self._seed = seed
         self._versions = {path: _version(path) for path in files}
@@ -45,6 +51,8 @@ class ProfileManager:
         return Lane(RuleScope(Schedule(profiles, self._seed, time.monotonic())))
 
     def apply(self, wanted: Iterable[str | Profile], seconds: float | None = None) -> None:
+        if self.end_game_day:
+            raise UserError(GAME_DAY_UNDER_WAY)
         selection = [self._named(each) if isinstance(each, str) else each for each in wanted]
         self._resolved(selection)
         self._cancel_timer()
@@ -55,12 +63,28 @@ class ProfileManager:
             self._temporary = selection, timer, time.monotonic() + seconds
         self._switch("applied" if selection else "cleared", resumed=None)
 
+    def enter_stage(self, why: str, profiles: Sequence[Profile], schedule: Schedule) -> None:
+        """Put a game day's stage in force. The standing profiles wait, because they would not keep to its scope."""
+        self._cancel_timer()
+        self._stage, self.profiles = profiles, tuple(profiles)
+        self._enforce(why, schedule)
+
+    def leave_stage(self, why: str, *, restore: bool) -> None:
+        self._stage = None
+        if not restore:
+            self._permanent = ()
+        self._switch(why, resumed=self._permanent_schedule)
+
     def clear(self) -> None:
+        if self.end_game_day:
+            self.end_game_day("cleared")
         self.apply(())
         self.halt()
 
     def halt(self) -> None:
         """Stop every rule from firing, including the rules of trials under way."""
+        if self.end_game_day:
+            self.end_game_day("shutting_down")
         self._cancel_timer()
         for lane in self.lanes.values():
             for scope in filter(None, (lane.standing, lane.trial)):
@@ -95,6 +119,8 @@ class ProfileManager:
 
     @property
     def _selection(self) -> Selection:
+        if self._stage is not None:
+            return self._stage
         return self._temporary[0] if self._temporary else self._permanent
 
     def _resolved(self, selection: Selection) -> tuple[Profile, ...]:
@@ -119,13 +145,18 @@ class ProfileManager:
         self._switch("expired", resumed=self._permanent_schedule)
 
     def _switch(self, why: str, *, resumed: Schedule | None) -> None:
-        interceptor, scope = self._interceptor, self.main.standing
         self.profiles = self._resolved(self._selection)
-        scope.schedule = Schedule(self.profiles, self._seed, time.monotonic())
+        known = self.main.standing.schedule.conversations
+        schedule = Schedule(self.profiles, self._seed, time.monotonic(), conversations=known)
         if resumed:
-            scope.schedule.resume(resumed)
+            schedule.resume(resumed)
         if not self._temporary:
-            self._permanent_schedule = scope.schedule
+            self._permanent_schedule = schedule
+        self._enforce(why, schedule)
+
+    def _enforce(self, why: str, schedule: Schedule) -> None:
+        interceptor, scope = self._interceptor, self.main.standing
+        scope.schedule = schedule
         for exchange in list(scope.open):
             exchange.release()
         interceptor.metrics.show_profiles(self.profiles, scope.schedule.rule_stats.values())

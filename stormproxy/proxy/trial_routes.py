@@ -15,7 +15,7 @@ from stormproxy.proxy.api import json_response, read_body
 from stormproxy.proxy.interceptor import Interceptor
 from stormproxy.proxy.lanes import Lane, RuleScope
 from stormproxy.proxy.late_calls import wait_for_late_calls
-from stormproxy.proxy.profile_manager import ProfileManager
+from stormproxy.proxy.profile_manager import GAME_DAY_UNDER_WAY, ProfileManager
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.replay.cassette import Cassette, Playback
 from stormproxy.rules.schedule import Schedule
@@ -44,6 +44,7 @@ class TrialRoutes:
         self._interceptor = interceptor
         self._new_lane = profile_manager.new_lane
         self._lanes = profile_manager.lanes
+        self._manager = profile_manager
         self._listen_for = listen_for
         self._cassettes: dict[str, Cassette] = {}
 
@@ -98,6 +99,8 @@ class TrialRoutes:
         return json_response({})
 
     def _scope(self, spec: _TrialRequest, trial: str | None) -> RuleScope:
+        if self._manager.end_game_day:
+            raise web.HTTPConflict(text=GAME_DAY_UNDER_WAY)
         for secret in spec.secrets:
             self._interceptor.redactor.learn(secret)
         now, source = time.monotonic(), spec.source

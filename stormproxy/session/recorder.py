@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from stormproxy.core.errors import UserError, reason
 from stormproxy.redaction.redactor import Redactor
@@ -17,6 +18,21 @@ from stormproxy.session.writer import SessionWriter, line_of
 _FILES_PER_BUDGET = 10
 _MOST_CARRIED_BYTES = 4_000_000
 _NAMED_BY_US = re.compile(r"\d{8}-\d{6}(?:-\d+)?")
+
+
+class Excerpt(NamedTuple):
+    """The end of a file. It is a session in itself, after the file's header and `opening`."""
+
+    path: Path
+    opening: bytes = b""
+    start: int = 0
+
+
+class Mark(NamedTuple):
+    """A moment in the recording."""
+
+    file_number: int
+    rest: Excerpt
 
 
 class Recorder:
@@ -51,6 +67,7 @@ class Recorder:
         self._writer = self._next() if is_folder else SessionWriter(target, header(), redactor)
         self._started = time.monotonic()
         self._is_blank = True
+        self._paths = [self.path]
 
     @property
     def path(self) -> Path:
@@ -85,6 +102,7 @@ class Recorder:
         old.close()
         self._older[old.path] = old.size
         self._older_size += old.size
+        self._paths.append(self.path)
         self._notify("started", self.path)
         self._carry(self._handshakes.all())
         if self._handshakes.has_dropped:
@@ -92,6 +110,14 @@ class Recorder:
                 "some MCP handshakes are too large or too many to copy into each session file, "
                 "so a later file may not replay alone. A larger --disk-budget leaves more room for them."
             )
+
+    def mark(self) -> Mark:
+        handshakes = b"".join(self._line(*each) for each in self._handshakes.all())
+        return Mark(len(self._paths), Excerpt(self.path, handshakes, self._writer.size))
+
+    def since(self, mark: Mark) -> list[Excerpt]:
+        """What has been recorded since then. The budget may have deleted some of the files."""
+        return [mark.rest, *map(Excerpt, self._paths[mark.file_number :])]
 
     def close(self) -> None:
         self._writer.close()
