@@ -38,10 +38,11 @@ def faults(
 class SchemaKind(StrEnum):
     PROFILE = "profile"
     SUITE = "suite"
+    PLAN = "plan"
 
 
 def schema(kind: Annotated[SchemaKind, typer.Argument(show_default=False)]) -> None:
-    """Print the JSON Schema of profiles or suites, for an editor."""
+    """Print the JSON Schema of profiles, suites or game day plans, for an editor."""
     from stormproxy.reports.schemas import schema_of
 
     print(json.dumps(schema_of(kind), indent=2))

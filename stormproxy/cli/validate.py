@@ -10,7 +10,7 @@ from stormproxy.core.text import plural, printable
 
 
 def validate(files: Annotated[list[Path], typer.Argument(metavar="FILE...", show_default=False)]) -> None:
-    """Check profiles, suites, scenarios and sessions without running them."""
+    """Check profiles, suites, scenarios, plans and sessions without running them."""
     problems = []
     for path in files:
         try:
@@ -31,6 +31,7 @@ def _check(path: Path) -> tuple[str, list[str]]:
     from stormproxy.session.reader import is_session, read_session
     from stormproxy.suites.contracts import Incident, read_contract
     from stormproxy.suites.loading import read_suite
+    from stormproxy.suites.plans import read_plan
     from stormproxy.suites.scenario_files import Scenarios
     from stormproxy.triage.policy import State
 
@@ -39,6 +40,11 @@ def _check(path: Path) -> tuple[str, list[str]]:
         return f"a valid session, with {plural(len(session.exchanges), 'exchange')}", session.warnings
     document, scenarios = Document(path, list_as="items"), Scenarios()
     keys = set(map(fold, document.data))
+    if {"stages", "abort_if"} & keys:
+        return (
+            f"a valid game day plan, with {plural(len(read_plan(document).stages), 'stage')}",
+            document.notes,
+        )
     if scenarios.read(document):
         kind = (
             "descriptor"

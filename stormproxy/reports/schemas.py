@@ -9,9 +9,10 @@ from stormproxy.config.documents import ConfigModel
 from stormproxy.faults import FAULTS
 from stormproxy.reports.meanings import meanings_of
 from stormproxy.rules.profile import Profile
+from stormproxy.suites.plans import GamePlan
 from stormproxy.suites.suite import Suite
 
-MODELS: dict[str, type[ConfigModel]] = {"profile": Profile, "suite": Suite}
+MODELS: dict[str, type[ConfigModel]] = {"profile": Profile, "suite": Suite, "plan": GamePlan}
 
 
 class _AsWritten(GenerateJsonSchema):
@@ -50,6 +51,8 @@ def schema_of(kind: str) -> JsonSchemaValue:
         for fault in faults
     ]
     root = definitions.pop(model.__name__)
-    if model is Profile:
+    if model in (Profile, GamePlan):
         root["required"].remove("name")
+    if model is GamePlan:
+        del definitions["Profile"]["required"]
     return {"$schema": _AsWritten.schema_dialect, **root, "title": f"stormproxy {kind}", "$defs": definitions}
