@@ -11,7 +11,7 @@ _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️"}
 _MOST_FINDINGS = 20
 
 
-def _code(text: str, limit: int = 300) -> str:
+def as_code(text: str, limit: int = 300) -> str:
     """In a code span, users' text cannot become markup, a link or a mention."""
     text = excerpt(text, limit)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
@@ -26,25 +26,25 @@ def markdown(results: Results) -> bytes:
     lines += [f"| {label} | {percent(share)} | {words} |" for label, share, words in score_rows(results)]
     lines += [
         "",
-        *(f"- {_code(line, 600)}" for line in (*results.gaps, *results.notes, *remarks(results))[:20]),
-        *(f"- {label}: {_code(line, 400)}" for label, texts in notices(results).items() for line in texts),
+        *(f"- {as_code(line, 600)}" for line in (*results.gaps, *results.notes, *remarks(results))[:20]),
+        *(f"- {label}: {as_code(line, 400)}" for label, texts in notices(results).items() for line in texts),
     ]
     trials = {trial.id: trial for trial in results.trials}
     for finding in results.findings[:_MOST_FINDINGS]:
         first = trials[finding.trials[0]]
         lines += [
             "",
-            f"### {finding.outcome}: {_code(finding.cause)} ({extent(finding, results.unit)})",
+            f"### {finding.outcome}: {as_code(finding.cause)} ({extent(finding, results.unit)})",
             "",
         ]
         lines += [
-            *([f"- Where: {_code(place)}"] if (place := place_of(finding)) else []),
-            f"- Prompt: {_code(first.prompt, 200)}",
-            *(f"- {_code(line)}" for line in first.evidence[:3]),
+            *([f"- Where: {as_code(place)}"] if (place := place_of(finding)) else []),
+            f"- Prompt: {as_code(first.prompt, 200)}",
+            *(f"- {as_code(line)}" for line in first.evidence[:3]),
         ]
         lines += [
             f"- Fix: {finding.advice}",
-            *([f"- Reproduce: {_code(finding.command, 600)}"] if finding.command else []),
+            *([f"- Reproduce: {as_code(finding.command, 600)}"] if finding.command else []),
         ]
     if (more := len(results.findings) - _MOST_FINDINGS) > 0:
         lines += ["", f"The HTML report has {plural(more, 'more finding')}."]

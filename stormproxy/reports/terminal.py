@@ -13,7 +13,7 @@ from stormproxy.core.text import excerpt, percent, plural, printable
 from stormproxy.reports.summary import extent, notices, place_of, remarks, score_rows, warned
 from stormproxy.results.format import Cost, Finding, Plan, Results, TrialResult
 
-_VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
+VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 
 
 def plain_console(*, stderr: bool = False) -> Console:
@@ -52,7 +52,7 @@ def print_results(results: Results, console: Console) -> None:
     lines += [Text(printable(line), "yellow") for line in (*results.notes, *results.gaps)]
     score = "" if results.score is None else f"  score {percent(results.score)}"
     gate = "" if results.min_score is None else f" (at least {percent(results.min_score)} required)"
-    verdict = (results.verdict.upper(), _VERDICT_STYLES[results.verdict])
+    verdict = (results.verdict.upper(), VERDICT_STYLES[results.verdict])
     seed = f"  seed {results.seed}" * (results.unit == "trial")
     caveat = (warned(results) and f"  {warned(results)}", "yellow")
     lines += [

@@ -1,0 +1,1 @@
+"""Runs a game day on one proxy or several, and reports on it."""
