@@ -17,7 +17,7 @@ needs_prometheus = pytest.mark.skipif(not shutil.which("prometheus"), reason="Pr
 
 @contextmanager
 def prometheus(control_url):
-    """Gives a function from a query to its series."""
+    """Gives a function from a query to its series. Its `url` is the server's."""
     job = {"job_name": "stormproxy", "static_configs": [{"targets": [control_url.removeprefix("http://")]}]}
     address = f"127.0.0.1:{free_port()}"
 
@@ -28,6 +28,7 @@ def prometheus(control_url):
                 return response.raise_for_status().json()["data"]["result"]
         return []
 
+    query.url = f"http://{address}"
     with tempfile.TemporaryDirectory() as folder, httpx.Client(trust_env=False, verify=False) as client:
         Path(folder, "config.yml").write_text(
             json.dumps({"global": {"scrape_interval": "200ms"}, "scrape_configs": [job]})
