@@ -12,13 +12,12 @@ from stormproxy.reports.junit import junit
 from stormproxy.reports.markdown import markdown
 from stormproxy.results.format import Results
 from stormproxy.suites.suite import Output
-from stormproxy.wire.json_values import serialise
 
 type Copies = Mapping[str, Path | None]
 """For each report format, an extra path to write that report to."""
 
 _FORMS: dict[str, tuple[str, Callable[[Results], bytes]]] = {
-    "json": ("results.json", lambda results: serialise(results.model_dump(mode="json"), indent=2) + b"\n"),
+    "json": ("results.json", Results.as_bytes),
     "html": ("report.html", html),
     "junit": ("junit.xml", junit),
     "markdown": ("report.md", markdown),

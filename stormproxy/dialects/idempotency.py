@@ -1,5 +1,6 @@
 """Idempotency keys, as providers spell them."""
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -18,10 +19,14 @@ _MADE_UP = re.compile(r"(?=.*\d)\S{16,}|\[REDACTED.*")
 def is_idempotency_key(name: str, value: Any) -> bool:
     if isinstance(value, bool) or not isinstance(value, str | int) or value == "":
         return False
+    is_sure, is_possible = _names_a_key(name)
+    return is_sure or (is_possible and bool(_MADE_UP.fullmatch(str(value))))
+
+
+@functools.lru_cache(maxsize=1024)
+def _names_a_key(name: str) -> tuple[bool, bool]:
     name = re.sub(r"[^a-z]", "", name.lower())
-    return bool(
-        _KEY_NAME.search(name) or (_POSSIBLE_KEY_NAME.search(name) and _MADE_UP.fullmatch(str(value)))
-    )
+    return bool(_KEY_NAME.search(name)), bool(_POSSIBLE_KEY_NAME.search(name))
 
 
 def keys_in(value: Any) -> Iterator[str]:

@@ -2,17 +2,16 @@
 
 from typing import Any, Literal, NamedTuple
 
-from stormproxy.dialects.model_input import is_system, text_of
+from stormproxy.dialects.model_input import is_system
 from stormproxy.dialects.model_settings import turns_of
-from stormproxy.wire.json_values import Object, object_at, objects_at, strings_in, text_at
+from stormproxy.wire.json_values import Object, object_at, text_at
 
 type Role = Literal["user", "model", "tool"]
 
 _MODEL_ITEMS = ("function_call", "custom_tool_call", "reasoning", "model_output", "thought")
 _RESULT_ITEMS = ("function_call_output", "custom_tool_call_output", "function_result", "tool_result")
 _RESULT_KEYS = ("functionResponse", "function_response", "toolResult")
-# These come and go as a client moves its cache marks, or turns a text into a list of parts.
-_MARKUP = frozenset(("ephemeral", "text", "input_text", "message"))
+_MARKUP = frozenset(("cache_control", "content", "parts", "role", "type"))
 
 
 class Message(NamedTuple):
@@ -39,14 +38,19 @@ def stored_conversation_id(body: Any) -> str:
 
 
 def _message(item: Object) -> Message:
-    words = text_of(item, "content") or text_of(item, "parts") or text_at(item, "text")
-    return Message(_role(item), words, hash(tuple(each for each in strings_in(item) if each not in _MARKUP)))
-
-
-def _role(item: Object) -> Role:
-    role, kind = text_at(item, "role"), text_at(item, "type")
+    role, kind, content = item.get("role"), item.get("type"), item.get("content") or item.get("parts")
+    parts = [each for each in content if isinstance(each, dict)] if isinstance(content, list) else []
+    words = (
+        content
+        if isinstance(content, str)
+        else "\n".join(filter(None, (text_at(each, "text") for each in parts or [item])))
+    )
+    others = [each for each in parts if not each.get("text")]
+    # A client moves its cache marks from one request to the next, and turns a text into parts to hold one.
+    rest = [value for each in (item, *others) for key, value in each.items() if key not in _MARKUP]
+    digest = hash((words, repr(rest), repr([each.get("content") for each in others])))
     if role in ("assistant", "model") or kind in _MODEL_ITEMS:
-        return "model"
-    parts = objects_at(item, "content") or objects_at(item, "parts")
-    has_result = any(part.get("type") == "tool_result" or any(map(part.get, _RESULT_KEYS)) for part in parts)
-    return "tool" if has_result or role in ("tool", "function") or kind in _RESULT_ITEMS else "user"
+        return Message("model", words, digest)
+    has_result = any(each.get("type") == "tool_result" or any(map(each.get, _RESULT_KEYS)) for each in others)
+    is_result = has_result or role in ("tool", "function") or kind in _RESULT_ITEMS
+    return Message("tool" if is_result else "user", words, digest)

@@ -37,7 +37,9 @@ def turns_in(exchanges: Sequence[ExchangeRecord]) -> list[RecordedTurn]:
     turns: list[RecordedTurn] = []
     first_system = None
     for exchange in (each for each in exchanges if is_call(each) and not each.parent):
-        if is_model_call(exchange):
+        if turns and exchange.tool_results:
+            _note_reply(turns[-1], exchange, is_aside=False)
+        elif is_model_call(exchange):
             body = parse(exchange.request.content)
             messages, system = transcript(body), _system_of(exchange, body)
             asked = next((each.words for each in reversed(messages) if each.role == "user"), "")

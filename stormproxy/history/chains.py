@@ -11,7 +11,7 @@ from stormproxy.history.outlines import ModelOutline
 CLOCK_SLACK = 0.003
 """Times in a session are rounded to milliseconds."""
 _LONGEST_RETRY_WAIT = 120
-_MOST_RIVALS = 20
+_MOST_CANDIDATES, _MOST_RIVALS = 100, 20
 
 
 @dataclass
@@ -47,7 +47,7 @@ class _Linker:
         self._keys_are_whole = keys_are_whole
         self._under_way: list[tuple[float, int, ModelOutline]] = []
         self._numbers = itertools.count()
-        self._waiting: defaultdict[int, list[ModelOutline]] = defaultdict(list)
+        self._waiting: defaultdict[int, dict[ModelOutline, None]] = defaultdict(dict)
         self._opening: dict[ModelOutline, int | None] = {}
         self._times_offered: Counter[int] = Counter()
         self._seen_keys: set[Hashable] = set()
@@ -56,18 +56,29 @@ class _Linker:
         while self._under_way and self._under_way[0][0] <= call.start + CLOCK_SLACK:
             self._offer(heapq.heappop(self._under_way)[2])
         if earlier := self._choose(call):
+            self._withdraw(earlier)
             self.chains.before[call], self.chains.after[earlier] = earlier, call
         self._opening[call] = self._opening[earlier] if earlier else call.digest
         self._seen_keys.add(call.key)
         heapq.heappush(self._under_way, (call.replied, next(self._numbers), call))
 
     def _offer(self, call: ModelOutline) -> None:
+        self._times_offered.update(call.offers.bare)
+        for key in self._keys_of(call):
+            self._waiting[key][call] = None
+
+    def _withdraw(self, call: ModelOutline) -> None:
+        for key in self._keys_of(call):
+            del self._waiting[key][call]
+            if not self._waiting[key]:
+                del self._waiting[key]
+
+    def _keys_of(self, call: ModelOutline) -> set[int]:
         # After a failure an agent sends the same request again, or starts its job over.
         again = {_again(call.digest), _again(self._opening[call])} if call.failed and call.digest else ()
-        self._times_offered.update(call.offers.bare)
-        for each in itertools.chain(*call.offers, again):
-            for scope in {None, call.key}:
-                self._waiting[hash((scope, each))].append(call)
+        return {
+            hash((scope, each)) for each in itertools.chain(*call.offers, again) for scope in (None, call.key)
+        }
 
     def _choose(self, call: ModelOutline) -> ModelOutline | None:
         # A call whose key is known already stays within that key.
@@ -94,10 +105,8 @@ class _Linker:
 
     def _candidates(self, call: ModelOutline, scope: Hashable, key: int) -> list[ModelOutline]:
         """The calls that nothing has followed yet, from the likeliest."""
-        waiting = self._waiting.get(hash((scope, key)), [])
-        waiting[-_MOST_RIVALS * 5 :] = recent = [
-            each for each in waiting[-_MOST_RIVALS * 5 :] if each not in self.chains.after
-        ]
+        waiting = self._waiting.get(hash((scope, key)), {})
+        recent = list(itertools.islice(reversed(waiting), _MOST_CANDIDATES))[::-1]
         if self._keys_are_whole and call.key:
             recent = [each for each in recent if each.key in (None, call.key)]
         return list(itertools.islice(_in_likely_order(recent, call.start), _MOST_RIVALS))

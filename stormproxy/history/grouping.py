@@ -60,7 +60,6 @@ class Conversation:
 class Grouping:
     conversations: list[Conversation]
     unplaced: list[ToolOutline]
-    chains: Chains
 
 
 class _Groups:
@@ -107,7 +106,7 @@ def group(outlines: Sequence[Outline], *, keys_are_whole: bool) -> Grouping:
             members[groups.of(each)].append(each)
     conversations = {root: Conversation(f"c{at}", own) for at, (root, own) in enumerate(members.items(), 1)}
     _mark_doubts(conversations, groups, chains, placement)
-    return Grouping(list(conversations.values()), [each for each in loose if each not in groups], chains)
+    return Grouping(list(conversations.values()), [each for each in loose if each not in groups])
 
 
 def _drop_useless_keys(outlines: Sequence[Outline]) -> None:

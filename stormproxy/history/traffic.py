@@ -47,6 +47,9 @@ class Traffic:
         self._handshakes: defaultdict[Hashable, dict[Hashable, Outline]] = defaultdict(dict)
         outlines = list(self._read())
         self.exchange_count = len(outlines)
+        self.seconds = max((each.end for each in outlines), default=0) - min(
+            (each.start for each in outlines), default=0
+        )
         self.has_keys = any(each.key for each in outlines)
         outlines += map(_lost_call, self.files.lost_times)
         outlines.sort(key=lambda each: (each.start, each.id))

@@ -17,7 +17,7 @@ from stormproxy.session.ledger import Ledger
 from stormproxy.session.reader import is_session
 from stormproxy.session.records import FaultRecord
 from stormproxy.session.stacks import Frame, Location
-from stormproxy.wire.json_values import dig, parse
+from stormproxy.wire.json_values import dig, parse, serialise
 
 _VERSION = 1
 
@@ -333,6 +333,12 @@ class Results(_Model):
     tool_calls: int | None = None
     """How many an audit's sessions hold. It is null for any other command."""
     trials: tuple[TrialResult, ...]
+
+    def as_bytes(self) -> bytes:
+        try:
+            return self.__pydantic_serializer__.to_json(self, indent=2) + b"\n"
+        except ValueError:  # A lone surrogate.
+            return serialise(self.model_dump(mode="json"), indent=2) + b"\n"
 
     @property
     def unit(self) -> str:

@@ -1,7 +1,6 @@
 """Reads a session file, of this format version or an earlier one."""
 
 import itertools
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -87,14 +86,10 @@ def read_session(path: Path) -> Session:
 
 
 def read_line(path: Path, line: Line) -> Record:
-    try:
-        data = json.loads(line.content)
-    except (ValueError, RecursionError):
+    if (data := parse(line.content)) is None:
         if line.content.endswith(b"\n"):
-            raise UserError(
-                f"{path}:{line.number}: this line is not JSON. Restore it, or delete it."
-            ) from None
-        raise UnfinishedLine(f"{path}:{line.number}: the last line is unfinished, and was skipped") from None
+            raise UserError(f"{path}:{line.number}: this line is not JSON. Restore it, or delete it.")
+        raise UnfinishedLine(f"{path}:{line.number}: the last line is unfinished, and was skipped")
     return _read_record(path, line.number, data)
 
 
