@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from stormproxy.audit.excerpts import Excerpts
-from stormproxy.audit.verdicts import SEND_A_HEADER, case_for, verdict_on
+from stormproxy.audit.judging import judge_each
+from stormproxy.audit.verdicts import SEND_A_HEADER
 from stormproxy.checks.verdicts import Verdict
 from stormproxy.core.text import excerpt, plural
 from stormproxy.engine.recording import result_of, texts_of
@@ -29,10 +30,18 @@ def audit(paths: Sequence[Path], suite: Suite | None, out: Path, group_by: Group
     """Each conversation that did not pass also gets a session file of its own, in `out`."""
     began, traffic, suite = time.monotonic(), Traffic(paths, group_by), suite or Suite.model_construct()
     excerpts, trials, conversations = Excerpts(traffic, out), [], []
-    for recorded, trial, verdict in judged(traffic, suite):
+
+    def summarise(
+        recorded: RecordedConversation, trial: Trial, verdict: Verdict
+    ) -> tuple[TrialResult, ConversationResult]:
         result = _trial_result(recorded, trial, verdict, suite)
-        trials.append(excerpts.with_file(result, recorded))
-        conversations.append(_conversation_result(recorded, result, traffic))
+        return result, _conversation_result(recorded, result, traffic)
+
+    for own, (result, summary) in zip(
+        traffic.conversations, judge_each(traffic, suite, summarise), strict=True
+    ):
+        trials.append(excerpts.with_file(result, own))
+        conversations.append(summary)
     unplaced = tuple(_unplaced(traffic))
     results = conclude(
         Results(
@@ -53,19 +62,6 @@ def audit(paths: Sequence[Path], suite: Suite | None, out: Path, group_by: Group
         for each in results.findings
     )
     return results.model_copy(update={"findings": tuple(findings)})
-
-
-def judged(traffic: Traffic, suite: Suite) -> Iterator[tuple[RecordedConversation, Trial, Verdict]]:
-    for invariant in suite.every_invariant:
-        invariant.prepare()
-    for conversation in traffic.conversations:
-        recorded = traffic.read(conversation, suite.tools)
-        case = case_for(recorded.history.prompt, suite)
-        has_bodies = all(
-            traffic.files.headers[each.place.path].bodies is not False for each in conversation.outlines
-        )
-        verdict = verdict_on(recorded, case, suite, has_bodies=has_bodies)
-        yield recorded, Trial(conversation.id, "conversation", case), verdict
 
 
 def _trial_result(

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from stormproxy.checks.base import Outcome
 from stormproxy.engine.recording import verdict_record, write_session
-from stormproxy.history.traffic import RecordedConversation, Traffic
+from stormproxy.history.grouping import Conversation
+from stormproxy.history.traffic import Traffic
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.results.format import TrialResult
@@ -20,9 +21,9 @@ class Excerpts:
         self._traffic, self._out = traffic, out
         self._written: Counter[tuple[Outcome, str]] = Counter()
 
-    def with_file(self, result: TrialResult, recorded: RecordedConversation) -> TrialResult:
+    def with_file(self, result: TrialResult, conversation: Conversation) -> TrialResult:
         """The result, with the path of its file if it needs one."""
-        cause, conversation = (result.outcome, result.cause), recorded.conversation
+        cause = result.outcome, result.cause
         if result.outcome is Outcome.PASSED or self._written[cause] >= _MOST_FILES_FOR_A_CAUSE:
             return result
         self._written[cause] += 1

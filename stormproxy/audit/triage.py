@@ -1,11 +1,14 @@
 """Sums up a recording for triage, from the audit's verdicts on its conversations."""
 
+import itertools
 from collections import Counter
 from pathlib import Path
 
-from stormproxy.audit.auditing import judged
+from stormproxy.audit.judging import judge_each
+from stormproxy.checks.verdicts import Verdict
+from stormproxy.engine.trials import Trial
 from stormproxy.history import History
-from stormproxy.history.traffic import Traffic
+from stormproxy.history.traffic import RecordedConversation, Traffic
 from stormproxy.session.reader import holds_a_trial, read_session
 from stormproxy.session.records import PromptRecord, VerdictRecord
 from stormproxy.suites.suite import Suite
@@ -30,29 +33,26 @@ def state_of_session(path: Path, suite: Suite | None) -> tuple[State, list[str]]
 
 
 def _state_of_traffic(traffic: Traffic, suite: Suite) -> State:
-    counts, tasks, evidence = Counter[str](), dict[str, None](), dict[str, None]()
-    span: list[float] = []
-
-    def add(history: History, *verdicts: VerdictRecord) -> None:
-        state = state_of("", history, suite.constraints, verdicts)
-        counts.update(state.trace_summary.model_dump())
-        evidence.update(dict.fromkeys(state.evidence if len(evidence) < _MOST_EVIDENCE else ()))
-
-    for recorded, trial, verdict in judged(traffic, suite):
-        tasks[recorded.history.prompt] = None
+    def summarise(recorded: RecordedConversation, trial: Trial, verdict: Verdict) -> State:
         own = VerdictRecord(
             trial=trial.id, outcome=verdict.outcome, check=verdict.check, ledger=verdict.ledger
         )
-        add(recorded.history, *[own] * (verdict.accepted is None))
-        counts["failed_conversations"] += verdict.failed
-        span += (
-            recorded.conversation.outlines[0].start,
-            max(each.end for each in recorded.conversation.outlines),
+        state = state_of(
+            trial.case.prompt, recorded.history, suite.constraints, [] if verdict.accepted else [own]
         )
-    for call in traffic.unplaced:
-        add(History(traffic.exchanges([call]), suite.tools))
-        span += (call.start, call.end)
-    empty = state_of("\n".join(filter(None, tasks)), History(), suite.constraints)
-    duration = round(max(span, default=0) - min(span, default=0), 3)
-    summary = Summary.model_validate(empty.trace_summary.model_dump() | counts | {"duration_s": duration})
-    return empty.model_copy(update={"trace_summary": summary, "evidence": list(evidence)[:_MOST_EVIDENCE]})
+        state.trace_summary.failed_conversations = int(verdict.failed)
+        return state
+
+    unplaced = (History(traffic.exchanges([each]), suite.tools) for each in traffic.unplaced)
+    counts, tasks, evidence = Counter[str](), dict[str, None](), dict[str, None]()
+    for state in itertools.chain(
+        judge_each(traffic, suite, summarise), (state_of("", each, suite.constraints) for each in unplaced)
+    ):
+        counts.update(state.trace_summary.model_dump())
+        tasks[state.task] = None
+        evidence |= dict.fromkeys(state.evidence if len(evidence) < _MOST_EVIDENCE else ())
+    whole = state_of("\n".join(filter(None, tasks)), History(), suite.constraints)
+    totals = whole.trace_summary.model_dump() | counts | {"duration_s": round(traffic.seconds, 3)}
+    return whole.model_copy(
+        update={"trace_summary": Summary(**totals), "evidence": list(evidence)[:_MOST_EVIDENCE]}
+    )

@@ -67,6 +67,7 @@ def exchange_lines(exchange: ExchangeRecord) -> Iterator[str]:
         f"{excerpt(request.url, 100)} → {exchange.result} in {took}"
     )
     notes = [exchange.label] if exchange.rpc else []
+    notes += ["copied from an earlier file"] if exchange.carried else []
     if exchange.opens_websocket and exchange.response.status == 101:
         sent, given = (
             sum(each.is_data for each in side.messages or ()) for side in (request, exchange.response)
