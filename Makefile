@@ -3,7 +3,7 @@ BIN := $(VENV)/bin
 # pip is the default because every Python has it. .ci/run sets this to uv, which is much faster.
 PIP_INSTALL ?= $(BIN)/python -m pip install --disable-pip-version-check
 
-.PHONY: demo test test-frameworks test-lowest check-frameworks bench bench-goaway bench-probe bench-hunt bench-field bench-audit bench-answers fuzz mutants lint install docs
+.PHONY: demo test test-frameworks test-lowest check-frameworks bench bench-goaway bench-probe bench-hunt bench-field bench-audit bench-answers bench-triage fuzz mutants lint install docs
 
 demo: install
 	$(BIN)/stormproxy demo
@@ -56,6 +56,10 @@ bench-answers: install
 	$(if $(CORPUS),,$(error Name the episodes' file: make bench-answers CORPUS=answers.jsonl))
 	$(BIN)/python benchmarks/answers/measure.py "$(CORPUS)" $(ARGS)
 	$(BIN)/python benchmarks/answers/timing.py
+
+# ARGS='tuning --show' lists the misses in the half that may be tuned on.
+bench-triage: install
+	$(BIN)/python -m benchmarks.triage.measure $(ARGS)
 
 # Three minutes for each kind of parser.
 fuzz: $(VENV)/.dev
