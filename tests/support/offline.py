@@ -2,11 +2,10 @@
 
 import json
 from types import SimpleNamespace
-from unittest.mock import Mock
 
 from stormproxy.dialects import recognise
 from stormproxy.dialects.framing import framing_for
-from stormproxy.proxy.exchange import Dial, Exchange
+from stormproxy.proxy.exchange import Dial, Exchange, Observer
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.schedule import Schedule
 from stormproxy.wire.messages import Data, End, Head, Request, Wait
@@ -24,7 +23,7 @@ def schedule(*rules, seed=1):
 def through(rules, call, reply, now=0):
     """`rules` is one rule or a schedule, and `reply` is what a Backend would send."""
     shots = (rules if isinstance(rules, Schedule) else schedule(rules)).fire(call, now)
-    exchange, given = Exchange(call, shots, Mock()), []
+    exchange, given = Exchange(call, shots, Observer()), []
     exchange.start()
     while exchange.outbox:
         action = exchange.outbox.popleft()
