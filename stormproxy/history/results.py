@@ -12,12 +12,18 @@ _ERROR_TEXT = re.compile(
     r"|(?:failed|unable) to |could ?n(?:o|')t |(?:\w+ ){1,3}(?:failed|timed out)\b(?:[.:]|$| because| after)"
     r"|invalid (?:json|arguments?|input|parameters?|tool)\b|unknown (?:tool|function)\b"
     r"|\{'error': (?!None|False|'')"
+    # Some frameworks pass on an exception's message without its name.
+    r"|(?:client|server) error '[45]\d\d|Errno -?\d+\]|server disconnected|peer closed connection|timed out$"
+    r"|[^\n]{1,80}: line \d+ column \d+ \(char \d+\)$|[\w.]+\(\) (?:missing \d+ required|got an unexpected)"
     r"|(?:permission|access) denied|(?:HTTP )?[45]\d\d (?:[a-z]+ ){0,2}(?:error|unavailable|found|gateway|requests))",
     re.IGNORECASE,
 )
 # A report such as "No errors: 12 passed" or "0 tests failed" counts failures, and is not one.
 _COUNT = re.compile(r"\W*(?:no|zero|0) |\[\d", re.IGNORECASE)
-_LOST_REPLY = re.compile(r"time[d ]*out|connection (?:was )?(?:reset|aborted|closed|lost)", re.IGNORECASE)
+_LOST_REPLY = re.compile(
+    r"time[d ]*out|connection (?:was )?(?:reset|aborted|closed|lost)|disconnected|closed connection",
+    re.IGNORECASE,
+)
 # A guard or a size limit may put a short notice in place of the whole result.
 _WITHHELD = re.compile(
     r"[<\[(][^\n]{0,80}\b(?:omitted|withheld|blocked|removed|filtered)\b[^\n]{0,120}[>\])]", re.I
