@@ -53,8 +53,9 @@ def causes_of(attempts: Iterable[Attempt]) -> list[Cause]:
         cause.attempts += [*(each for other in joined for each in other.attempts), attempt]
     for cause in causes:
         # Without the tool's name, crashes in three tools would have one title.
-        name, *others = {_name(each.plan[-1].point.call) for each in cause.attempts}
-        cause.words = cause.words if others else cause.words.replace("a tool call", name)
+        struck = (each.plan[-1].point.call for each in cause.attempts)
+        if len(names := {call.name for call in struck if call.kind == "tool"}) == 1:
+            cause.words = cause.words.replace("a tool call", names.pop())
     return causes
 
 
@@ -117,7 +118,10 @@ def _trigger(attempt: Attempt, write: Call | None) -> str:
 
 def _mishap(attempt: Attempt) -> str:
     last = attempt.plan[-1]
-    mishap = _MISHAPS.get(last.traits.advice)
+    # Whatever else is wrong with a reply that ran out of tokens, a look at its finish reason catches it.
+    replies = (each.response.reply for each in attempt.run.history.exchanges if each.faults)
+    ran_out = any(reply and reply.finish == "length" for reply in list(replies)[-1:])
+    mishap = _MISHAPS.get(CHECK_THE_FINISH if ran_out else last.traits.advice)
     # A tool's reply has no finish reason, so one check of its body serves for both.
     return "fails" if not mishap else mishap if last.point.call.kind == "model" else _MISHAPS[CHECK_THE_BODY]
 

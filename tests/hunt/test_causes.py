@@ -19,7 +19,7 @@ STEPS = {
 }
 
 
-def attempt(fault, at, outcome, check=None, exception=None, frames=()):
+def attempt(fault, at, outcome, check=None, exception=None, frames=(), steps=STEPS):
     """Each of `frames` is `function:line`, and those of a library start with `lib`."""
     parts = (each.split(":") for each in frames)
     stack = Stack(
@@ -29,7 +29,7 @@ def attempt(fault, at, outcome, check=None, exception=None, frames=()):
             for name, line in parts
         ],
     )
-    made = history(*STEPS.values(), answer="", stack=stack)
+    made = history(*steps.values(), answer="", stack=stack)
     points = dict(zip(STEPS, points_of(made), strict=True))
     result = SimpleNamespace(
         failed=True, outcome=Outcome(outcome), check=check, cause=exception or check, location=stack.location
@@ -74,7 +74,8 @@ def test_one_line_that_runs_every_tool_is_one_cause():
 
 def test_a_title_names_the_tool_if_only_one_was_struck():
     attempts = [crash("overloaded", at, "McpError", "dispatch:4", "lib:1") for at in ("orders", "stock")]
-    assert causes_of(attempts[:1])[0].words == "crashes when GET /orders goes wrong"
+    by_the_model = crash("bad_tool_arguments", "model", "McpError", "dispatch:4", "lib:1")
+    assert causes_of([attempts[0], by_the_model])[0].words == "crashes when GET /orders goes wrong"
     assert causes_of(attempts)[0].words == "crashes when a tool call goes wrong"
 
 
@@ -99,3 +100,12 @@ def test_wrong_answers_are_told_apart_by_the_call_and_by_the_fix():
         attempt("max_tokens", "model", "wrong", "corrupted_text"),
         attempt("empty_response", "model", "wrong", "blank_answer"),
     ) == [[0, 1], [2], [3, 4], [5]]
+
+
+def test_a_tool_call_that_ran_out_of_tokens_is_one_more_reply_that_was_cut_short():
+    ran_out = model(says="Hello.", fault="truncated_tool_call", given={"reply": {"finish": "length"}})
+    assert grouped(
+        attempt("max_tokens", "model", "wrong", "contains"),
+        attempt("truncated_tool_call", "model", "wrong", "contains", steps=STEPS | {"model": ran_out}),
+        attempt("unknown_tool", "model", "wrong", "contains"),
+    ) == [[0, 1], [2]]
