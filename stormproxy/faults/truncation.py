@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Literal
 
 from pydantic import NonNegativeInt
 
@@ -85,17 +86,21 @@ class MaxTokens(RewritingFault):
 
 
 class TruncatedToolCall(ToolCallFault):
-    """A tool call's arguments stop halfway. Providers that send them parsed leave out the unfinished ones."""
+    """A tool call's arguments stop short. Providers that send them parsed leave out the unfinished ones."""
 
     name = "truncated_tool_call"
     family = "truncation"
-    traits = Traits(Impact.CORRUPTION, CHECK_THE_CALL)
+    traits = Traits(Impact.CORRUPTION, CHECK_THE_CALL, variants=({"at": "last_value"},))
 
+    at: Literal["middle", "last_value"] = "middle"
+    """With `last_value` they stop just before the last value ends, so a lenient parser reads 18.5 as 18."""
     silent: bool = False
     """Keep the original finish reason. By default the finish reason says that the tokens ran out."""
 
     def change(self, shot: Firing, reply: Reply, call: ToolCall) -> Rewrite | str:
         kept = call.arguments[: len(call.arguments) // 2]
+        if self.at == "last_value":
+            kept = call.arguments.rstrip('"]} \t\r\n')[:-1].rstrip(".")
         calls = (*reply.tool_calls[:-1], replace(call, arguments=kept))
         effect = f"kept {len(kept)} of {len(call.arguments)} characters of the arguments of {call.name}"
         return Rewrite(

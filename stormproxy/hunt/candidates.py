@@ -12,6 +12,7 @@ from typing import Any
 from stormproxy.dialects import ApiCall, recognise
 from stormproxy.dialects.framing import framing_for
 from stormproxy.faults import FAULTS, Fault, Firing
+from stormproxy.faults.midway import MidwayFault
 from stormproxy.faults.outputs import ResultFault
 from stormproxy.faults.traits import Impact
 from stormproxy.hunt.points import InjectionPoint, PlannedFault
@@ -80,7 +81,7 @@ def _trials_of(kind: type[Fault], point: InjectionPoint, call: ApiCall) -> Itera
         parameters = {**(traits.hunt or {}), **variant}
         if (given := _try_out(kind.model_validate(parameters), point, call)) is None:
             continue
-        if traits.variants:
+        if traits.variants and issubclass(kind, MidwayFault):
             if (extent := _extent(call, given, point)) in seen:
                 continue
             seen.add(extent)

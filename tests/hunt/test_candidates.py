@@ -43,6 +43,19 @@ def test_a_stream_is_cut_once_at_each_place_that_it_has(dialect, tool, places):
     assert [(each.parameters.get("at"), each.alone) for each in trials] == [(at, bool(at)) for at in places]
 
 
+def test_a_tool_call_is_also_cut_inside_its_last_value():
+    trials = planned("truncated_tool_call", spoken("openai_chat", tool=True))
+    assert [(each.parameters, each.alone) for each in trials] == [({}, False), ({"at": "last_value"}, True)]
+    call, sent = (
+        call_to(*providers.request("openai_chat", True, ())),
+        providers.reply("openai_chat", True, tool=True),
+    )
+    (cut,) = through(
+        {"fault": "truncated_tool_call", "with": trials[1].parameters}, call, sent
+    ).reply.tool_calls
+    assert cut.arguments == '{"order_id": "A-1001", "detail": tru'
+
+
 def test_a_wrong_value_is_tried_on_the_fields_that_reach_a_write():
     order = {"id": "A-7", "total": 42.5, "weight": 3, "card": {"token": "c-11"}}
     steps = get("/orders/A-7", order, **JSON), post("/refunds", {"order": "A-7", "cents": 4250, "to": "c-11"})
