@@ -87,16 +87,20 @@ class Conversations:
             return self._replies.get(earlier, UNKNOWN)
         # A greeting may come before the user's first words, and it is the same for everyone.
         messages = list(dropwhile(lambda each: each.role != "user", transcript(call.body)))
-        words = [each.words for each in takewhile(lambda each: each.role == "user", messages)]
-        if not any(words):
-            return UNKNOWN
-        user = text_at(call.body, "user") or text_at(call.body, "safety_identifier")
-        opening = _digest([words, user or text_at(call.body, "metadata", "user_id")])
         turns = tuple(each.words for each in messages if each.role == "user")
-        return UNKNOWN if self._is_shared(opening, turns) else opening
+        first = len(list(takewhile(lambda each: each.role == "user", messages)))
+        user = (
+            text_at(call.body, "user")
+            or text_at(call.body, "safety_identifier")
+            or text_at(call.body, "metadata", "user_id")
+        )
+        for count in range(first, len(turns) + 1):
+            if any(turns[:count]) and not self._is_shared(opening := _digest([turns[:count], user]), turns):
+                return opening
+        return UNKNOWN
 
     def _is_shared(self, opening: str, turns: tuple[str, ...]) -> bool:
-        """Whether many users begin with these words, as with examples in a prompt. One draw would decide for all."""
+        """Whether many users begin with these words, such as "Hello". One draw would then decide for them all."""
         if self._shared_openings.get(opening):
             return True
         branches = self._branches.setdefault((opening, len(turns)), set())

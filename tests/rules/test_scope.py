@@ -92,7 +92,15 @@ def test_a_call_that_cannot_be_placed_is_out_even_of_a_whole_sample(by):
 def test_an_opening_that_all_users_share_does_not_put_them_all_in_scope():
     rules, example = scoped(HALF), opening(is_in=True)
     faulted = [n for n in range(50) if rules.fire(asking(example, "An example", f"Question {n}"), 0)]
-    assert faulted == [0, 1, 2, 3]
+    assert faulted[:4] == [0, 1, 2, 3]
+    assert 15 < len(faulted) < 35
+    later = [
+        n
+        for n in range(4, 50)
+        if rules.fire(asking(example, "An example", f"Question {n}", "Yes", "More"), 0)
+    ]
+    assert later == faulted[4:]
+    assert not rules.fire(asking(example), 0)
 
 
 def test_a_match_and_a_sample_must_both_hold():
