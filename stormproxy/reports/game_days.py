@@ -36,7 +36,7 @@ class StageLines:
             is_due = status == "running" and time.monotonic() - when >= _SECONDS_BETWEEN_LINES
             if stage.status != status or is_due:
                 self._printed[at] = stage.status, time.monotonic()
-                self._console.print(f"{time.strftime('%H:%M:%S')} {lines[at]}")
+                self._console.print(f"{time.strftime('%H:%M:%S')} stage {lines[at]}")
 
     def close(self) -> None:
         if self._live:
@@ -94,12 +94,15 @@ def _groups(stage: StageResult) -> dict[str, GroupResult]:
 
 
 def _line(number: int, count: int, stage: StageResult) -> str:
-    start = f"stage {number}/{count} {excerpt(stage.name, 24):<16}"
+    """It fits 80 columns, unless the stage has a long name or a great many calls."""
+    clock = f"{stage.seconds:.0f}/{stage.planned_seconds:.0f}s"
+    clock = {"finished": "done", "aborted": "aborted", "not_run": "to come"}.get(stage.status, clock)
+    start = f"{number}/{count} {excerpt(stage.name, 24):<13} {clock:<8}"
     if stage.status == "not_run":
-        return f"{start} {format_duration(stage.planned_seconds)} to come"
-    groups = (f"{name} {each.failed}/{each.calls} failed" for name, each in _groups(stage).items())
-    clock = f"{stage.seconds:.0f}/{format_duration(stage.planned_seconds)}"
-    return f"{start} {stage.status:<8} {clock}  {', '.join(groups)}, {stage.all.faulted} faulted"
+        return start
+    counts = [f"{each.failed}/{each.calls}" for each in _groups(stage).values()]
+    failed = "{} in scope, {} out".format(*counts) if len(counts) == 2 else counts[0]
+    return f"{start} failed: {failed}; faulted: {stage.all.faulted}"
 
 
 def _rows(results: GameDayResults) -> Iterator[tuple[str, ...]]:
