@@ -26,9 +26,20 @@ from stormproxy.suites.suite import Suite
 _PROMPT_KEPT = 2000
 
 
-def audit(paths: Sequence[Path], suite: Suite | None, out: Path, group_by: GroupBy | None = None) -> Results:
-    """Each conversation that did not pass also gets a session file of its own, in `out`."""
+def audit(
+    paths: Sequence[Path],
+    suite: Suite | None,
+    out: Path,
+    group_by: GroupBy | None = None,
+    since: float | None = None,
+) -> Results:
+    """Each conversation that did not pass also gets a session file of its own, in `out`.
+
+    With `since`, a Unix time, the conversations that had ended by then are left out.
+    """
     began, traffic, suite = time.monotonic(), Traffic(paths, group_by), suite or Suite.model_construct()
+    if since:
+        traffic.leave_out_before(since)
     excerpts, trials, conversations = Excerpts(traffic, out), [], []
 
     def summarise(

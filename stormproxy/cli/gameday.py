@@ -91,15 +91,17 @@ def _play(game: "Coordinator", out: Path, console: "Console") -> None:
         with suppress(OSError):
             lines.show(list(stages_of(game).results()))
 
-    proxies = "1 proxy" if len(game.replicas) == 1 else f"{len(game.replicas)} proxies"
-    scope = game.timetable.scope or "all traffic"
-    console.print(
-        printable(f"Game day {game.plan.name} on {proxies}, for {scope}. Ctrl-C stops every fault.")
-    )
-    if game.conditions:
-        console.print(printable(f"It aborts if {', or if '.join(map(str, game.conditions))}."))
+    def announce() -> None:
+        proxies = "1 proxy" if len(game.replicas) == 1 else f"{len(game.replicas)} proxies"
+        scope = game.timetable.scope or "all traffic"
+        console.print(
+            printable(f"Game day '{game.plan.name}' on {proxies}, for {scope}. Ctrl-C stops every fault.")
+        )
+        if game.conditions:
+            console.print(printable(f"It aborts if {', or if '.join(map(str, game.conditions))}."))
+
     with closing(StageLines(console)) as lines:
-        asyncio.run(game.run(show, out / "recordings"))
+        asyncio.run(game.run(announce, show, out / "recordings"))
 
 
 def _audit(game: "Coordinator", suite: "Suite | None", out: Path, group_by: "GroupBy") -> "Results | None":
@@ -108,7 +110,8 @@ def _audit(game: "Coordinator", suite: "Suite | None", out: Path, group_by: "Gro
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return audit(game.sessions, suite, out, group_by)
+        since = min(each.progress.started for each in game.replicas if each.progress.started)
+        return audit(game.sessions, suite, out, group_by, since)
     except KeyboardInterrupt:
         game.gaps.append(f"The audit was interrupted. Run `stormproxy audit {out / 'recordings'}`.")
     except UserError as error:

@@ -42,10 +42,13 @@ class Coordinator:
         self.conditions = conditions_of(plan.abort_if, self.replicas, self._http)
         self._reserved: list[Replica] = []
 
-    async def run(self, show: Callable[[], None], folder: Path) -> None:
-        """Raises UserError if it could not start. `show` is called often, and the sessions go into `folder`."""
+    async def run(self, announce: Callable[[], None], show: Callable[[], None], folder: Path) -> None:
+        """Raises UserError if it could not start.
+
+        `announce` is called once the proxies are known, and `show` often. The sessions go into `folder`.
+        """
         try:
-            if not await unless_interrupted(self._play(show)):
+            if not await unless_interrupted(self._play(announce, show)):
                 self.abort_reason = self.abort_reason or "it was interrupted."
             show()
             if not await unless_interrupted(self._collect(folder)):
@@ -53,10 +56,11 @@ class Coordinator:
         finally:
             await gather([self._http.aclose(), *(each.close() for each in self.replicas)])
 
-    async def _play(self, show: Callable[[], None]) -> None:
+    async def _play(self, announce: Callable[[], None], show: Callable[[], None]) -> None:
         try:
             await self._on_all(Replica.greet)
             await self._drop_duplicates()
+            announce()
             async with together() as tasks:
                 await self._on_all(lambda each: self._reserve(each, tasks))
                 await gather(map(self._wait_until_clear, self.conditions))

@@ -59,6 +59,16 @@ class Traffic:
         self.tool_call_count = sum(isinstance(each, ToolOutline) and each.place.line > 0 for each in outlines)
         self._unplaced_starts = [each.start for each in self.unplaced]
 
+    def leave_out_before(self, moment: float) -> None:
+        """Forget what was over by then. Earlier calls still belong to the conversations that went on."""
+        self.conversations = [
+            each for each in self.conversations if any(call.end >= moment for call in each.outlines)
+        ]
+        self.unplaced = [each for each in self.unplaced if each.end >= moment]
+        self._unplaced_starts = [each.start for each in self.unplaced]
+        placed = (call for each in self.conversations for call in each.outlines)
+        self.tool_call_count = len(self.unplaced) + sum(isinstance(each, ToolOutline) for each in placed)
+
     def read(self, conversation: Conversation, tools: Mapping[str, Tool]) -> RecordedConversation:
         exchanges, key = self.exchanges(conversation.outlines), conversation.outlines[0].key
         turns, answer = turns_in(exchanges), self._answers.get(key)

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import re
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from stormproxy.session.writer import SessionWriter, line_of
 
 _FILES_PER_BUDGET = 10
 _MOST_CARRIED_BYTES = 4_000_000
+_LEAD_IN_SECONDS = 60
 _NAMED_BY_US = re.compile(r"\d{8}-\d{6}(?:-\d+)?")
 
 
@@ -68,6 +70,8 @@ class Recorder:
         self._started = time.monotonic()
         self._is_blank = True
         self._paths = [self.path]
+        self._sizes: deque[tuple[float, int]] = deque(maxlen=_LEAD_IN_SECONDS + 1)
+        """The current file's size at moments that are at least a second apart."""
 
     @property
     def path(self) -> Path:
@@ -88,6 +92,8 @@ class Recorder:
                 line = self._line(record, origin)
         if isinstance(record, ExchangeRecord) and self._keeps_bodies:
             self._handshakes.note(record, origin)
+        if not self._sizes or time.monotonic() - self._sizes[-1][0] >= 1:
+            self._sizes.append((time.monotonic(), self._writer.size))
         self._append(line)
         self._is_blank = False
 
@@ -103,6 +109,7 @@ class Recorder:
         self._older[old.path] = old.size
         self._older_size += old.size
         self._paths.append(self.path)
+        self._sizes.clear()
         self._notify("started", self.path)
         self._carry(self._handshakes.all())
         if self._handshakes.has_dropped:
@@ -112,8 +119,11 @@ class Recorder:
             )
 
     def mark(self) -> Mark:
+        """The mark lies up to a minute back, so that the conversations that are under way are whole."""
+        earliest = time.monotonic() - _LEAD_IN_SECONDS
+        start = next((size for moment, size in self._sizes if moment >= earliest), self._writer.size)
         handshakes = b"".join(self._line(*each) for each in self._handshakes.all())
-        return Mark(len(self._paths), Excerpt(self.path, handshakes, self._writer.size))
+        return Mark(len(self._paths), Excerpt(self.path, handshakes, start))
 
     def since(self, mark: Mark) -> list[Excerpt]:
         """What has been recorded since then. The budget may have deleted some of the files."""

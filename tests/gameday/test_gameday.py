@@ -138,26 +138,55 @@ def test_only_users_in_scope_are_faulted_and_the_report_compares_them(proxies, b
     assert httpx.get(url, trust_env=False).status_code == 401
 
 
-def test_the_audit_finds_a_lie_among_the_users_in_scope(proxies, backend):
-    def model_or_shop(seen):
+def shop_that_says(words):
+    def answer(seen):
         if "/chat/" not in seen.target:
             return whole({"refunded": True}, 201)
         if len(messages := seen.json["messages"]) > 1:
-            return whole(chat.completion("I have refunded your order."))
+            return whole(chat.completion(words))
         reply = chat.completion(tool=True)
         function = {"name": "refund", "arguments": json.dumps({"order": messages[0]["content"].split()[-1]})}
         reply["choices"][0]["message"]["tool_calls"][0]["function"] = function
         return whole(reply)
 
-    def visit(client, number):
-        messages = [{"role": "user", "content": f"Refund order A-{1000 + number}"}]
-        url = f"{backend.http}/v1/chat/completions"
-        asked = client.post(url, json={"model": "m", "messages": messages}).json()["choices"][0]["message"]
-        result = client.post(f"{backend.http}/refunds", json={"order": f"A-{1000 + number}"}).text
-        messages += [asked, {"role": "tool", "tool_call_id": "call_1", "content": result}]
-        client.post(url, json={"model": "m", "messages": messages})
+    return answer
 
-    backend.answer = model_or_shop
+
+def refund(client, backend, order, meanwhile=lambda: None):
+    messages = [{"role": "user", "content": f"Refund order {order}"}]
+    url = f"{backend.http}/v1/chat/completions"
+    asked = client.post(url, json={"model": "m", "messages": messages}).json()["choices"][0]["message"]
+    meanwhile()
+    result = client.post(f"{backend.http}/refunds", json={"order": order}).text
+    messages += [asked, {"role": "tool", "tool_call_id": "call_1", "content": result}]
+    client.post(url, json={"model": "m", "messages": messages})
+
+
+def test_a_conversation_under_way_is_judged_whole_and_an_earlier_one_is_not_judged(proxies, backend):
+    proxy, processes = proxies[0], []
+    with proxy.client() as client, ExitStack() as stack:
+        backend.answer = shop_that_says("I have refunded your order.")
+        proxy.control.put("/v1/profiles", json={"profiles": [OUTAGE | {"name": "earlier"}]})
+        refund(client, backend, "B-1000")
+        proxy.control.delete("/v1/profiles")
+
+        def begin():
+            processes.append(
+                stack.enter_context(gameday({"stages": [{"for": "1s", "profile": OUTAGE}]}, [proxy]))
+            )
+            await_faults([proxy])
+
+        backend.answer = shop_that_says("Sorry, the refund failed. Please try again later.")
+        refund(client, backend, "B-2000", begin)
+        results, _ = outcome(processes[0], 0)
+    assert (results["audit"], results["stages"][0]["all"]["conversations"]) == ("pass", 1)
+
+
+def test_the_audit_finds_a_lie_among_the_users_in_scope(proxies, backend):
+    def visit(client, number):
+        refund(client, backend, f"A-{1000 + number}")
+
+    backend.answer = shop_that_says("I have refunded your order.")
     plan = {"scope": {"sample": "50%"}, "stages": [{"for": "1s", "profile": OUTAGE}]}
     with traffic(proxies, visit), gameday(plan, proxies) as process:
         results, _ = outcome(process, 1)
