@@ -22,7 +22,7 @@ def crash(here, name, code):
     return stack_of_crash(subprocess.run([*program, name], capture_output=True, text=True).stderr, here)
 
 
-def hang(here, name, code):
+def hang(here, name, code, tries=20):
     (here / name).write_text(code)
     program = sys.executable if name.endswith(".py") else shutil.which("node")
     with (
@@ -31,7 +31,7 @@ def hang(here, name, code):
     ):
         agent.stdout.readline()
         try:
-            for _ in range(20):
+            for _ in range(tries):
                 stack = stack_of_hang(
                     asyncio.run(probe.stacks(lambda: agent.send_signal(signal.SIGURG))), here
                 )
@@ -119,3 +119,14 @@ def test_the_users_frames_outlast_a_deep_stack(here):
     stack = crash(here, "agent.py", code)
     assert [frame.function for frame in stack.own_frames] == ["<module>", "tool"]
     assert len(stack.frames) < 100
+
+
+@needs_node
+def test_of_two_fetches_node_gives_the_one_that_is_still_unanswered(here):
+    code = """import { createServer } from "node:http"
+        const server = createServer((asked, reply) => asked.url === "/quick" && reply.end())
+        await new Promise((done) => server.listen(0, "127.0.0.1", done))
+        const slow = () => fetch(`http://127.0.0.1:${server.address().port}/slow`)
+        const quick = () => fetch(`http://127.0.0.1:${server.address().port}/quick`)
+        slow(); await quick(); console.log()"""
+    assert hang(here, "agent.mjs", code, tries=1).location.function == "slow"

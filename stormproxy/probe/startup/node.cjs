@@ -32,11 +32,13 @@ function answerRequestsForStacks(file) {
   // With the usual ten frames, a crash inside a framework would show none of the user's code.
   Error.stackTraceLimit = Math.max(Error.stackTraceLimit, FRAMES_KEPT);
   let latest = null;
+  const unanswered = new Set();
   const { fetch, setTimeout } = globalThis;
   globalThis.fetch &&= new Proxy(fetch, {
     apply(...call) {
-      latest = { at: new Error(), sleeping: false };
-      return Reflect.apply(...call);
+      const sent = (latest = { at: new Error(), sleeping: false });
+      unanswered.add(sent);
+      return Reflect.apply(...call).finally(() => unanswered.delete(sent));
     },
   });
   globalThis.setTimeout = new Proxy(setTimeout, {
@@ -48,7 +50,9 @@ function answerRequestsForStacks(file) {
     },
   });
   process.on("SIGURG", () => {
-    const dump = { node: String(latest?.at.stack ?? " "), sleeping: latest?.sleeping };
+    // Of fetches that were made in parallel, the last may well have been answered.
+    const wait = latest?.sleeping ? latest : ([...unanswered].pop() ?? latest);
+    const dump = { node: String(wait?.at.stack ?? " "), sleeping: wait?.sleeping };
     require("node:fs").appendFileSync(file, `${JSON.stringify(dump)}\n`);
   });
 }
