@@ -98,7 +98,9 @@ def _describe_ending(attempt: Attempt) -> tuple[str, set[Hashable]]:
         return words, {(common, struck.kind)}
     # One function may fail at several lines for want of one `try`: where it sends a call, and where it reads the
     # reply. Two calls at two lines need two.
-    function = (common, tuple(callers), place.file, place.function)
+    # A timeout goes where the call is made, whoever asked for that call.
+    context = tuple(callers) if is_crash or is_asleep else struck.kind
+    function = (common, context, place.file, place.function)
     raised_by_the_user = is_crash and not stack.library_location
     return words, {(function, place.line), (function, raised_by_the_user and place.line, struck.route)}
 
@@ -118,12 +120,19 @@ def _trigger(attempt: Attempt, write: Call | None) -> str:
 
 def _mishap(attempt: Attempt) -> str:
     last = attempt.plan[-1]
+    impact, advice = last.traits.impact, last.traits.advice
+    if last.point.call.kind == "tool":
+        # A tool's reply has no finish reason, so one check of its body serves for every mishap.
+        return _MISHAPS[CHECK_THE_BODY] if advice in _MISHAPS else "fails"
+    if impact is Impact.LOOP:
+        return "asks for the same tool again and again"
+    # A model's SDK reports an error in a body as it does any other.
+    if impact is Impact.ERROR and advice == CHECK_THE_BODY:
+        return "fails"
     # Whatever else is wrong with a reply that ran out of tokens, a look at its finish reason catches it.
     replies = (each.response.reply for each in attempt.run.history.exchanges if each.faults)
     ran_out = any(reply and reply.finish == "length" for reply in list(replies)[-1:])
-    mishap = _MISHAPS.get(CHECK_THE_FINISH if ran_out else last.traits.advice)
-    # A tool's reply has no finish reason, so one check of its body serves for both.
-    return "fails" if not mishap else mishap if last.point.call.kind == "model" else _MISHAPS[CHECK_THE_BODY]
+    return _MISHAPS.get(CHECK_THE_FINISH if ran_out else advice, "fails")
 
 
 def _name(call: Call) -> str:

@@ -109,3 +109,21 @@ def test_a_tool_call_that_ran_out_of_tokens_is_one_more_reply_that_was_cut_short
         attempt("truncated_tool_call", "model", "wrong", "contains", steps=STEPS | {"model": ran_out}),
         attempt("unknown_tool", "model", "wrong", "contains"),
     ) == [[0, 1], [2]]
+
+
+def test_a_swallowed_error_a_blank_reply_and_a_silent_step_limit_are_three_causes():
+    faults = ("overloaded", "error_in_200", "empty_response", "stuck_model")
+    assert grouped(*(attempt(each, "model", "wrong", "contains") for each in faults)) == [[0, 1], [2], [3]]
+
+
+def test_one_call_with_no_timeout_is_one_cause_whoever_asks_for_it():
+    def hang(at, *frames):
+        waiting = STEPS | {at: STEPS[at] | {"response": {"end": "abandoned", "end_ms": 9000}}}
+        return attempt("hang", at, "hung", "hang", frames=frames, steps=waiting)
+
+    assert grouped(
+        hang("orders", "look_up:20", "send:3"),
+        hang("refund", "refund:30", "send:3"),
+        hang("stock", "count:40"),
+        hang("model", "ask:50", "send:3"),
+    ) == [[0, 1], [2], [3]]
