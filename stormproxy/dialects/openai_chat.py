@@ -105,7 +105,14 @@ class OpenAIChat(OpenAIFamily, ModelDialect):
             _write_call([added], calls[position])
             if "index" in added:
                 added["index"] = max(count_at(pieces[0], "index") or 0 for pieces in _call_pieces(events)) + 1
-            (_message(carriers[-1]) or {})["tool_calls"].append(added)
+            last = carriers[-1]
+            if last.whole or _choice(last).get("finish_reason"):
+                (_message(last) or {})["tool_calls"].append(added)
+                continue
+            # OpenAI gives each call a chunk of its own, and some clients read only a chunk's first call.
+            carriers.append(chunk := last.copy())
+            _choice(chunk)["delta"] = {"tool_calls": [added]}
+            events.insert(events.index(last) + 1, chunk)
         removed = {id(piece) for pieces in old[len(calls) :] for piece in pieces}
         for event in carriers:
             message = _message(event) or {}

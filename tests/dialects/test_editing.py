@@ -41,6 +41,15 @@ def test_an_edit_keeps_reasoning_and_changes_every_copy(dialect, streamed, tool)
             assert b"Tuesday" not in edited and b"detail\\" not in edited
 
 
+def test_an_added_tool_call_is_streamed_in_a_chunk_of_its_own():
+    call, answer = call_to(*request("openai_chat", True)), reply("openai_chat", True, True)
+    given = through({"fault": "duplicate_tool_call"}, call, answer)
+    events = framing_for(given.headers.items()).split(given.body)
+    assert max(len(call.dialect.read([each]).tool_calls) for each in events) == 1
+    first, second = given.reply.tool_calls
+    assert (first.name, first.arguments) == (second.name, second.arguments)
+
+
 def test_responses_events_stay_numbered_and_named():
     given = through(
         {"fault": "content_filter"},
