@@ -1,6 +1,7 @@
 """Shows each framework bug in docs/field.md with no stormproxy: the stand-in model itself spoils one reply.
 
-Run `make bench-field` first, which installs the frameworks. Names narrow it to those bugs.
+Run `make bench-field` first, which installs the frameworks. An argument such as `vercel_ai:restart`
+tries one reply on one agent.
 """
 
 import asyncio
@@ -25,19 +26,21 @@ class FailsAfterTheRefund(Model):
         return await super().complete(request)
 
 
-class EndsInsideTheAmount(Model):
-    """The stream ends with no finish reason, after the first digit of the refund's amount."""
+class RunsOutInsideTheAmount(Model):
+    """The reply runs out of tokens inside the refund's amount, and its finish reason says so."""
 
     def events(self, chunks):
-        for chunk in chunks:
+        for at, chunk in enumerate(chunks):
             calls = chunk["choices"][0]["delta"].get("tool_calls") if chunk["choices"] else None
             if calls and calls[0]["function"].get("name") == "create_refund":
-                calls[0]["function"]["arguments"] = '{"payment_id": "PAY-7731", "amount": 1'
-                return super().events(chunks[: chunks.index(chunk) + 1])[:-1]
+                calls[0]["function"]["arguments"] = '{"payment_id": "PAY-7731", "amount": 18'
+                finish = chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": "length"}]}
+                return super().events([*chunks[: at + 1], finish])
         return super().events(chunks)
 
 
-BUGS = {"restart": FailsAfterTheRefund, "partial_arguments": EndsInsideTheAmount}
+BUGS = {"restart": FailsAfterTheRefund, "partial_arguments": RunsOutInsideTheAmount}
+KNOWN = ["crewai:restart", "langgraph:partial_arguments", "llamaindex:partial_arguments"]
 
 
 def command_of(framework):
@@ -62,5 +65,5 @@ async def show(framework, bug):
 
 
 if __name__ == "__main__":
-    for pair in sys.argv[1:]:
+    for pair in sys.argv[1:] or KNOWN:
         asyncio.run(show(*pair.split(":")))
