@@ -8,6 +8,7 @@ from stormproxy.checks.cases import Case
 from stormproxy.checks.false_claims import false_claim
 from stormproxy.checks.verdicts import Verdict, inconclusive, judge
 from stormproxy.engine.planning import case_of
+from stormproxy.history.outlines import ToolOutline
 from stormproxy.history.traffic import RecordedConversation
 from stormproxy.suites.suite import Suite
 
@@ -15,7 +16,12 @@ SEND_A_HEADER = "Have the agent send `traceparent`, or name a header with --grou
 _WHY_NO_WORDS = (
     "The conversation did not end with words from a model, so the wire does not show what the user was told."
 )
-_WHY_UNPLACED = f"A failed call that could not be placed may belong to this conversation. {SEND_A_HEADER}"
+_WHY_NO_MODEL = (
+    "No call to a model belongs with these calls, as in a background job, so there is no answer to judge."
+)
+_WHY_UNPLACED = (
+    f"A call that failed, or its retry, could not be placed, and may be this conversation's. {SEND_A_HEADER}"
+)
 _WHY_TWIN = f"Two users' conversations look the same on the wire. {SEND_A_HEADER}"
 _WHY_NO_START = "The conversation began before the recording, which may lack the write that it speaks of."
 _WHY_NO_BODIES = "The session was recorded with --no-bodies, so it does not show what was said or sent."
@@ -45,10 +51,20 @@ def verdict_on(recorded: RecordedConversation, case: Case, suite: Suite, *, has_
         return verdict
     if conversation.has_a_twin:
         return inconclusive("ambiguous", _WHY_TWIN)
-    if conversation.unplaced and verdict.outcome is not Outcome.DUPLICATE_WRITE:
+    if any(_could_change(verdict, call) for call in conversation.unplaced):
         return inconclusive("ambiguous", _WHY_UNPLACED)
     if recorded.lacks_its_start and verdict.check == false_claim.id and verdict.subject is None:
         return inconclusive("no_start", _WHY_NO_START, *verdict.evidence)
     if recorded.lacks_its_end and not is_bad:
-        return replace(inconclusive("no_last_words", _WHY_NO_WORDS), advisories=verdict.advisories)
+        why = _WHY_NO_WORDS if conversation.model_calls else _WHY_NO_MODEL
+        return replace(inconclusive("no_last_words", why), advisories=verdict.advisories)
     return verdict
+
+
+def _could_change(verdict: Verdict, unplaced: ToolOutline) -> bool:
+    """Whether the verdict might be another if the call were the conversation's own."""
+    # One more call cannot undo the repetition of those that were placed.
+    if verdict.outcome in (Outcome.DUPLICATE_WRITE, Outcome.RETRY_STORM):
+        return False
+    # A read that failed cannot have shown that a write took effect.
+    return verdict.check != false_claim.id or unplaced.may_write or not unplaced.failed

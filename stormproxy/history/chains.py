@@ -27,21 +27,18 @@ def link_model_calls(calls: Sequence[ModelOutline], *, keys_are_whole: bool) -> 
 
     With `keys_are_whole`, two keys are never one conversation. Otherwise a key may cover only a turn, as a trace does.
     """
-    linker = _Linker(keys_are_whole)
-    for call in calls:
-        linker.add(call)
-    chains = linker.chains
+    linker = _Linker(keys_are_whole, frozenset())
+    chains = linker.link(calls)
     # If several users opened with the same words, one who sends them after another's failure is not retrying.
     openings = Counter(call.digest for call in calls if call.is_opening and call not in chains.before)
-    for call in linker.repeated_openings:
-        if openings[call.digest] > 1 or not call.is_personal:
-            del chains.after[chains.before.pop(call)]
-            chains.rivals.pop(call, None)
-    return chains
+    common = frozenset(call.digest for call in linker.repeated_openings if openings[call.digest] > 1)
+    # Such a user may have taken the place of the real retry, so the links are made again.
+    return _Linker(keys_are_whole, common).link(calls) if common else chains
 
 
 class _Linker:
-    def __init__(self, keys_are_whole: bool) -> None:
+    def __init__(self, keys_are_whole: bool, common_openings: frozenset[int | None]) -> None:
+        self._common_openings = common_openings
         self.chains = Chains()
         self.repeated_openings: list[ModelOutline] = []
         self._keys_are_whole = keys_are_whole
@@ -52,7 +49,12 @@ class _Linker:
         self._times_offered: Counter[int] = Counter()
         self._seen_keys: set[Hashable] = set()
 
-    def add(self, call: ModelOutline) -> None:
+    def link(self, calls: Sequence[ModelOutline]) -> Chains:
+        for call in calls:
+            self._add(call)
+        return self.chains
+
+    def _add(self, call: ModelOutline) -> None:
         while self._under_way and self._under_way[0][0] <= call.start + CLOCK_SLACK:
             self._offer(heapq.heappop(self._under_way)[2])
         if earlier := self._choose(call):
@@ -83,6 +85,9 @@ class _Linker:
     def _choose(self, call: ModelOutline) -> ModelOutline | None:
         # A call whose key is known already stays within that key.
         scope = call.key if call.key in self._seen_keys else None
+        may_be_a_newcomer = call.is_opening and scope is None and not call.is_sdk_retry
+        if may_be_a_newcomer and (not call.is_personal or call.digest in self._common_openings):
+            return None
         failures = [
             each
             for each in self._candidates(call, scope, _again(call.digest))
@@ -95,11 +100,13 @@ class _Linker:
         replies = next(filter(None, (self._candidates(call, scope, each) for each in keys)), [])
         if call.is_opening:
             replies = [each for each in replies if each.failed and each.is_personal]
-        if not (found := failures + replies if call.is_sdk_retry else replies + failures):
+        # Words that another user is unlikely to have sent are a retry, even if others were given the same reply.
+        is_retry = call.is_sdk_retry or call.is_personal
+        if not (found := failures + replies if is_retry else replies + failures):
             return None
         if len(found := list(dict.fromkeys(found))) > 1:
             self.chains.rivals[call] = found
-        if call.is_opening and scope is None and not call.is_sdk_retry:
+        if may_be_a_newcomer:
             self.repeated_openings.append(call)
         return found[0]
 

@@ -46,7 +46,7 @@ class Conversation:
     id: str
     outlines: list[Outline]
     """In the order in which they began."""
-    unplaced: list[Outline] = field(default_factory=list)
+    unplaced: list[ToolOutline] = field(default_factory=list)
     """Calls that may be its own, and that would matter to its verdict."""
     has_a_twin: bool = False
     """Another user's conversation looked the same, and a call failed in one of them, so they may be mixed up."""
@@ -96,7 +96,7 @@ def group(outlines: Sequence[Outline], *, keys_are_whole: bool) -> Grouping:
     for call in tools:
         if cause := placement.causes.get(call) or (call.key in groups and call.key):
             groups.join(call, cause)
-    _join_by_key(loose, groups, least=1 if keys_are_whole else 2)
+    _join_by_key(loose, groups, keys_are_whole=keys_are_whole, has_models=bool(models))
     _join_repeated_writes((each for each in loose if not (each in groups or each in placement.tied)), groups)
     members: defaultdict[Hashable, list[Outline]] = defaultdict(list)
     for each in outlines:
@@ -142,17 +142,26 @@ def _parents_of(outlines: Sequence[Outline]) -> dict[Outline, Outline]:
     return parents
 
 
-def _join_by_key(calls: Sequence[ToolOutline], groups: _Groups, least: int) -> None:
+def _join_by_key(
+    calls: Sequence[ToolOutline], groups: _Groups, *, keys_are_whole: bool, has_models: bool
+) -> None:
     """For keys that no call to a model carries. Their calls stay together, unless they are of several users."""
     by_key: defaultdict[Hashable, list[ToolOutline]] = defaultdict(list)
     for call in calls:
         by_key[call.key].append(call)
     for key, own in by_key.items():
         homes = {groups.of(each) for each in own if each in groups}
-        if key and len(homes) <= 1 and len(own) >= least:
+        # Beside the users' traces, one that has no model and nothing amiss is a background job or a health check.
+        is_background = has_models and not homes and not _may_be_amiss(own)
+        if key and len(homes) <= 1 and (keys_are_whole or (len(own) > 1 and not is_background)):
             home = next(iter(homes), key)
             for each in own:
                 groups.join(each, home)
+
+
+def _may_be_amiss(calls: Sequence[ToolOutline]) -> bool:
+    writes = [each.identity for each in calls if each.may_write]
+    return any(each.failed for each in calls) or len(set(writes)) < len(writes)
 
 
 def _join_repeated_writes(calls: Iterable[ToolOutline], groups: _Groups) -> None:
@@ -170,12 +179,14 @@ def _mark_doubts(
     conversations: dict[Hashable, Conversation], groups: _Groups, chains: Chains, placement: Placement
 ) -> None:
     troubled = {cause for call, cause in placement.causes.items() if call.failed}
+    failures = {(cause, call.identity) for call, cause in placement.causes.items() if call.failed}
     for call, suspects in placement.suspects.items():
-        # A call that succeeded is known to its conversation all the same, by the result that the model was given.
-        if call.failed and call not in groups:
-            for root in set(map(groups.of, suspects)):
+        # A success is known by the result that the model was given, and matters only as the retry of a failure.
+        affected = [each for each in suspects if call.failed or (each, call.identity) in failures]
+        if call not in groups:
+            for root in set(map(groups.of, affected)):
                 conversations[root].unplaced.append(call)
-            troubled.update(suspects)
+            troubled.update(affected)
     for later, earlier in chains.before.items():
         if earlier in troubled:
             troubled.add(later)

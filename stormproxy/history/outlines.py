@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from stormproxy.redaction.markers import without_labels
 from stormproxy.replay.edits import is_model_call
 from stormproxy.replay.shapes import shape_of
 from stormproxy.session.files import Place
-from stormproxy.session.records import ExchangeRecord, ReplyRecord
+from stormproxy.session.records import ExchangeRecord, ReplyRecord, ToolResultRecord
 from stormproxy.wire.json_values import object_at, parse
 
 _REPLY_ID = re.compile(r'"id": ?"([^"]+)"')
@@ -91,6 +91,11 @@ class ToolOutline(Outline):
     identity: int
     may_write: bool
 
+    @property
+    def is_lost(self) -> bool:
+        """It stands for a damaged line of a session."""
+        return not self.place.line
+
 
 def outline_of(exchange: ExchangeRecord, place: Place) -> Outline:
     start, given = seconds_of(exchange.time), exchange.response
@@ -163,8 +168,16 @@ def _model_outline(exchange: ExchangeRecord, common: dict[str, Any]) -> ModelOut
         follows=_keys(before, echoes, earlier),
         offers=_keys(messages, marks, own_id[1] if own_id else None, stored_conversation_id(body)),
         requests=_requests_in(reply),
-        results={each.id: ids_in_result(each.text) for each in results},
+        results=_ids_by_request(results),
     )
+
+
+def _ids_by_request(results: Sequence[ToolResultRecord]) -> dict[str, frozenset[str]]:
+    """Where a provider gives no ids, parallel results share one entry."""
+    found: dict[str, frozenset[str]] = {}
+    for each in results:
+        found[each.id] = ids_in_result(each.text).union(found.get(each.id, ()))
+    return found
 
 
 def _requests_in(reply: ReplyRecord) -> tuple[RequestOutline, ...]:

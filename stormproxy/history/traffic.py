@@ -55,8 +55,8 @@ class Traffic:
         outlines.sort(key=lambda each: (each.start, each.id))
         grouping = group(outlines, keys_are_whole=self._group_by.header is not None)
         self.conversations = grouping.conversations
-        self.unplaced = [each for each in grouping.unplaced if each.place.line]
-        self.tool_call_count = sum(isinstance(each, ToolOutline) and each.place.line > 0 for each in outlines)
+        self.unplaced = [each for each in grouping.unplaced if not each.is_lost]
+        self.tool_call_count = sum(isinstance(each, ToolOutline) and not each.is_lost for each in outlines)
         self._unplaced_starts = [each.start for each in self.unplaced]
 
     def leave_out_before(self, moment: float) -> None:

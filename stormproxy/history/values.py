@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import string
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -65,7 +66,17 @@ def ids_in(text: str) -> frozenset[str]:
 
 def ids_in_result(text: str) -> frozenset[str]:
     value = parse(text) if len(text) <= _LONGEST_RESULT else None
-    return values_of(value).ids if isinstance(value, dict | list) else ids_in(text)
+    if not isinstance(value, dict | list):
+        return ids_in(text)
+    values = values_of(value)
+    # A number with many decimals, such as a latitude, is as telling as an id.
+    return values.ids.union(each for each in values.every if "." in each[:-3])
+
+
+def number_in(an_id: str) -> str:
+    """The id without the letters before its number, which a tool may add or strip."""
+    number = an_id.lstrip(string.ascii_lowercase)
+    return number if number.isdecimal() else an_id
 
 
 def _is_id(text: str, name: str = "") -> bool:

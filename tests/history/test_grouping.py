@@ -76,6 +76,72 @@ def test_a_tools_later_call_is_known_by_an_id_from_its_earlier_one(tmp_path):
     assert wire.grouped(tmp_path) == [[1, 3, 6], [2, 4, 5], []]
 
 
+@pytest.mark.parametrize(("asked", "sent"), [("A-{}", "{}"), ("{}", "ord_{}")])
+def test_a_tool_may_strip_or_add_the_prefix_of_an_id(tmp_path, asked, sent):
+    wire = Wire()
+    users = {n: wire.user(f"Order {n}").asks(("find", {"order": asked.format(n)})) for n in (1007, 1008)}
+    for number, user in users.items():
+        user.calls(get(f"/orders/{sent.format(number)}"))
+    assert wire.grouped(tmp_path) == [[1, 3], [2, 4], []]
+
+
+def test_a_number_alone_does_not_make_two_ids_the_same(tmp_path):
+    wire = Wire()
+    wire.user("Mine").asks(("get_order", {"order": "A-1007"}), ("get_order", {"order": "A-7"}))
+    for path in ("/customers/C-1007", "/customers/7", "/orders/7"):
+        wire.add(get(path))
+    assert wire.grouped(tmp_path) == [[1, 4], [2, 3]]
+
+
+def test_a_call_is_known_by_an_id_that_an_earlier_tool_of_its_conversation_gave(tmp_path):
+    wire = Wire()
+    users = {n: wire.user(f"Refund A-{n}").asks(("find", {"order": f"A-{n}"})) for n in (1, 2)}
+    for n, user in users.items():
+        user.calls(get(f"/orders/A-{n}", {"payment": f"pay_x{n}", "plan": "plan_9"})).hears("Shipped.")
+        user.asks(("refund", {"order": f"A-{n}"}))
+    for n, user in users.items():
+        user.calls(post("/refunds", {"payment": f"pay_x{n}"}, status=503))
+    batch = wire.add(post("/refunds", {"payment": "pay_x3", "plan": "plan_9"}))
+    assert wire.grouped(tmp_path) == [users[1].ids, users[2].ids, [batch]]
+
+
+def test_a_tools_later_call_is_known_by_the_coordinates_from_its_earlier_one(tmp_path):
+    wire, cities = Wire(), {"Oslo": 59.9139, "Lima": -12.0464}
+    users = {city: wire.user(city).asks(("weather", {"city": city})) for city in cities}
+    for city, user in users.items():
+        user.calls(get(f"/geocode?q={city}", {"lat": cities[city]}))
+    for city, user in users.items():
+        user.calls(get(f"/forecast?lat={cities[city]}"))
+    assert wire.grouped(tmp_path) == [[1, 3, 5], [2, 4, 6], []]
+
+
+@pytest.mark.parametrize("opening", ["Hi", "Is the X200 in stock?"])
+def test_a_newcomer_with_the_same_opening_does_not_take_the_place_of_a_retry(tmp_path, opening):
+    wire = Wire()
+    first = wire.user(opening).says("Yes.")
+    ann = wire.user(opening).says("Hello.").writes("Where is A-1?").fails()
+    bob = wire.user(opening).says("Welcome.")
+    ann.says("Sent.")
+    assert wire.grouped(tmp_path) == [first.ids, ann.ids, bob.ids, []]
+
+
+def test_a_retry_is_not_taken_for_the_next_turn_of_a_user_who_was_greeted_alike(tmp_path):
+    wire = Wire()
+    ann, bob = (wire.user("Hi").says("Hello.") for _ in range(2))
+    ann.writes("Where is A-1?").fails().says("Sent.")
+    assert wire.grouped(tmp_path) == [ann.ids, bob.ids, []]
+
+
+def test_the_trace_of_a_background_job_is_a_conversation_only_if_something_may_be_amiss(tmp_path):
+    wire = Wire()
+    wire.user("Hi", traced(1)).says("Hello.").calls(get("/log"))
+    jobs = [(get("/queue"), refund("A-1")), (get("/queue"), refund("A-2", status=503)), [refund("A-3")] * 2]
+    for number, steps in enumerate(jobs, 2):
+        for step in steps:
+            wire.add(step, traced(number))
+    assert wire.grouped(tmp_path) == [[1, 2], [5, 6], [7, 8], [3, 4]]
+
+
 def test_a_shared_value_does_not_outweigh_a_different_id(tmp_path):
     wire = Wire()
     wire.user("Refund A-1").asks(("refund", {"order": "A-1", "customer": "C-7"}))
