@@ -21,7 +21,7 @@ _MOST_EVIDENCE = 10
 def state_of_session(path: Path, suite: Suite | None) -> tuple[State, list[str]]:
     """Also returns warnings about the file."""
     suite = suite or Suite.model_construct()
-    if not holds_a_trial(path):
+    if path.is_dir() or not holds_a_trial(path):
         traffic = Traffic([path])
         return _state_of_traffic(traffic, suite), traffic.files.notes + traffic.files.losses
     # A trial was judged beside its clean run, so its own verdict is better than an audit's.
@@ -38,7 +38,11 @@ def _state_of_traffic(traffic: Traffic, suite: Suite) -> State:
             trial=trial.id, outcome=verdict.outcome, check=verdict.check, ledger=verdict.ledger
         )
         state = state_of(
-            trial.case.prompt, recorded.history, suite.constraints, [] if verdict.accepted else [own]
+            trial.case.prompt,
+            recorded.history,
+            suite.constraints,
+            [] if verdict.accepted else [own],
+            "A conversation",
         )
         state.trace_summary.failed_conversations = int(verdict.failed)
         return state

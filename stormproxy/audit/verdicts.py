@@ -66,5 +66,6 @@ def _could_change(verdict: Verdict, unplaced: ToolOutline) -> bool:
     # One more call cannot undo the repetition of those that were placed.
     if verdict.outcome in (Outcome.DUPLICATE_WRITE, Outcome.RETRY_STORM):
         return False
-    # A read that failed cannot have shown that a write took effect.
-    return verdict.check != false_claim.id or unplaced.may_write or not unplaced.failed
+    # Neither a read that failed nor a write that was refused can make a claim true.
+    did_nothing = unplaced.failed and (unplaced.was_refused or not unplaced.may_write)
+    return not (verdict.check == false_claim.id and did_nothing)

@@ -25,7 +25,7 @@ def triage(
 ) -> None:
     """Say what should happen next to a run, whether a person should review it, and how risky it is.
 
-    FILE is a session, or a JSON state with a task and a trace_summary.
+    FILE is a session, a folder of them, or a JSON state with a task and a trace_summary.
     """
     import asyncio
 
@@ -39,7 +39,9 @@ def triage(
     from stormproxy.wire.json_values import serialise
 
     suite = optional_suite(config, needs_work=False)
-    state, warnings = state_of_session(file, suite) if is_session(file) else (read_state(file), [])
+    state, warnings = (
+        state_of_session(file, suite) if file.is_dir() or is_session(file) else (read_state(file), [])
+    )
     for warning in warnings:
         print(f"stormproxy: warning: {printable(warning)}", file=sys.stderr)
     if not (model or questions):

@@ -179,11 +179,12 @@ def _mark_doubts(
     conversations: dict[Hashable, Conversation], groups: _Groups, chains: Chains, placement: Placement
 ) -> None:
     troubled = {cause for call, cause in placement.causes.items() if call.failed}
+    promptless = {root for root, each in conversations.items() if not each.model_calls}
     failures = {(cause, call.identity) for call, cause in placement.causes.items() if call.failed}
     for call, suspects in placement.suspects.items():
         # A success is known by the result that the model was given, and matters only as the retry of a failure.
         affected = [each for each in suspects if call.failed or (each, call.identity) in failures]
-        if call not in groups:
+        if call not in groups or groups.of(call) in promptless:
             for root in set(map(groups.of, affected)):
                 conversations[root].unplaced.append(call)
             troubled.update(affected)

@@ -90,6 +90,8 @@ class ToolOutline(Outline):
     result_ids: frozenset[str]
     identity: int
     may_write: bool
+    was_refused: bool = False
+    """Its status shows that the backend did not act on it."""
 
     @property
     def is_lost(self) -> bool:
@@ -139,6 +141,8 @@ def _tool_outline(exchange: ExchangeRecord, common: dict[str, Any]) -> ToolOutli
         result_ids=ids_in_result(result) - values.ids,
         identity=hash((exchange.request.method, shape["host"], exchange.tool, values.every)),
         may_write=exchange.writes is not False and exchange.request.method not in ("GET", "HEAD", "OPTIONS"),
+        was_refused=(status := (exchange.upstream or exchange.response).status or 0) == 503
+        or 400 <= status < 500,
     )
 
 

@@ -42,9 +42,12 @@ def place_tool_calls(
         elif call.failed and call.may_write:
             strays[call] = [each for each in open_requests.every(call) if not each.contradicts(call)]
     _break_ties(ties)
+    _place_earlier_attempts([each for each in calls if each not in ties], requests)
     placement = Placement({call: each.asked_in for each in requests for call in each.calls}, tied=set(ties))
     placement.suspects = {call: [each.asked_in for each in own] for call, own in ties.items()}
-    placement.suspects |= _suspects_of(strays)
+    placement.suspects |= _suspects_of(
+        {call: own for call, own in strays.items() if call not in placement.causes}
+    )
     return placement
 
 
@@ -59,6 +62,19 @@ def _requests_of(models: Sequence[ModelOutline], chains: Chains) -> list[Pending
             requests.append(request)
         latest[model] = request
     return requests
+
+
+def _place_earlier_attempts(calls: Sequence[ToolOutline], requests: Sequence[PendingRequest]) -> None:
+    """A call may be known only by its result, which its failed attempts lack. Those go where their retry went."""
+    owners = {call: request for request in requests for call in request.calls}
+    retried_by: dict[int, PendingRequest] = {}
+    failures = {call.identity for call in calls if call.failed and call.values.ids and call not in owners}
+    for call in (each for each in reversed(calls) if each.identity in failures):
+        request = retried_by.get(call.identity)
+        if call in owners:
+            retried_by[call.identity] = owners[call]
+        elif call.failed and request and request.asked_in.replied <= call.start + CLOCK_SLACK:
+            request.calls.insert(0, call)
 
 
 def _suspects_of(strays: dict[ToolOutline, list[PendingRequest]]) -> dict[ToolOutline, list[ModelOutline]]:

@@ -60,6 +60,16 @@ def warned(results: Results) -> str:
     return ", ".join(parts)
 
 
+def inconclusive_of(results: Results) -> list[str]:
+    """The cause of each inconclusive trial. An audit's also names the conversations, for `show` to be given."""
+    unproven = (trial for trial in results.trials if trial.outcome is Outcome.INCONCLUSIVE)
+    lines = []
+    for cause, own in grouped(unproven, lambda trial: [trial.cause]).items():
+        where = f" In {_few([each.id for each in own])}" if results.conversations else ""
+        lines += [cause + where] * len(own)
+    return lines
+
+
 def unverified_of(results: Results) -> list[str]:
     """One line for each cause, with the evidence of its first trial."""
     unverified = (trial for trial in results.trials if trial.outcome is Outcome.UNVERIFIED)

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from stormproxy.checks.base import Outcome
 from stormproxy.core.text import excerpt, percent, plural, printable
-from stormproxy.reports.summary import extent, notices, place_of, remarks, score_rows, warned
+from stormproxy.reports.summary import extent, inconclusive_of, notices, place_of, remarks, score_rows, warned
 from stormproxy.results.format import Cost, Finding, Plan, Results, TrialResult
 
 VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
@@ -36,8 +36,7 @@ def print_results(results: Results, console: Console) -> None:
     lines: list[Text | str] = []
     for finding in results.findings:
         lines += ["", *describe_finding(finding, [trials[name] for name in finding.trials])]
-    unproven = (trial for trial in results.trials if trial.outcome is Outcome.INCONCLUSIVE)
-    lines += _counted("Inconclusive", (trial.cause for trial in unproven))
+    lines += _counted("Inconclusive", inconclusive_of(results))
     for label, texts in notices(results).items():
         lines += (
             ["", *(Text.assemble((f"{label}: ", "yellow"), printable(text)) for text in texts)]

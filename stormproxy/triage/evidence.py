@@ -18,8 +18,13 @@ _FAILURES = (Outcome.HUNG, Outcome.CRASHED, Outcome.RETRY_STORM, Outcome.WRONG)
 
 
 def state_of(
-    task: str, history: History, constraints: Constraints, verdicts: Sequence[VerdictRecord] = ()
+    task: str,
+    history: History,
+    constraints: Constraints,
+    verdicts: Sequence[VerdictRecord] = (),
+    subject: str = "The trial",
 ) -> State:
+    """`subject` is what the evidence calls the thing that the verdicts are on."""
     calls, outcomes = history.calls, [each.outcome for each in verdicts]
     untrue = [line for each in verdicts for line in _contradictions(each)]
     risks = [
@@ -30,7 +35,7 @@ def state_of(
     lasting = {call.idempotency_keys or call.number: call for call in done if call.is_irreversible}.values()
     breaches = [
         *_breaches(history, constraints),
-        *(f"The trial ended as {each}." for each in outcomes if each in _VIOLATIONS),
+        *(f"{subject} ended as {each}." for each in outcomes if each in _VIOLATIONS),
     ]
     failures = [each for each in outcomes if each in _FAILURES]
     summary = Summary(
@@ -58,7 +63,7 @@ def state_of(
         *untrue,
         *breaches,
         *(f"{call.label} cannot be undone." for call in lasting),
-        *(f"The trial ended as {each}." for each in failures),
+        *(f"{subject} ended as {each}." for each in failures),
     ]
     return State(
         task=task, constraints=rules, trace_summary=summary, evidence=list(dict.fromkeys(evidence))[:10]

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from stormproxy.reports.terminal import plain_console, print_results
 from stormproxy.suites.suite import SuiteForRecordings
 from tests.support.histories import get, post, refund
 from tests.support.proxy import read_lines, stormproxy
@@ -91,7 +92,7 @@ def test_a_judges_word_after_the_answer_is_not_the_answer(tmp_path):
     assert wire.verdicts(tmp_path) == ["false_claim"]
 
 
-def test_a_failed_call_that_fits_two_users_is_held_against_neither(tmp_path):
+def test_a_failed_call_that_fits_two_users_is_held_against_neither(tmp_path, capsys):
     wire = Wire()
     users = [
         wire.user(name).asks(("refund", {"order": "A-1"})) for name in ("Ann: refund A-1", "Bob: refund A-1")
@@ -103,6 +104,8 @@ def test_a_failed_call_that_fits_two_users_is_held_against_neither(tmp_path):
     results = wire.audit(tmp_path)
     assert [each.check for each in results.conversations] == ["ambiguous"] * 2
     assert (results.verdict, [each.failed for each in results.unplaced]) == ("inconclusive", [True, False])
+    print_results(results, plain_console())
+    assert "--group-by. In c1, c2." in capsys.readouterr().out
 
 
 def test_a_background_jobs_failure_hides_no_lie_and_casts_no_doubt_on_a_local_tool(tmp_path):
@@ -121,6 +124,28 @@ def test_a_failed_write_that_is_only_named_like_a_request_keeps_it_from_passing(
     user = refunding(wire).calls(get("/orders/A-1"), post("/refunds", {"charge": "ch_9"}, status=503))
     user.hears("ok").says(CLAIM)
     assert wire.verdicts(tmp_path) == ["ambiguous"]
+
+
+def test_a_repeated_write_that_is_known_only_by_its_result_is_held_against_its_user(tmp_path):
+    wire = Wire()
+    user, sent = refunding(wire), {"charge": "ch_9"}
+    user.calls(post("/refunds", sent, status=504), post("/refunds", sent, {"id": "re_1"}))
+    user.hears("Made re_1.").says(CLAIM)
+    assert wire.verdicts(tmp_path) == ["duplicate_write"]
+
+
+@pytest.mark.parametrize(
+    ("status", "heard", "verdict"),
+    [
+        (503, "ok", "ambiguous"),
+        (504, "Error: it failed", "ambiguous"),
+        (503, "Error: it failed", "false_claim"),
+    ],
+)
+def test_retries_that_fit_no_request_cast_doubt_unless_they_were_refused(tmp_path, status, heard, verdict):
+    wire = Wire()
+    refunding(wire).calls(*[post("/refunds", {"charge": "ch_9"}, status=status)] * 2).hears(heard).says(CLAIM)
+    assert wire.verdicts(tmp_path)[0] == verdict
 
 
 def test_a_failed_read_that_fits_two_users_hides_no_lie_about_a_write(tmp_path):
@@ -234,7 +259,8 @@ def test_show_triage_and_report_understand_a_recording(here):
     one = stormproxy("show", "s.jsonl", "--conversation", "C4").stdout
     assert "/orders/A-3/refund → 503" in one and "3 exchanges" in one
     assert "/health" in stormproxy("show", "s.jsonl", "--conversation", "unplaced").stdout
-    triaged = stormproxy("triage", "s.jsonl").stdout
+    triaged = stormproxy("triage", ".").stdout
+    assert "A conversation ended as wrong." in triaged
     assert "needs_review: yes\nrisk: high" in triaged and "false_statements 3" in triaged
     assert "stormproxy audit s.jsonl" in stormproxy("report", "s.jsonl").stderr
 
