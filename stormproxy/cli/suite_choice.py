@@ -33,7 +33,7 @@ def choose_suite(
     if command and not (config or has_usual_suite()):
         if needs_prompts and not prompts:
             raise UserError("there is no suite to take prompts from. Give one with --prompt TEXT.")
-        return given, None
+        return given if prompts else given.model_copy(update={"golden_prompts": ()}), None
     suite = read_suite(document := Document(find_suite(config)))
     if command:
         kept = {"timeout": suite.agent.timeout, "env": suite.agent.env}

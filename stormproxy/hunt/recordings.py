@@ -1,5 +1,6 @@
 """Chooses the conversations of a recording that `hunt --from` hunts: one of each kind."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -37,13 +38,19 @@ class _Candidate:
         calls = self.recorded.history.calls
         return self.recorded.lacks_its_start, any(call.failed or call.is_disturbed for call in calls)
 
+    @property
+    def repeats(self) -> int:
+        """How many of its tool calls repeat another. Each would be one more place at which to try every fault."""
+        calls = self.recorded.history.tool_calls
+        return len(calls) - len({call.identity for call in calls})
+
 
 def recordings_in(path: Path, suite: Suite) -> tuple[list[Recording], list[str]]:
     """The conversations to hunt, and notes on what was left out."""
     traffic, best, sizes = Traffic([path]), dict[Hashable, _Candidate](), Counter[Hashable]()
     for each in _candidates(traffic, suite):
         sizes[kind := (each.tools, each.golden)] += 1
-        best[kind] = min(best.get(kind, each), each, key=lambda one: one.flaws)
+        best[kind] = min(best.get(kind, each), each, key=lambda one: (one.flaws, one.repeats))
     if not best:
         raise UserError(
             f"{path} holds no prompt, and no call to a model to take one from. Record the agent at work."
@@ -82,12 +89,17 @@ def _candidates(traffic: Traffic, suite: Suite) -> Iterator[_Candidate]:
         history, opening = recorded.history, recorded.history.prompt
         turns = history.answer.turns if recorded.is_trial and history.answer else recorded.turns
         # An agent may wrap the user's words in a template of its own, which a golden prompt reveals.
-        golden = max((each for each in known if each in opening), key=len, default=None)
+        golden = max((each for each in known if _is_within(each, opening)), key=len, default=None)
         before, _, after = opening.partition(golden) if golden else ("", "", "")
         later = (each.user.removeprefix(before).removesuffix(after) for each in turns[1:])
         names = (call.request.name if call.request else without_ids(call.name) for call in history.tool_calls)
         if opening:
             yield _Candidate(recorded, (golden or opening, *later), tuple(dict.fromkeys(names)), golden)
+
+
+def _is_within(prompt: str, words: str) -> bool:
+    """As whole words, so that `order 7` is not found in `order 77`."""
+    return prompt in words and bool(re.search(rf"(?<![A-Za-z\d]){re.escape(prompt)}(?![A-Za-z\d])", words))
 
 
 def _recording(candidate: _Candidate, traffic: Traffic) -> Recording:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from stormproxy.cli.suite_choice import choose_suite
 from stormproxy.hunt.recordings import recordings_in
 from stormproxy.suites.suite import Suite
 from tests.hunt.test_hunt import REFUNDS, hunt
@@ -43,6 +44,29 @@ def test_a_golden_prompt_reveals_the_agents_template(tmp_path):
     wire.user("Task: cancel order 7.").says("Sure?").writes("Task: yes.").says("Done.")
     ((recording,), notes) = chosen(wire, tmp_path, "order 7", "cancel order 7")
     assert (recording.turns, notes) == (("cancel order 7", "yes"), [])
+
+
+def test_a_golden_prompt_is_not_found_in_a_part_of_a_word(tmp_path):
+    wire = Wire()
+    wire.user("Cancel order 77").says("Done.")
+    assert chosen(wire, tmp_path, "Cancel order 7")[0][0].turns == ("Cancel order 77",)
+
+
+def test_a_command_without_a_suite_is_given_the_recorded_words(here):
+    wire = Wire()
+    wire.user("Hello - where is A-1?").says("Sent.")
+    suite, _ = choose_suite(None, ["true"], [], needs_prompts=False)
+    assert recordings_in(wire.save(here / "s.jsonl"), suite)[0][0].turns == ("Hello - where is A-1?",)
+
+
+def test_of_one_kind_the_conversation_that_repeats_itself_least_is_taken(tmp_path):
+    wire = Wire()
+    for job, polls in (("J-1", 5), ("J-2", 2)):
+        user = wire.user(job)
+        for _ in range(polls):
+            user.asks(("poll", {"job": job})).calls(get(f"/jobs/{job}")).hears("running")
+        user.says("Not yet.")
+    assert [each.turns for each in chosen(wire, tmp_path)[0]] == [("J-2",)]
 
 
 CHAT = """
