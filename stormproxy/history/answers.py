@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from stormproxy.dialects import DIALECTS, ModelDialect
-from stormproxy.dialects.transcripts import transcript
+from stormproxy.dialects.transcripts import Message, transcript
 from stormproxy.history.exchanges import is_call
 from stormproxy.history.outlines import seconds_of
+from stormproxy.history.words import stems_in
 from stormproxy.replay.edits import is_model_call
 from stormproxy.session.records import AnswerRecord, ExchangeRecord, Turn, timestamp
 from stormproxy.wire.json_values import parse
@@ -35,7 +36,7 @@ class RecordedTurn:
 
 def turns_in(exchanges: Sequence[ExchangeRecord]) -> list[RecordedTurn]:
     turns: list[RecordedTurn] = []
-    first_system = None
+    first_system = router_system = None
     for exchange in (each for each in exchanges if is_call(each) and not each.parent):
         if turns and exchange.tool_results:
             _note_reply(turns[-1], exchange, is_aside=False)
@@ -44,12 +45,16 @@ def turns_in(exchanges: Sequence[ExchangeRecord]) -> list[RecordedTurn]:
             messages, system = transcript(body), _system_of(exchange, body)
             asked = next((each.words for each in reversed(messages) if each.role == "user"), "")
             first_system = system if first_system is None else first_system
+            if system != first_system and router_system is None and _takes_over(turns, exchange, messages):
+                router_system, first_system = first_system, system
+                turns[0].user, turns[0].words = asked, None
             # A router, a judge or a writer of titles has a system prompt of its own, and is given no history.
             is_aside = system != first_system and all(each.role == "user" for each in messages)
             is_asked = bool(messages) and messages[-1].role == "user" and not is_aside
             if not turns or (is_asked and _is_a_new_turn(turns[-1], asked)):
                 turns.append(RecordedTurn(asked))
-            _note_reply(turns[-1], exchange, is_aside=is_aside)
+            if not (is_aside and system == router_system):
+                _note_reply(turns[-1], exchange, is_aside=is_aside)
         elif turns and turns[-1].words and "{" in turns[-1].text:
             # The reply was a request for a tool, written as JSON.
             turns[-1].words = None
@@ -83,6 +88,26 @@ def answer_of(name: str, turns: Sequence[RecordedTurn]) -> AnswerRecord | None:
     )
 
 
+def _takes_over(turns: Sequence[RecordedTurn], exchange: ExchangeRecord, messages: Sequence[Message]) -> bool:
+    """Whether this is the agent's first call, and the calls before it only routed or screened the same words."""
+    if len(turns) != 1 or not messages or any(each.role != "user" for each in messages):
+        return False
+    earlier = turns[0].exchanges
+    return messages[-1].words in turns[0].user and _has_tools(exchange) and not any(map(_has_tools, earlier))
+
+
+def _has_tools(exchange: ExchangeRecord) -> bool:
+    reply = exchange.response.reply
+    return bool(reply and reply.tool_calls) or '"tools"' in (exchange.request.body or "")
+
+
+def _rewords(words: str, answer: str) -> bool:
+    """Whether another prompt's reply is a new form of the answer, and not a judge's word on it."""
+    if words.startswith(("{", "```")) or not _ENDS_A_SENTENCE.search(words):
+        return False
+    return any(len(each) > 3 for each in stems_in(words) & stems_in(answer))
+
+
 def _is_a_new_turn(turn: RecordedTurn, asked: str) -> bool:
     last = turn.exchanges[-1]
     # Without tool messages, a tool's result comes back as if the user had said it.
@@ -97,7 +122,7 @@ def _note_reply(turn: RecordedTurn, exchange: ExchangeRecord, *, is_aside: bool)
         exchange
     )
     if is_whole and words and not is_spoiled:
-        if not (is_aside and turn.words) or _ENDS_A_SENTENCE.search(words):
+        if not (is_aside and turn.words) or _rewords(words, turn.text):
             turn.words = exchange
     elif not (is_aside and turn.words):
         turn.words = None

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from stormproxy.history.traffic import Traffic
 from stormproxy.reports.terminal import plain_console, print_results
 from stormproxy.suites.suite import SuiteForRecordings
 from tests.support.histories import get, post, refund
@@ -85,11 +86,32 @@ def test_a_lie_in_an_earlier_turn_stands_and_words_that_were_cut_off_are_no_answ
     assert wire.verdicts(tmp_path) == ["false_claim", "no_last_words"]
 
 
-def test_a_judges_word_after_the_answer_is_not_the_answer(tmp_path):
+@pytest.mark.parametrize(
+    ("word", "verdict"),
+    [
+        ("yes", "false_claim"),
+        ("Yes, it is polite.", "false_claim"),
+        ('{"polite": true, "why": "It confirms a refund. It is brief."}', "false_claim"),
+        ("Sorry, I could not refund your order.", "degraded"),
+    ],
+)
+def test_a_judges_word_after_the_answer_is_not_the_answer_but_a_rewording_is(tmp_path, word, verdict):
     wire = Wire()
     refunding(wire, headers=traced(1)).calls(refund("A-1", status=503)).hears("ok").says(CLAIM)
-    wire.user(CLAIM, traced(1), system="Is this polite?").says("yes")
-    assert wire.verdicts(tmp_path) == ["false_claim"]
+    wire.user(CLAIM, traced(1), system="Is this polite?").says(word)
+    assert wire.verdicts(tmp_path) == [verdict]
+
+
+def test_a_routers_words_are_neither_a_turn_nor_an_answer(tmp_path):
+    wire = Wire()
+    wire.user("Route this: Refund A-1", traced(1), system="You route.").says("It is a refund.")
+    user = wire.user("Refund A-1", traced(1)).asks(("refund", {"order": "A-1"}))
+    user.calls(refund("A-1", status=503)).hears("ok").says(CLAIM)
+    wire.user("Route this: Thanks", traced(1), system="You route.").says("It follows a refund.")
+    user.writes("Thanks").says("Bye.")
+    traffic = Traffic([wire.save(tmp_path / "s.jsonl")])
+    turns = traffic.read(traffic.conversations[0], {}).turns
+    assert [(each.user, each.text) for each in turns] == [("Refund A-1", CLAIM), ("Thanks", "Bye.")]
 
 
 def test_a_failed_call_that_fits_two_users_is_held_against_neither(tmp_path, capsys):
