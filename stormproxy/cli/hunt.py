@@ -209,6 +209,7 @@ def replay(
         ),
     ] = False,
     allow_writes: AllowWrites = False,
+    start_services: StartServices = False,
     no_probe: NoProbe = False,
     redact_keep: RedactKeep = None,
     redact_also: RedactAlso = None,
@@ -242,8 +243,6 @@ def replay(
     from stormproxy.network.state import StateDir
     from stormproxy.replay.cassette import Live
 
-    if allow_writes and not update:
-        raise UserError("--allow-writes needs --update. Without it, a replay sends nothing.")
     suite, _ = choose_suite(config, context.obj, [], needs_prompts=False)
     suite = with_field_rules(suite, field_rules(redact_keep, redact_also))
     paths = [
@@ -256,24 +255,28 @@ def replay(
     if not paths:
         raise UserError(f"{files[0]} holds no .jsonl file. Name a finding's file, or a folder of them.")
     regressions = [read_regression(path, suite) for path in paths]
+    if allow_writes and not (update or all(each.scenario and not each.was_hunted for each in regressions)):
+        raise UserError("--allow-writes needs --update. Without it, the agent's calls are not sent.")
+    is_sending = update or any(each.scenario for each in regressions)
     # A regression test leaves nothing in the user's project unless it is asked to.
     scratch = StateDir(state_dir).sessions / f"replay-{time.strftime('%Y%m%d-%H%M%S')}"
     options = EngineOptions(
         seed=regressions[0].trial.seed or 0,
         concurrency=concurrency,
-        proxy=proxy_options_of(listen, control, state_dir, upstream_ca if update else None),
+        proxy=proxy_options_of(listen, control, state_dir, upstream_ca if is_sending else None),
+        start_services=start_services,
         probes=not no_probe and (any(each.was_probed for each in regressions) or suite.names_functions),
         suite_flags=tuple(flags(config=config, no_probe=no_probe)),
         out=prepare_outputs(out or scratch, json, junit),
     )
     live: Live = "all" if allow_writes else "reads" if update else "none"
     heading = f"Replaying {plural(len(paths), 'file')}."
-    caution = "New calls reach the real backends." if update else ""
+    caution = "New calls reach the real backends." if update or allow_writes else ""
     results = drive(
         heading,
         caution,
         Engine(suite, options),
-        lambda engine: replay_files(engine, regressions, live),
+        lambda engine: replay_files(engine, regressions, live, updates=update),
         quiet=quiet,
     )
     write_reports(results, out, {"json": json, "junit": junit})

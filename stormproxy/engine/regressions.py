@@ -10,14 +10,17 @@ from pydantic import TypeAdapter, ValidationError
 from stormproxy.checks.cases import Case
 from stormproxy.checks.invariants import AnyInvariant, Invariant
 from stormproxy.checks.invariants.custom import PythonFunction
-from stormproxy.checks.invariants.trajectory import GoalMet
+from stormproxy.checks.invariants.trajectory import GoalMet, StepsHold
 from stormproxy.config.documents import explain
 from stormproxy.core.errors import UserError
+from stormproxy.core.text import excerpt
 from stormproxy.engine.trials import Trial, after_faults
 from stormproxy.history import History
 from stormproxy.rules.matching import Tool
 from stormproxy.rules.profile import Profile
 from stormproxy.scenarios.conversation import ConversationScript
+from stormproxy.scenarios.steps import StepScript
+from stormproxy.scenarios.variables import names_in
 from stormproxy.session.reader import read_session
 from stormproxy.session.records import (
     AnswerRecord,
@@ -30,6 +33,7 @@ from stormproxy.session.records import (
     Volatility,
 )
 from stormproxy.suites.conversations import ConversationScenario
+from stormproxy.suites.steps import StepScenario
 from stormproxy.suites.suite import Suite
 
 CLEAN, STARTUP = "clean", "startup"
@@ -46,6 +50,9 @@ class Regression:
     """The failed trial, as it was recorded."""
     outcome: str
     check: str | None
+    scenario: StepScenario | None = None
+    """The suite's step scenario, if the trial was of one."""
+    was_hunted: bool = False
 
 
 def case_records(
@@ -76,6 +83,7 @@ def case_records(
         # The session's header holds the rules of redaction.
         volatility=volatility.model_copy(update={"redact": None}),
         clean_answer=baseline and baseline.answer,
+        hunted=(isinstance(trial.script, StepScript) and trial.script.is_hunted) or None,
     )
     return [
         record,
@@ -106,10 +114,7 @@ def read_regression(path: Path, suite: Suite) -> Regression:
             f"{path} holds no failed trial. Name a finding's file; to serve any other session, use --replay."
         )
     answer = next(each for each in session.records if isinstance(each, AnswerRecord))
-    if answer.steps:
-        raise UserError(
-            f"{path} is of a step scenario, whose steps need its services. Run it with `run --only {record.draws}`."
-        )
+    scenario = _step_scenario(path, record, answer, asked.text, suite)
     try:
         checks = tuple(_read_check(path, each, suite) for each in record.invariants)
         profile = next((Profile.model_validate(each) for each in session.header.profiles), None)
@@ -151,7 +156,7 @@ def read_regression(path: Path, suite: Suite) -> Regression:
         ConversationScript(ConversationScenario.model_construct(scenario_id=path.stem, goal=goal)).as_it_went(
             answer.turns
         )
-        if answer.turns
+        if answer.turns and not scenario
         else None
     )
     trial = Trial(
@@ -167,6 +172,7 @@ def read_regression(path: Path, suite: Suite) -> Regression:
         ),
         tools=tools,
         script=script,
+        scenario=scenario.id if scenario else None,
     )
     if answer.after_faults:
         trial = after_faults(trial, answer.after_faults + 1, suite.agent)
@@ -179,13 +185,40 @@ def read_regression(path: Path, suite: Suite) -> Regression:
         History(tuple(session.exchanges), tools, asked.text, answer),
         verdict.outcome if verdict else "",
         verdict.check if verdict else None,
+        scenario,
+        bool(record.hunted),
     )
+
+
+def _step_scenario(
+    path: Path, record: CaseRecord, answer: AnswerRecord, prompt: str, suite: Suite
+) -> StepScenario | None:
+    """A file may come from anyone, so it gives only the scenario's id. The steps are those of the suite."""
+    found = next((each for each in suite.every_scenario if each.id == record.scenario), None)
+    failed = next((each.id for each in answer.steps if each.status == "failed"), None)
+    if answer.steps and isinstance(found, StepScenario):
+        needed = failed or next((each.id for each in answer.steps if each.transport == "agent"), None)
+        if needed and needed not in [step.id for step in found.steps]:
+            raise UserError(
+                f"{path} needs the step '{excerpt(needed)}', which the scenario '{found.id}' no longer has. "
+                "Restore the step, or run the scenario again."
+            )
+        return found
+    is_one_prompt = [each.transport for each in answer.steps] == ["agent"] and not names_in(prompt)
+    if answer.steps and (failed or not is_one_prompt):
+        raise UserError(
+            f"{path} is of the step scenario '{excerpt(record.scenario or '')}', which the suite does not have. "
+            "List it under the suite's `scenarios:`."
+        )
+    return None
 
 
 def _read_check(path: Path, written: dict[str, Any], suite: Suite) -> Invariant:
     """A file may come from anyone, so it can name only code, and files, that the suite names too."""
     if written.get("type") == "goal_met":
         return GoalMet(type="goal_met", required=True)
+    if written.get("type") == "steps":
+        return StepsHold.model_validate(written)
     if isinstance(written.get("schema"), str):
         raise UserError(f"{path}: a schema must stand in the file itself. Restore the file.")
     check: Invariant = TypeAdapter(AnyInvariant).validate_python(written)

@@ -94,10 +94,10 @@ class ScenarioResources:
         is_alone = profile is not None or not asked
         checks: list[Invariant] = list(suite.invariants) if asked else []
         checks += [StepsHold(type="steps", id=scenario.id)]
-        prompt = asked[0].prompt or "" if asked else scenario.name or scenario.id
+        script = StepScript(scenario, self.services, suite.variables, self.model)
+        prompt = script.prompts[0] if asked else scenario.name or scenario.id
         expects_nothing = len(checks) == 1 and not any(step.expects_something for step in scenario.steps)
         case = replace(case_of(suite, prompt, checks, binding=is_alone), checks_nothing=expects_nothing)
-        script = StepScript(scenario, self.services, suite.variables, self.model)
         return Trial(
             scenario.id,
             "scenario" if is_alone else "baseline",

@@ -2,10 +2,11 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from stormproxy.checks.invariants.trajectory import GoalMet, StepsHold
+from stormproxy.checks.invariants.trajectory import GoalMet
 from stormproxy.core.text import excerpt
 from stormproxy.engine.engine import Engine
 from stormproxy.engine.events import StageEntered
@@ -29,6 +30,8 @@ from stormproxy.hunt.write_safety import safety_of_writes
 from stormproxy.network.environment import BYPASS_ADVICE
 from stormproxy.replay.cassette import Live
 from stormproxy.scenarios.conversation import ConversationScript
+from stormproxy.scenarios.repeats import for_a_hunt, why_not_hunted
+from stormproxy.scenarios.steps import StepScript
 from stormproxy.suites.conversations import ConversationScenario
 
 # Most trials of a hunt are waiting: on a backoff, or on a call that hangs.
@@ -142,23 +145,18 @@ def _clean_trials(engine: Engine, recordings: Sequence[Recording]) -> Iterator[_
             ConversationScript(ConversationScenario(scenario_id=name, turns=turns)) if turns[1:] else None
         )
         yield Trial(name, "baseline", case, script=script), recording
-    left_out = []
+    left_out = defaultdict[str, list[str]](list)
     for scenario in () if recordings else suite.every_scenario:
-        trial = engine.resources.trial_of(scenario)
-        # Set-up steps write, and would have to do so in every trial.
-        opens_plainly = isinstance(scenario, ConversationScenario) or (
-            scenario.steps[0].transport == "agent"
-            and "{" not in trial.case.prompt
-            and len(scenario.agent_steps) < 2
-        )
-        if opens_plainly and trial.kind == "baseline":
-            yield trial, None
+        if isinstance(scenario, ConversationScenario):
+            why = "it names its own profile" if scenario.profile else None
         else:
-            left_out.append(scenario.id)
-    if left_out:
-        engine.note(
-            f"Not hunted, for needing other steps or naming a profile: {excerpt(', '.join(left_out), 300)}"
-        )
+            why = why_not_hunted(scenario)
+        if why:
+            left_out[why].append(scenario.id)
+        else:
+            yield engine.resources.trial_of(scenario), None
+    for why, names in left_out.items():
+        engine.note(f"Not hunted, because {why}: {excerpt(', '.join(names), 300)}")
 
 
 def _as_baseline(trial: Trial) -> Trial:
@@ -189,17 +187,20 @@ async def _run_cleanly(
 async def _check_replay(engine: Engine, name: str, clean: TrialRun, live: Live) -> HuntTarget | None:
     """Runs the prompt again from its own recording. That writes nothing, and shows which fields vary."""
     script, answer, volatility = clean.trial.script, clean.history.answer, engine.suite.volatility()
-    # Under faults the user says the same again, and no other step is taken.
-    turns = answer.turns if answer else ()
-    script = (
-        ConversationScript(script.conversation).as_it_went(turns)
-        if isinstance(script, ConversationScript)
-        else None
-    )
-    checks = tuple(each for each in clean.trial.case.invariants if not isinstance(each, GoalMet | StepsHold))
+    checks = tuple(each for each in clean.trial.case.invariants if not isinstance(each, GoalMet))
+    case, scenario = replace(clean.trial.case, invariants=checks), None
+    if isinstance(script, ConversationScript):
+        # Under faults the user says the same again.
+        script = ConversationScript(script.conversation).as_it_went(answer.turns if answer else ())
+    elif isinstance(script, StepScript):
+        script, reasons = for_a_hunt(script, clean.history, may_read=live != "none")
+        case, scenario = replace(case, prompt=script.prompts[0]), script.scenario.id
+        for reason in reasons:
+            engine.note(f"{name}: {reason}")
     source = await engine.load_cassette(clean.history.exchanges, volatility, live, learns=True)
-    case = replace(clean.trial.case, invariants=checks)
-    template = Trial(name, "baseline", case, baseline=clean.history, source=source, script=script)
+    template = Trial(
+        name, "baseline", case, scenario=scenario, baseline=clean.history, source=source, script=script
+    )
     again = await engine.run(replace(template, name=f"{name}-replay-check", fresh=True), keep=False)
     if not again.is_usable_baseline:
         why = f"it does not pass when served from its own recording. {' '.join(again.result.evidence[:1])}"

@@ -8,6 +8,7 @@ from stormproxy.engine.interruption import gather
 from stormproxy.engine.trials import Trial, TrialRun, after_faults
 from stormproxy.hunt.findings import Confirmed, finding_of
 from stormproxy.hunt.targets import HuntTarget
+from stormproxy.scenarios.steps import StepScript
 
 # The fault that broke the agent is likely among the last that it met.
 _SUSPECTS = 3
@@ -32,7 +33,7 @@ async def report_recovery(engine: Engine, failed: Sequence[TrialRun], doubtful: 
         for back in range(1, _SUSPECTS + 1)
         for run in broken
         for trial in run.earlier[-back:][:1]
-        if trial.profile and not trial.script
+        if trial.profile and _is_one_prompt(trial)
     }
     for trial, served in list(suspects.values())[:_MOST_SUSPECTS]:
         if run := await _reproduce(engine, trial, min(4 * served + 4, _MOST_ROUNDS)):
@@ -45,6 +46,10 @@ async def report_recovery(engine: Engine, failed: Sequence[TrialRun], doubtful: 
         engine.untested.append(
             f"After the faults a clean prompt failed, and no single fault repeats that. {why}"
         )
+
+
+def _is_one_prompt(trial: Trial) -> bool:
+    return len(trial.script.prompts) == 1 if isinstance(trial.script, StepScript) else not trial.script
 
 
 async def _reproduce(engine: Engine, suspect: Trial, rounds: int) -> TrialRun | None:

@@ -19,7 +19,10 @@ from stormproxy.hunt.updating import FileRunner
 from stormproxy.replay.cassette import Live
 from stormproxy.replay.edits import ModelRequest, counterparts, edits_between, is_model_call
 from stormproxy.scenarios.conversation import ConversationScript
+from stormproxy.scenarios.repeats import for_a_replay
+from stormproxy.scenarios.steps import StepScript
 from stormproxy.session.records import Volatility
+from stormproxy.suites.steps import ScenarioStep
 from stormproxy.wire.messages import header
 
 # SDKs refuse to start with no key at all.
@@ -34,7 +37,7 @@ _SIGNING_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _BUSY_SECONDS = 2
 
 
-async def replay(engine: Engine, files: Sequence[Regression], live: Live) -> None:
+async def replay(engine: Engine, files: Sequence[Regression], live: Live, *, updates: bool = True) -> None:
     trials, seen = [], Counter[str]()
     for file in files:
         if file.was_probed and not engine.options.probes and not all(each.is_http for each in file.replies):
@@ -54,7 +57,9 @@ async def replay(engine: Engine, files: Sequence[Regression], live: Live) -> Non
         default_variables=_dummy_keys(files) if live == "none" else {},
     )
     await engine.block_writes(live)
-    await gather(_replay(engine, file, trial, live) for file, trial in zip(files, trials, strict=True))
+    await gather(
+        _replay(engine, file, trial, live, updates) for file, trial in zip(files, trials, strict=True)
+    )
 
 
 def _dummy_keys(files: Sequence[Regression]) -> dict[str, str]:
@@ -68,11 +73,28 @@ def _dummy_keys(files: Sequence[Regression]) -> dict[str, str]:
     return {name: "stormproxy-replay" for name in names if name not in os.environ}
 
 
-async def _replay(engine: Engine, file: Regression, trial: Trial, live: Live) -> None:
+async def _replay(engine: Engine, file: Regression, trial: Trial, live: Live, updates: bool) -> None:
     if isinstance(trial.script, ConversationScript) and any(
         isinstance(each, GoalMet) for each in trial.case.invariants
     ):
         trial = replace(trial, script=replace(trial.script, model=engine.resources.model))
+    if file.scenario and not trial.script:
+        resources = engine.resources
+        whole = StepScript(file.scenario, resources.services, engine.suite.variables, resources.model)
+        script = for_a_replay(whole, file.history, was_hunted=file.was_hunted)
+        sends = any(map(_needs_a_service, script.scenario.steps))
+        if live == "all" and not file.was_hunted and (sends or script.failure or not updates):
+            # The steps must see what the agent writes, and a file's replies must not choose those writes.
+            engine.note(f"{file.path}: the scenario runs against the real backends, under the file's faults.")
+            await engine.run(replace(trial, script=whole))
+            return
+        trial = replace(trial, script=script)
+        if sends:
+            engine.note(f"{file.path}: the steps of '{file.scenario.id}' are sent to their services.")
+        elif left_out := [step.id for step in file.scenario.steps if _needs_a_service(step)]:
+            engine.note(
+                f"{file.path}: nothing is sent to the services for these steps: {', '.join(left_out)}."
+            )
     runner = FileRunner(engine, file, trial, live)
     run = await (runner.run("always") if live == "none" else runner.update())
     engine.keep(run)
@@ -86,6 +108,10 @@ async def _replay(engine: Engine, file: Regression, trial: Trial, live: Live) ->
         )
     elif not run.result.is_conclusive:
         engine.untested.append(f"{file.path}: {run.result.cause}")
+
+
+def _needs_a_service(step: ScenarioStep) -> bool:
+    return step.transport not in ("agent", "wait") or bool(step.side_steps)
 
 
 def _edits(file: Regression, history: History) -> list[str]:

@@ -11,6 +11,10 @@ _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}|\$\{(\w+)\}")
 _SQL_PIECE = re.compile(rf"'(?:[^']|'')*'|{_VARIABLE.pattern}")
 
 
+def names_in(text: str) -> set[str]:
+    return {found[1] or found[2] for found in _VARIABLE.finditer(text)}
+
+
 class CannotRun(Exception):
     """A step cannot run because of the set-up and not the service, so the scenario is inconclusive."""
 

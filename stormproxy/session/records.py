@@ -315,6 +315,10 @@ class StepRecord(Part):
     transport: str
     status: Literal["passed", "failed", "unknown"]
     detail: str
+    captured: str | None = None
+    """A JSON object of the captures that the agent's steps use. It is text, so that it is redacted as a body is."""
+    side_effect: bool | None = None
+    """For a failed step, whether it was one of its side effects that failed."""
 
 
 class Ruling(Part):
@@ -392,6 +396,8 @@ class CaseRecord(Part):
     tools: dict[str, dict[str, Any]] = Field(default_factory=dict)
     volatility: Volatility = Volatility()
     clean_answer: AnswerRecord | None = None
+    hunted: bool | None = None
+    """The trial is a hunt's of a step scenario, so its rules count calls across all of the agent's steps."""
 
 
 class CleanRecord(Part):

@@ -107,6 +107,20 @@ class ScenarioStep(ConfigModel):
     def expects_something(self) -> bool:
         return bool(self.expect.model_dump(exclude_defaults=True) or self.side_effects)
 
+    @property
+    def side_steps(self) -> tuple["ScenarioStep", ...]:
+        return self.side_effects.verify + self.side_effects.prohibit if self.side_effects else ()
+
+    @property
+    def is_judged(self) -> bool:
+        return self.use_llm_judgment or bool(self.semantic and self.semantic.judge)
+
+    @property
+    def may_write(self) -> bool:
+        """Nothing in a step shows what a tool or a command does, so either may write."""
+        is_read = self.method.upper() in ("GET", "HEAD", "OPTIONS")
+        return self.transport in ("mcp", "cli") or (self.transport == "http" and not is_read)
+
 
 class SideEffects(ConfigModel):
     verify: tuple[ScenarioStep, ...] = ()
