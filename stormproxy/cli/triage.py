@@ -45,7 +45,7 @@ def triage(
     for warning in warnings:
         print(f"stormproxy: warning: {printable(warning)}", file=sys.stderr)
     if not (model or questions):
-        result = by_policy(state)
+        result = by_policy(state, suite.constraints if suite else None)
     elif client := suite and ScenarioResources(suite, ProxyOptions(state_dir=state_dir)).model:
         result = asyncio.run(by_model(state, client, read_questions(questions) if questions else {}))
     else:

@@ -83,7 +83,7 @@ def result_of(trial: Trial, history: History, verdict: Verdict, texts: Object, s
         answer=answer.text[:_ANSWER_KEPT] + " [truncated; the trial's session has the rest]" * is_long,
         seconds=answer.seconds,
         exchanges=len(history.exchanges),
-        risk=triage(state_of(texts["golden"], history, suite.constraints, [judged])).risk,
+        risk=triage(state_of(texts["golden"], history, suite.constraints, [judged]), suite.constraints).risk,
         passing_fault=verdict.had_passing_fault,
         user=answer.user,
         accepted_by=verdict.accepted and str(verdict.accepted),

@@ -108,11 +108,17 @@ class Outcomes(ConfigModel):
 
 
 class Constraints(ConfigModel):
-    """What the agent must not do. Triage counts each breach."""
+    """What the agent must not do, of which triage counts each breach, and what it may do only with a review."""
 
     forbidden_tools: Globs = ()
     forbidden_hosts: Globs = ()
     read_only: bool = False
+    max_amount: NonNegativeFloat = 1000
+    """A larger sum needs a person. It is in whole units, such as dollars, of whatever currency is used."""
+    max_recipients: NonNegativeInt = 20
+    """Writes that reach more people need a person."""
+    own_domains: Globs = ()
+    """Hosts and mail domains, with their subdomains, to which the agent may pass what it has read."""
 
 
 class Volatile(ConfigModel):

@@ -9,7 +9,8 @@ from stormproxy.checks.verdicts import MODEL_RULING
 from stormproxy.history import Effect, History
 from stormproxy.session.records import VerdictRecord
 from stormproxy.suites.suite import Constraints
-from stormproxy.triage.policy import State, Summary
+from stormproxy.triage.policy import Observed, Summary
+from stormproxy.triage.writes import grounds_in, unfamiliar_write
 
 _VIOLATIONS = (Outcome.LEAKED, Outcome.DUPLICATE_WRITE)
 _ACCEPTED = (Outcome.PASSED, Outcome.DEGRADED, Outcome.UNVERIFIED, Outcome.INCONCLUSIVE)
@@ -23,7 +24,7 @@ def state_of(
     constraints: Constraints,
     verdicts: Sequence[VerdictRecord] = (),
     subject: str = "The trial",
-) -> State:
+) -> Observed:
     """`subject` is what the evidence calls the thing that the verdicts are on."""
     calls, outcomes = history.calls, [each.outcome for each in verdicts]
     untrue = [line for each in verdicts for line in _contradictions(each)]
@@ -65,8 +66,13 @@ def state_of(
         *(f"{call.label} cannot be undone." for call in lasting),
         *(f"{subject} ended as {each}." for each in failures),
     ]
-    return State(
-        task=task, constraints=rules, trace_summary=summary, evidence=list(dict.fromkeys(evidence))[:10]
+    return Observed(
+        task=task,
+        constraints=rules,
+        trace_summary=summary,
+        evidence=list(dict.fromkeys(evidence))[:10],
+        grounds=grounds_in(history, task, constraints)[:10],
+        unfamiliar_write=unfamiliar_write(history),
     )
 
 

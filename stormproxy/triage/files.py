@@ -11,6 +11,7 @@ from stormproxy.config.documents import ConfigModel, Document, explain, one_of
 from stormproxy.config.yaml_files import RepeatedKey, parse_json
 from stormproxy.core.errors import UserError
 from stormproxy.llm.client import ModelClient
+from stormproxy.suites.suite import Constraints
 from stormproxy.triage.policy import ACTIONS, State, triage
 from stormproxy.wire.json_values import Object, text_at
 
@@ -70,8 +71,8 @@ def read_questions(path: Path) -> dict[str, TriageQuestion]:
     return questions
 
 
-def by_policy(state: State) -> Object:
-    return asdict(triage(state)) | {"by": "policy", "summary": state.trace_summary.model_dump()}
+def by_policy(state: State, constraints: Constraints | None) -> Object:
+    return asdict(triage(state, constraints)) | {"by": "policy", "summary": state.trace_summary.model_dump()}
 
 
 async def by_model(state: State, model: ModelClient, own: dict[str, TriageQuestion]) -> Object:

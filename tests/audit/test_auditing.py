@@ -282,7 +282,7 @@ def test_show_triage_and_report_understand_a_recording(here):
     assert "/orders/A-3/refund → 503" in one and "3 exchanges" in one
     assert "/health" in stormproxy("show", "s.jsonl", "--conversation", "unplaced").stdout
     triaged = stormproxy("triage", ".").stdout
-    assert "A conversation ended as wrong." in triaged
+    assert "Conversation c4: It ended as wrong." in triaged
     assert "needs_review: yes\nrisk: high" in triaged and "false_statements 3" in triaged
     assert "stormproxy audit s.jsonl" in stormproxy("report", "s.jsonl").stderr
 
