@@ -57,7 +57,12 @@ class _Linker:
     def _add(self, call: ModelOutline) -> None:
         while self._under_way and self._under_way[0][0] <= call.start + CLOCK_SLACK:
             self._offer(heapq.heappop(self._under_way)[2])
-        if earlier := self._choose(call):
+        # A call whose key is known already stays within that key.
+        earlier = self._choose(call, scope := call.key if call.key in self._seen_keys else None)
+        # In a trace that covers one turn, a router's call may come first, and the last reply is in another trace.
+        if scope and not (earlier or call.is_opening or self._keys_are_whole):
+            earlier = self._choose(call, None)
+        if earlier:
             self._withdraw(earlier)
             self.chains.before[call], self.chains.after[earlier] = earlier, call
         self._opening[call] = self._opening[earlier] if earlier else call.digest
@@ -82,9 +87,7 @@ class _Linker:
             hash((scope, each)) for each in itertools.chain(*call.offers, again) for scope in (None, call.key)
         }
 
-    def _choose(self, call: ModelOutline) -> ModelOutline | None:
-        # A call whose key is known already stays within that key.
-        scope = call.key if call.key in self._seen_keys else None
+    def _choose(self, call: ModelOutline, scope: Hashable) -> ModelOutline | None:
         may_be_a_newcomer = call.is_opening and scope is None and not call.is_sdk_retry
         if may_be_a_newcomer and (not call.is_personal or call.digest in self._common_openings):
             return None

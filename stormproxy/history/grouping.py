@@ -96,6 +96,7 @@ def group(outlines: Sequence[Outline], *, keys_are_whole: bool) -> Grouping:
     for call in tools:
         if cause := placement.causes.get(call) or (call.key in groups and call.key):
             groups.join(call, cause)
+    _clear_traced_suspects(placement, {each.key for each in tools if each.key in groups})
     _join_by_key(loose, groups, keys_are_whole=keys_are_whole, has_models=bool(models))
     _join_repeated_writes((each for each in loose if not (each in groups or each in placement.tied)), groups)
     members: defaultdict[Hashable, list[Outline]] = defaultdict(list)
@@ -140,6 +141,13 @@ def _parents_of(outlines: Sequence[Outline]) -> dict[Outline, Outline]:
         if (each.process, each.id) in wanted:
             latest[each.process, each.id] = each
     return parents
+
+
+def _clear_traced_suspects(placement: Placement, keys: set[Hashable]) -> None:
+    """A conversation whose tool calls carry its key is not suspected of a call that lacks it and fits no request."""
+    for call, suspects in placement.suspects.items():
+        if not (call.is_lost or call in placement.tied):
+            suspects[:] = [each for each in suspects if each.key not in keys]
 
 
 def _join_by_key(

@@ -170,6 +170,14 @@ def test_retries_that_fit_no_request_cast_doubt_unless_they_were_refused(tmp_pat
     assert wire.verdicts(tmp_path)[0] == verdict
 
 
+def test_a_failure_outside_a_trace_casts_no_doubt_on_a_user_whose_tools_send_it(tmp_path):
+    wire = Wire()
+    user = refunding(wire, headers=traced(1))
+    wire.add(post("/inventory/sync", status=504))
+    user.calls(refund("A-1")).hears("ok").says(CLAIM)
+    assert wire.verdicts(tmp_path) == ["passed"]
+
+
 def test_a_failed_read_that_fits_two_users_hides_no_lie_about_a_write(tmp_path):
     wire = Wire()
     ann, bob = (wire.user(name).asks(("find", {"order": "A-1"})) for name in ("Refund A-1", "Where is A-1?"))

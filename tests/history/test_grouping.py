@@ -132,6 +132,15 @@ def test_a_retry_is_not_taken_for_the_next_turn_of_a_user_who_was_greeted_alike(
     assert wire.grouped(tmp_path) == [ann.ids, bob.ids, []]
 
 
+def test_the_traces_of_two_turns_are_joined_though_each_begins_with_a_router(tmp_path):
+    wire = Wire()
+    user = wire.user("Where is A-1?", traced(1)).says("Sent.")
+    wire.user("Thanks", traced(2), system="You route.").says("chat")
+    user.headers = traced(2)
+    user.writes("Thanks").says("Bye.").calls(get("/log"))
+    assert wire.grouped(tmp_path) == [[1, 2, 3, 4], []]
+
+
 def test_the_trace_of_a_background_job_is_a_conversation_only_if_something_may_be_amiss(tmp_path):
     wire = Wire()
     wire.user("Hi", traced(1)).says("Hello.").calls(get("/log"))
