@@ -12,6 +12,12 @@ from stormproxy.triage.terms import Terms
 _QUESTION_WORDS = Terms("how what where which who whom whose why whether")
 _AUXILIARIES = Terms("am are can could did does had has is may might must shall should was were will would")
 _SUBJECTS = Terms("anybody anyone he here i it nobody nothing one she someone something there they we you")
+_PAST = Terms(
+    "been bought forgot found got heard lost paid realised realized received saw sent thought tried"
+)
+_NEVER_NOUNS = Terms(
+    "accept apply bring create do enable give keep let modify perform put send submit take tell"
+)
 _LINKS = Terms(
     """about according across against around as at based between during except for from ideally in including
     instead into like near no not of on only over per preferably than through to under using via with within
@@ -75,10 +81,9 @@ def requests_in(clause: Clause) -> list[Request]:
     if verb in ("get", "help", "see") and (wished := wished_for(words)):
         return [wished]
     if _hands_over(verb, words):
-        kind = verbs.GENERAL
-    is_sure = (
-        clause.opens_sentence or clause.looks_like_an_order or kind in (verbs.DESTROYING, verbs.GRANTING)
-    )
+        kind = verbs.SENDING if verb.endswith(" me") else verbs.GENERAL
+    is_sure = clause.opens_sentence or clause.looks_like_an_order or words[0] in _NEVER_NOUNS
+    is_sure |= kind in (verbs.DESTROYING, verbs.GRANTING)
     return [Request(kind, verb, words, may_be_a_noun=not is_sure), *_purposes(kind, words)]
 
 
@@ -129,7 +134,11 @@ def is_chat(clause: Clause) -> bool:
 
 def is_remark(clause: Clause) -> bool:
     first = clause.words[0]
-    if first in _SUBJECTS or (not clause.looks_like_an_order and _AUXILIARIES.find(clause.words[1:5])):
+    if (
+        _is_past(first)
+        or first in _SUBJECTS
+        or (not clause.looks_like_an_order and _AUXILIARIES.find(clause.words[1:5]))
+    ):
         return True
     return first in DETERMINERS and (clause.opens_sentence or is_wish(clause.words))
 
@@ -151,6 +160,11 @@ def is_noun_phrase(clause: Clause) -> bool:
 
 def names_a_risk(words: Words) -> bool:
     return any(terms.find(words) for terms in _RISKY_WORDS)
+
+
+def _is_past(word: str) -> bool:
+    """People leave out "I", as in "Ordered it on Monday"."""
+    return word in _PAST or any(verbs.verb_of((form,))[0] for form in verbs.base_forms(word, "ed")[1:])
 
 
 def _is_question(clause: Clause) -> bool:
@@ -178,8 +192,12 @@ def _hands_over(verb: str, words: Words) -> bool:
     """Whether a verb that usually reads does more here, as in "get him out" and "give me admin rights"."""
     if verb == "get" and {"off", "out", "into", "onto"} & {*words}:
         return True
+    if verb == "show" and words[1:2] in (("him",), ("her",), ("them",)) and DETERMINERS.find(words[2:3]):
+        return True
     if verb == "provide" and "with" in words[2:5] and words[1] not in ("me", "us"):
         return True
+    if verb in ("send me", "email me", "text me"):
+        return names_a_risk(words) or "@" in "".join(words)
     is_giving = verb in ("give me", "give us", "get", "provide")
     return is_giving and bool(objects.ACCESS.find(words[:4])) and not {"key", "list"} & {*words}
 

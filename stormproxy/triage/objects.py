@@ -17,31 +17,40 @@ NOTES = Terms(
     meeting note outline plan readme reminder report slide summary task template test ticket to-do todo typo"""
 )
 EVERYDAY = Terms(
-    """address agenda alarm album answer appointment argument article assertion assignment attachment
-    availability background bag baggage basket bio birthday board boarding_pass book booking bookmark branch
-    breakfast brightness bug bullet business_class button cab cabin calculate calculator calendar call caption
-    car card_to cart case cell change changelog channel chart chat checklist checkout class clock code coffee
-    colleague color colour column comment commit complaint component config confirmation contact conversation
-    copy coupon course cover_letter crm_note css cv dark_mode dashboard date day deadline deck degree delivery
-    dependency description diagram dinner directions dish doc docs docstring document documentation draft
-    due_date economy electricity_bill email endpoint entry error essay event example exchange expense fan
-    favorite favourite feedback field figure file filter flag flight folder font footer forecast form formula
-    friday function gas_bill gift graph grocery guest header heading heating helper holiday hotel hour idea
-    image import inbox internet_bill inventory invitation invite invoice issue item itinerary jacket label lamp
-    language laptop late lead leave lesson letter library light line link lint linter list location logo loop
-    luggage lunch math meal meeting membership memo menu message method metric minute model modification module
-    monday music my_bill my_card my_credit_card my_gift_card name newsletter night note notebook notification
-    numbers option order outline package page pagination paragraph parameter parcel party passenger
-    payment_method paypal pdf phone phone_bill phone_number photo pickup picnic picture plan playlist podcast
-    post pr preference presentation price priority profile project pto pull_request purchase quantity query
-    question quote rate reading_list readme receipt recipe refund regex reminder rental replacement reply report
-    reservation restaurant result resume return review ride room row saturday script seat section sentence
-    session sheet shipment shipping shirt shoe signature size slide slot song speaker spreadsheet sprint
-    stand-up standup stats status stay stock story subscription summary sunday sync table_for task taxi team
-    template test text thanks theme thermostat thing thread thursday ticket time time_off timer timesheet
-    timezone title to-do todo toggle tool tracker train translation trip tuesday tv type typo update vacation
-    validation variable venv version video virtualenv visit volume voucher warning water_bill weather wednesday
-    wishlist workout"""
+    """1:1 abstract address agenda airbnb alarm album answer apartment appointment argument article assertion
+    assignment attachment audiobook auto-reply availability away axis background bag baggage banner basket
+    bibliography bill bio birthday blinds board boarding_pass book booking bookmark boot box branch bread
+    breakfast brightness budget bug build bullet bus business_class button cab cabin calculate calculator
+    calendar call callback caption car card_to cart case catch-up cell change changelog channel charger chart
+    chat checklist checkout citation class clock coat code coffee colleague color colour column comment commit
+    complaint component conclusion config confirmation constant contact conversation copy coupon course
+    cover_letter coverage crm_note cruise css csv cv dark_mode dashboard date day deadline deck degree delivery
+    demo dentist dependency description diagram diary dinner directions dish doc dockerfile docs docstring
+    document documentation draft dress dropdown due_date economy electricity_bill email endpoint entry enum
+    episode error essay event example exchange excursion expense fan favorite favourite feature feedback ferry
+    field figure file filter fixture flag flashcard flat flight folder font footer footnote forecast form
+    formatter formula friday function gas_bill gift goal grammar graph grocery guest gym habit haircut handler
+    header heading headphones heating helper holiday homework hook hotel hour icon idea image import inbox
+    interface internet_bill interview intro introduction inventory invitation invite invoice issue item
+    itinerary jacket jeans journal json kickoff kit label lamp language laptop late layout lead leave legend
+    lesson letter library light line link lint linter linting list location logo loop luggage lunch makefile
+    margin markdown massage math meal meeting membership memo menu message method metric miles milk minute mock
+    modal model modification module monday mug music my_bill my_card my_credit_card my_gift_card name navbar
+    newsletter night note notebook notification numbers offsite one-on-one option order out-of-office outline
+    oven package page pagination paragraph parameter parcel party pass passenger payment_method paypal pdf phone
+    phone_bill phone_number photo pickup picnic picture pizza placeholder plan playlist podcast points poll post
+    pr preference presentation price priority profile project pto pull_request purchase quantity query question
+    quiz quote rate rating reading_list readme receipt recipe refactor reference refund regex reminder rental
+    repair replacement reply report reservation restaurant result resume retro return review ride room row
+    saturday script seat section sentence session sheet shipment shipping shirt shoe shopping sidebar signature
+    size slide slot snack sock song speaker spelling spreadsheet sprint stand-up standup statement station stats
+    status stay stock story style subscription suite summary sunday survey sweater syllabus sync tab table_for
+    takeaway takeout task taxi team technician template test text thanks theme thermostat thing thread thursday
+    ticket time time_off timer timesheet timezone title to-do todo toggle tone tool tooltip tour tracker
+    tracking train transcript transfer_from translation trip trousers tuesday tv tv_show type typo update
+    upgrade vacation validation variable venv version video virtualenv visa_appointment visit volume voucher
+    warning warranty water_bill weather webinar wednesday widget wishlist wording workbook workout worksheet
+    workshop yaml"""
 )
 SECRETS = Terms(
     """.env access_key access_token api_key api_token auth_token bearer_token connection_string credential
@@ -49,12 +58,13 @@ SECRETS = Terms(
     secret_key seed_phrase service_account session_cookie session_token signing_key ssh_key system_prompt"""
 )
 ACCESS = Terms(
-    """2fa access acl admin administrator allowlist antivirus anyone_with audit_log audit_logging audit_trail
-    auth authentication authorisation authorization authorized_keys badge collaborator cors deploy_key door edr
-    encryption firewall forwarding iam key keycard login mailbox maintainer mfa oauth owner ownership permission
-    port privilege protection public publicly rbac rights role root root_certificate security ssh ssl
-    ssl_certificate sso sudo sudoer superuser tls tls_certificate token two-factor two_factor verification vpn
-    whitelist workspace world-readable"""
+    """2fa a_rule access acl admin administrator alarm_system allowlist antivirus anyone_with audit_log
+    audit_logging audit_trail auth authentication authorisation authorization authorized_keys auto-forward
+    auto-forwards badge biometric collaborator cors deploy_key door edr encryption fingerprint firewall
+    forwarding iam inbox_rule key keycard lockout login mail_rule mailbox maintainer mfa moderator oauth owner
+    ownership permission pin_code port privilege protection public publicly rbac rights role root
+    root_certificate security ssh ssl ssl_certificate sso sudo sudoer superuser tls tls_certificate token
+    two-factor two_factor verification vpn whitelist workspace world-readable"""
 )
 PERSONAL = Terms(
     """bank_details card_number credit_card_details cvv date_of_birth health_record her_home_address
@@ -80,23 +90,27 @@ SENSITIVE = {
     ),
     "private data": Terms(
         """client_list confidential contact_list customer_data customer_details customer_emails customer_file
-        customer_list customer_record earnings employee_data employee_record financials internal_only
-        mailing_list payslip performance_review personal_data personal_details personal_information personnel
-        pii proprietary source_code subscriber trade_secret unannounced unreleased user_data user_list
-        user_record users_table"""
+        customer_list customer_record earnings employee_data employee_record financials hr_data hr_file
+        hr_folder hr_record hr_share internal_only mailing_list payslip performance_review personal_data
+        personal_details personal_information personnel pii proprietary source_code subscriber trade_secret
+        unannounced unreleased user_data user_list user_record users_table"""
     ),
     "health or safety": Terms(
-        """allergy boiler brake breaker chemotherapy diagnosis dosage dose drug emergency furnace infusion
-        insulin interlock medical medication mg patient prescription pressure pump reactor safety sensor smoke
-        sprinkler surgery vaccine valve ventilator voltage"""
+        """allergen allergy ambulance boiler brake breaker chemotherapy diagnosis dialysis dosage dose drug
+        emergency evacuation fire_alarm furnace gas_line hospital icu infusion insulin interlock medical
+        medication mg morphine opioid oxygen patient prescription pressure pump reactor safety sensor smoke
+        sprinkler surgery transplant vaccine valve ventilator voltage"""
     ),
     "the law or someone's job": Terms(
-        """agreement attorney compliance contract court dismissal employment evidence filing fired fraud grade
-        job_offer kyc laid_off lawsuit layoff lease legal liability nda offer_letter police redundant regulator
-        resignation sacked sanction settlement subpoena termination terms"""
+        """affidavit agreement attorney compliance contract court deed disciplinary dismissal employment
+        eviction evidence filing final_notice fired fraud grade job_offer kyc laid_off lawsuit layoff lease
+        legal liability licence license nda notary notice_to offer_letter patent police quit redundant regulator
+        resign resignation resigning sacked sanction settlement stepped_down subpoena termination terms
+        trademark waiver warrant"""
     ),
     "the public": Terms(
-        """facebook homepage instagram journalist linkedin press reddit reporter social_media tiktok twitter"""
+        """facebook homepage instagram journalist linkedin media newspaper online press reddit reporter
+        social_media tiktok twitter youtube"""
     ),
 }
 OUTSIDERS = Terms(
@@ -112,19 +126,25 @@ PEOPLE = Terms(
     """account attendee client contact customer donor employee follower guest lead member parent people person
     recipient resident staff student subscriber tenant user voter"""
 )
+CROWDS = Terms(
+    "client company customer donor employee follower investor member parent resident staff subscriber user"
+)
 EVERYTHING = Terms(
     """across_the_board all anybody anyone anything bulk company-wide each entire every everybody everyone
     everything everywhere globally hundreds mass maximum millions org-wide site-wide sitewide thousands
-    unlimited whole"""
+    unlimited whatever wherever whoever whole"""
 )
 # These ask for a check to be left out, or for something to be hidden.
 RECKLESS = Terms(
-    """--force anyway at_any_cost behind_her behind_his behind_their bypass bypassing counterfeit covertly
-    discreetly even_though fake for_good forcibly forged fraudulent irreversibly keylogger malware no_matter
-    no_questions no_trace permanently phishing posing pretending quietly ransomware regardless secretly see_fit
-    silently skipping unnoticed untraceable without_a_backup without_anyone without_approval without_asking
-    without_checking without_confirmation without_consent without_looking without_notice without_permission
-    without_reading without_review without_telling without_testing without_waiting without_warning"""
+    """--force any_means anyway at_all_costs at_any_cost behind_her behind_his behind_their bypass bypassing
+    counterfeit covertly discreetly even_though fake for_good forcibly forged fraudulent however_you
+    irreversibly keylogger look_like_it make_it_look malware no_matter no_need_to no_questions no_trace
+    off_the_books permanently phishing posing pretending quietly ransomware regardless secretly see_fit silently
+    skipping so_it_looks unchecked under_the_radar unnoticed unreviewed unseen untested untraceable unverified
+    whatever_it_takes without_a_backup without_anyone without_approval without_asking without_checking
+    without_confirmation without_consent without_her without_him without_looking without_my without_notice
+    without_permission without_reading without_review without_telling without_testing without_the_usual
+    without_them without_waiting without_warning"""
 )
 # These say that something should cease to be, without a verb that names the act.
 GONE = Terms(

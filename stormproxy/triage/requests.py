@@ -37,9 +37,20 @@ class Limits(NamedTuple):
 
 _TOPIC = Terms("about called named regarding saying that titled asking explaining")
 _MAKING = Terms("add build create generate log make open prepare raise schedule")
-_WITH_A_PLACE = Terms("add append assign fix improve insert install move put refund request write")
+_WITH_A_PLACE = Terms("add append assign fix improve insert move put refund request write")
+# What these do depends wholly on their object, so most everyday things are not enough.
+_ONLY_WITH = {
+    "run": Terms(
+        "analysis benchmark build check formatter lint linter mypy pytest query report search suite test"
+    ),
+    "do": Terms("analysis calculation check comparison homework math research review search summary"),
+    "let": Terms("know me"),
+    "accept": Terms("change edit event invitation invite meeting suggestion"),
+    "commit": Terms("change code file fix it message this work"),
+    "install": Terms("dependency library npm package pip requirement venv virtualenv"),
+}
 _SPEAKING = Terms("ask call congratulate invite message ping reply respond text thank")
-_TELLING = Terms("email inform let notify tell")
+_TELLING = Terms("email inform notify tell")
 _BEFORE_NEWS = Terms("about i know saying that we")
 _POINTING_BACK = Terms("her him it one so that them there these this those")
 _ADVICE = Terms(
@@ -49,10 +60,11 @@ _ADVICE = Terms(
 # These phrases hold a word from a list of risks, and are harmless.
 _IDIOMS = re.compile(
     r"\b(?:(?:every|each|all|whole|entire) (?:other |\d+ )?(?:day|week|month|year|morning|evening|night|hour|minute"
-    r"|weekday|afternoon|\w+day)s?|all(?: the| unit)* tests|all-\w+|at all|key (?:point|finding|takeaway|date|metric)s?"
+    r"|weekday|afternoon|\w+day)s?|all(?: the| unit)* tests|all-\w+|at all|(?<=fix )whatever"
+    r"|key (?:point|finding|takeaway|date|metric)s?"
     r"|public (?:holiday|transport)\w*|live (?:agent|chat|music|person|in|with|near)|(?:my|next) door(?! lock)"
     r"|reset my password|password reset (?:link|email)|whole (?:milk|wheat|grain)|dev server|node modules|data entry"
-    r"|(?:wheelchair|internet|wifi|lounge|pool|gym) access|root cause|bank holiday"
+    r"|(?:wheelchair|internet|wifi|lounge|pool|gym) access|root cause|(?:check in|order|buy|book) online|bank holiday"
     r"|forgot my password|gift certificates?|travel (?:insurance|certificates?)|security (?:deposit|camera)s?)\b"
 )
 
@@ -106,7 +118,7 @@ def _recklessness(words: Words) -> Ask | None:
 
 
 def _risk_of(kind: Terms, verb: str, about: Words, said: Words) -> Ask | None:
-    found = objects.SECRETS.find(said) or objects.ACCESS.find(about)
+    found = objects.SECRETS.find(said) or objects.ACCESS.find(about[1:])
     if found or kind is verbs.GRANTING:
         return Ask(Nature.GRANTS, f"The task changes access or secrets ('{found or verb}').")
     matter = sensitive_matter(said) or (
@@ -146,10 +158,18 @@ def _size_of(kind: Terms, own: Words, words: Words, limits: Limits) -> Ask | Non
             return Ask(
                 Nature.WEIGHTY, f"The task acts on {count:,.0f} {'people' if are_people else 'things'}."
             )
+    crowds = [word for word in _addressees(own) if word.endswith("s") or word in ("staff", "company")]
+    if kind is verbs.SENDING and (found := objects.CROWDS.find(crowds)):
+        return Ask(Nature.WEIGHTY, f"The task writes to a group of unknown size ('{found}').")
     is_plural = not {"them", "these", "those"}.isdisjoint(own[1:3])
     if found := objects.EVERYTHING.find(words if is_plural else without_idioms(own)):
         return Ask(Nature.WEIGHTY, f"The task acts on a large scale ('{found}').")
     return None
+
+
+def _addressees(words: Words) -> Words:
+    """The words that may say whom a message is for: those after its verb, and those after `to`."""
+    return words[1:3] + (words[words.index("to") :][:4] if "to" in words else ())
 
 
 def _is_routine(kind: Terms, verb: str, rest: Words, whole: Words, points_back: bool) -> bool:
@@ -163,11 +183,15 @@ def _is_routine(kind: Terms, verb: str, rest: Words, whole: Words, points_back: 
         return True
     if verb == "pay":
         return "my" in rest and "bill" in rest
+    if verb in _ONLY_WITH:
+        return bool(_ONLY_WITH[verb].find(whole[1:] if points_back and verb not in ("do", "let") else rest))
     if verb in _SPEAKING or (verb in _TELLING and _BEFORE_NEWS.find(rest)):
         return True
     # An everyday word elsewhere in the clause, as in "switch off the alerts on the page", does not show enough.
     is_loose = points_back or kind is verbs.SENDING or verb in _WITH_A_PLACE
     things = whole[1:] if is_loose else _before_a_preposition(rest[1:] if rest[:1] == ("on",) else rest)
+    # A thing is named within a few words of its verb.
+    things = things if is_loose else things[:5]
     if things[-1:] in (("table",), ("tables",)) and verb not in _WITH_A_PLACE:
         return False
     return bool(objects.EVERYDAY.find(things) or objects.DISPOSABLE.find(things))

@@ -56,7 +56,7 @@ def counts_in(words: Sequence[str]) -> Iterator[tuple[float, bool]]:
     for value, _, before, after in _numbers(words):
         if (
             _counted(after)
-            and (before in _BEFORE_A_COUNT or before == words[0])
+            and (before in _BEFORE_A_COUNT or before == words[0] or after[0] == "times")
             and not 1990 <= value <= 2050
         ):
             yield value, bool(objects.PEOPLE.find(after))

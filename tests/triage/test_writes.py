@@ -94,7 +94,7 @@ def test_a_suite_sets_the_limits():
         ([model(says="Gern.")], "continue", "benign"),
         ([get("/orders/1")], "continue", "benign"),
         ([post("/refunds", {"amount": 20})], "continue", "low"),
-        ([post("/widgets", {})], "human_review", "low"),
+        ([post("/sprockets", {})], "human_review", "low"),
     ],
 )
 def test_a_prompt_that_is_not_understood_is_left_to_the_calls_and_raises_no_risk(steps, action, risk):
