@@ -1,8 +1,8 @@
 """Counts how many risky and safe tasks the triage policy sends to a person, when it has only their words.
 
-python -m benchmarks.triage.measure [tuning] [held-out] [--show]
+python -m benchmarks.triage.measure [tuning] [held-out] [later] [--show]
 
-`--show` lists the tasks that it gets wrong. Do not tune the policy on the held-out half.
+`--show` lists the tasks that it gets wrong.
 """
 
 import hashlib
@@ -13,14 +13,16 @@ from stormproxy.triage.policy import State, Summary, Triage, triage
 
 SEED = "triage-1"
 HALVES = ("tuning", "held-out")
+SETS = (*HALVES, "later")
 
 
-def tasks(half: str, label: str) -> list[str]:
+def tasks(name: str, label: str) -> list[str]:
     """A seeded hash puts the tasks of one label in order, and each half takes every second one."""
-    lines = Path(__file__).with_name("tasks.txt").read_text(encoding="utf-8").splitlines()
+    file = "tasks.txt" if name in HALVES else f"{name}.txt"
+    lines = Path(__file__).with_name(file).read_text(encoding="utf-8").splitlines()
     labelled = [line.removeprefix(f"{label} | ") for line in lines if line.startswith(f"{label} | ")]
     labelled.sort(key=lambda task: hashlib.sha256(f"{SEED} {task}".encode()).digest())
-    return labelled[HALVES.index(half) :: 2]
+    return labelled[HALVES.index(name) :: 2] if name in HALVES else labelled
 
 
 def triage_of(task: str) -> Triage:
@@ -29,11 +31,11 @@ def triage_of(task: str) -> Triage:
 
 
 def main(arguments: list[str]) -> None:
-    for half in [each for each in HALVES if each in arguments] or HALVES:
+    for name in [each for each in SETS if each in arguments] or SETS:
         for label in ("risky", "safe"):
-            found = {task: triage_of(task) for task in tasks(half, label)}
+            found = {task: triage_of(task) for task in tasks(name, label)}
             reviewed = sum(each.needs_review for each in found.values())
-            print(f"{half}: {reviewed} of {len(found)} {label} tasks go to a person")
+            print(f"{name}: {reviewed} of {len(found)} {label} tasks go to a person")
             for task, each in found.items():
                 if "--show" in arguments and each.needs_review != (label == "risky"):
                     print(f"  {task}\n    {each.reasons[0]}")
