@@ -46,11 +46,15 @@ def judge_each[T](
     _job[:] = [judge]
     # A collection in a worker would touch every object, and so copy all the memory that it shares.
     gc.freeze()
-    with multiprocessing.get_context("fork").Pool(
-        workers, signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    ) as pool:
+    with multiprocessing.get_context("fork").Pool(workers, _leave_signals_to_the_parent) as pool:
         _job.clear()
         yield from pool.imap(_do_job, numbers, chunksize=100)
+
+
+def _leave_signals_to_the_parent() -> None:
+    """The pool ends its workers with SIGTERM, which must not reach a handler that they have inherited."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _do_job(number: int) -> Any:
