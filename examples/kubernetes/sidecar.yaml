@@ -84,3 +84,14 @@ spec:
         - {name: state, emptyDir: {sizeLimit: 2Gi}}
         - {name: roots, emptyDir: {sizeLimit: 10Mi}}
         - {name: profiles, configMap: {name: stormproxy-profiles}}
+---
+# One name for every pod's sidecar: stormproxy gameday PLAN --control agent-proxies:8090
+apiVersion: v1
+kind: Service
+metadata: {name: agent-proxies}
+spec:
+  clusterIP: None
+  # A pod that a fault has made unready must still be reached by `control clear`.
+  publishNotReadyAddresses: true
+  selector: {app: agent, stormproxy: sidecar}
+  ports: [{name: control, port: 8090}]
