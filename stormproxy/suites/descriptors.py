@@ -8,6 +8,9 @@ from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, model_val
 from stormproxy.config.documents import ConfigModel, OneOrMany, fold, folder_of, one_of
 from stormproxy.suites.agents import Command, Expanded
 
+type Schema = Any
+"""A JSON Schema, from which drafts take their values."""
+
 
 class _LenientModel(ConfigModel):
     """Unknown keys are ignored, because descriptors also carry schemas and settings for other tools."""
@@ -34,6 +37,8 @@ class Endpoint(_LenientModel):
     method: Annotated[str, AfterValidator(str.upper)] = "GET"
     description: str = ""
     tags: tuple[str, ...] = ()
+    request_schema: Schema = None
+    response_schema: Schema = None
 
 
 class Operation(_LenientModel):
@@ -41,12 +46,17 @@ class Operation(_LenientModel):
     subcommands: tuple[str, ...] = ()
     description: str = ""
     tags: tuple[str, ...] = ()
+    input_schema: Schema = None
+    args_schema: Schema = None
+    """For a command, its flags, as the properties of an object."""
 
 
 class Service(_LenientModel):
     name: str
     type: Annotated[str, one_of("service type", ("http", "mcp", "cli", "browser"))]
     base_url: Expanded | None = None
+    openapi_spec: Annotated[Path, AfterValidator(lambda path, info: folder_of(info) / path)] | None = None
+    """An OpenAPI file, whose endpoints count as the service's."""
     auth: Auth = Auth()
     mcp_url: Expanded | None = None
     command: Command | None = None
@@ -63,6 +73,8 @@ class Database(_LenientModel):
     dsn_env: str | None = None
     dsn: Expanded | None = None
     """In place of `dsn_env`. For SQLite, the file."""
+    tables: Annotated[tuple[Any, ...], OneOrMany] = ()
+    """The names of its tables, for drafts that are written while it cannot be read."""
 
 
 class Startup(_LenientModel):
