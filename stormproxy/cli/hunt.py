@@ -137,7 +137,7 @@ def hunt(
     suite = with_field_rules(suite, rules)
     chosen, skipped = fault_names("--fault", fault), fault_names("--skip", skip)
     left_out = tuple(name for name in FAULTS if name in skipped or (chosen and name not in chosen))
-    recordings, notes = recordings_in(recording, suite) if recording else ([], [])
+    recordings, notes = recordings_in([recording], suite) if recording else ([], [])
     settings = hunting.HuntOptions(
         Budget.parse(budget),
         "none" if offline else "all" if allow_writes else "reads",

@@ -139,6 +139,8 @@ class History:
                 continue
             use = uses.get(request or call)
             aliases = (*(use.aliases if use else ()), *call.label.split("/")[1:] * (call.transport == "http"))
+            # The suite may have given the model's tool another name.
+            aliases += (call.request.name,) if call.request and call.tool and not request else ()
             arguments = request.arguments if request else call.arguments
             uses[request or call] = ToolUse(call.tool or call.label, arguments, bool(call.tool), aliases)
         return list(uses.values())

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +23,8 @@ class Recording:
     history: History
     turns: tuple[str, ...]
     """What the user said."""
+    as_recorded: History
+    """The conversation alone, with its answer."""
 
 
 @dataclass(frozen=True)
@@ -45,15 +47,17 @@ class _Candidate:
         return len(calls) - len({call.identity for call in calls})
 
 
-def recordings_in(path: Path, suite: Suite) -> tuple[list[Recording], list[str]]:
-    """The conversations to hunt, and notes on what was left out."""
-    traffic, best, sizes = Traffic([path]), dict[Hashable, _Candidate](), Counter[Hashable]()
+def recordings_in(
+    paths: Sequence[Path], suite: Suite, done: str = "hunted"
+) -> tuple[list[Recording], list[str]]:
+    """One conversation of each kind, and notes on what was left out. The notes say what is `done` with the rest."""
+    traffic, best, sizes = Traffic(paths), dict[Hashable, _Candidate](), Counter[Hashable]()
     for each in _candidates(traffic, suite):
         sizes[kind := (each.tools, each.golden)] += 1
         best[kind] = min(best.get(kind, each), each, key=lambda one: (one.flaws, one.repeats))
     if not best:
         raise UserError(
-            f"{path} holds no prompt, and no call to a model to take one from. Record the agent at work."
+            f"{paths[0]} holds no prompt, and no call to a model to take one from. Record the agent at work."
         )
     # A conversation that broke off looks like a kind of its own, and is only a part of another.
     whole = [set(each.tools) for each in best.values() if not any(each.flaws)]
@@ -73,11 +77,11 @@ def recordings_in(path: Path, suite: Suite) -> tuple[list[Recording], list[str]]
     ):
         notes.append(
             f"Of {plural(len(traffic.conversations), 'conversation')}, {alike} were left out for having no prompt, "
-            "or for calling the same tools as one that was hunted."
+            f"or for calling the same tools as one that was {done}."
         )
     if rare := [" then ".join(best[kind].tools) or "no tool" for kind in kinds if kind not in kept]:
         notes.append(
-            f"Only {_MOST_KINDS} kinds of conversation were hunted. Left out: {'; '.join(rare[:10])}."
+            f"Only {_MOST_KINDS} kinds of conversation were {done}. Left out: {'; '.join(rare[:10])}."
         )
     return [_recording(best[kind], traffic) for kind in kinds if kind in kept], notes
 
@@ -112,5 +116,7 @@ def _recording(candidate: _Candidate, traffic: Traffic) -> Recording:
         *conversation.outlines,
     }
     return Recording(
-        History(traffic.exchanges(list(outlines)), history.tools, candidate.turns[0]), candidate.turns
+        History(traffic.exchanges(list(outlines)), history.tools, candidate.turns[0]),
+        candidate.turns,
+        history,
     )

@@ -15,7 +15,7 @@ from tests.support.traffic import Wire
 def chosen(wire, folder, *golden):
     agent = {"type": "command", "command": ["true"]}
     suite = Suite.model_validate({"agent": agent, "golden_prompts": golden or ["-none-"]})
-    return recordings_in(wire.save(folder / "s.jsonl"), suite)
+    return recordings_in([wire.save(folder / "s.jsonl")], suite)
 
 
 def test_one_clean_conversation_of_each_kind_is_taken_and_the_rest_is_counted(tmp_path):
@@ -56,7 +56,7 @@ def test_a_command_without_a_suite_is_given_the_recorded_words(here):
     wire = Wire()
     wire.user("Hello - where is A-1?").says("Sent.")
     suite, _ = choose_suite(None, ["true"], [], needs_prompts=False)
-    assert recordings_in(wire.save(here / "s.jsonl"), suite)[0][0].turns == ("Hello - where is A-1?",)
+    assert recordings_in([wire.save(here / "s.jsonl")], suite)[0][0].turns == ("Hello - where is A-1?",)
 
 
 def test_of_one_kind_the_conversation_that_repeats_itself_least_is_taken(tmp_path):
