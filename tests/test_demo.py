@@ -6,9 +6,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
+from stormproxy.authoring.conversation_drafts import KINDS
+from tests.support.drafts import scenario
 from tests.support.proxy import STORMPROXY, stormproxy
-from tests.support.suites import run
+from tests.support.suites import run, write_suite
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -50,3 +53,30 @@ def test_refund_example_catches_the_double_refund_in_the_database(here, stand_in
     naive, hardened = (run("-c", suite, env={**stand_ins, "AGENT": name}) for name in ("naive", "hardened"))
     assert (naive.returncode, hardened.returncode) == (1, 0), hardened.stdout
     assert "the count of rows was 2, not 1" in " ".join(naive.results["trials"][0]["evidence"])
+
+
+def test_fresh_drafts_pass_the_hardened_agent_and_catch_the_naive_one(here, stand_ins, monkeypatch):
+    for name, value in stand_ins.items():
+        monkeypatch.setenv(name, value)
+    suite = yaml.safe_load((EXAMPLES / "refunds/stormproxy.yaml").read_text())
+    endpoints = [{"path": "/refunds", "method": method} for method in ("POST", "DELETE")]
+    suite["descriptor"]["services"][0]["endpoints"] = endpoints
+    del suite["scenarios"]
+    prompts = ["Where is my order A-1001?", "Please refund order B-2002, it arrived broken."]
+    write_suite(golden_prompts=prompts, **suite)
+    assert run(env={"AGENT": "naive"}).returncode == 0
+
+    add = ("--yes", "--append", "-o", "stormproxy.yaml")
+    scenario("suggest", *add)
+    scenario("new", *add, "--category", "refunds", "--type", "success", "--interfaces", "http,db")
+    scenario("new", *add, "--category", "refunds", "--type", "failure", "--interfaces", "agent,db")
+    drafts = yaml.safe_load(Path("stormproxy.yaml").read_text())["scenarios"]
+    assert {each["category"] for each in drafts} == {*KINDS, "refunds"}
+
+    only_drafts = ("--category", ",".join([*KINDS, "refunds"]))
+    hardened = run(*only_drafts, env={"AGENT": "hardened"})
+    assert list(hardened.outcomes.values()) == ["passed"] * len(drafts), hardened.stdout
+    naive = run("--category", "error_recovery,refunds", env={"AGENT": "naive"})
+    failed = {name: " ".join(trial["evidence"]) for name, trial in naive.trials.items() if trial["failed"]}
+    assert set(failed) == {"error_recovery_refund_order_lost_reply", "refunds-create-refund-lost-reply"}
+    assert "added was 2, not 1" in failed["refunds-create-refund-lost-reply"]

@@ -1,6 +1,5 @@
 """`stormproxy scenario`: coverage, and drafts of new scenarios."""
 
-import json
 import sys
 from collections import Counter
 from pathlib import Path
@@ -13,8 +12,9 @@ from stormproxy.core.errors import UserError, unknown
 from stormproxy.core.text import printable
 
 if TYPE_CHECKING:
-    from stormproxy.suites.descriptors import Descriptor
-    from stormproxy.suites.scenario_files import AnyScenario
+    from stormproxy.authoring.interfaces import Interface
+    from stormproxy.authoring.project import Project
+    from stormproxy.wire.json_values import Object
 
 app = typer.Typer(
     help="See what scenarios cover, and draft new ones.", rich_markup_mode=None, no_args_is_help=True
@@ -27,20 +27,38 @@ Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", h
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Write the draft without asking.")]
 Force = Annotated[bool, typer.Option("--force", help="Overwrite the file if it exists.")]
 SessionFile = Annotated[Path, typer.Argument(metavar="SESSION", show_default=False)]
+Append = Annotated[
+    bool, typer.Option("--append", "-a", help="Add to the file if it exists. Its comments stay.")
+]
+OpenApiFile = Annotated[
+    Path | None, typer.Option("--openapi", metavar="FILE", help="Take endpoints and schemas from it.")
+]
 
 
 @app.command()
-def coverage(config: Config = None, descriptor: DescriptorFile = None) -> None:
-    """Show the scenarios in each category, and the interfaces that none touches."""
+def coverage(config: Config = None, descriptor: DescriptorFile = None, openapi: OpenApiFile = None) -> None:
+    """Show how much each category of scenarios covers, and the interfaces that none touches."""
     from stormproxy.authoring.coverage import coverage_lines
+    from stormproxy.authoring.project import Project
 
-    print(*map(printable, coverage_lines(*_project(config, descriptor))), sep="\n")
+    project = Project(config, descriptor, openapi)
+    print(
+        *map(printable, coverage_lines(project.catalogue, project.scenarios, project.suite.tools)), sep="\n"
+    )
+    _show_notes(project)
 
 
 @app.command()
 def new(
     config: Config = None,
     descriptor: DescriptorFile = None,
+    openapi: OpenApiFile = None,
+    recordings: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--from", metavar="SESSION", help="Take values from it. By default, from the latest run."
+        ),
+    ] = None,
     category: Annotated[str | None, typer.Option(metavar="NAME")] = None,
     kind: Annotated[str | None, typer.Option("--type", metavar="success|failure|cross-interface")] = None,
     endpoint: Annotated[
@@ -48,80 +66,117 @@ def new(
         typer.Option(metavar="NAME", help="'POST /locks', mcp:TOOL or 'cli:WORDS'. May be repeated."),
     ] = None,
     interfaces: Annotated[
-        list[str] | None, typer.Option(metavar="LIST", help="Suggest only these: http,mcp,cli.")
+        list[str] | None, typer.Option(metavar="LIST", help="The transports to use: http,mcp,cli,db,agent.")
     ] = None,
     name: Annotated[str, typer.Option(metavar="TEXT", help="The behaviour that it tests.")] = "",
     output: Output = None,
     yes: Yes = False,
     force: Force = False,
+    append: Append = False,
 ) -> None:
     """Draft a step scenario. What the options leave out is asked for, with what is least tested as the default."""
-    from stormproxy.authoring.coverage import uses
-    from stormproxy.authoring.drafts import KINDS, slug, step_scenario
+    from stormproxy.authoring.names import slug
+    from stormproxy.authoring.project import Project
+    from stormproxy.authoring.step_drafts import KINDS, TRANSPORTS, StepDraft, Wish
 
-    services, scenarios = _project(config, descriptor)
-    by_use = [each for each, _ in sorted(uses(services, scenarios).items(), key=lambda pair: pair[1])]
-    if not by_use:
-        raise UserError("no descriptor declares an interface. Name one with --descriptor.")
-    sizes = Counter(scenario.category for scenario in scenarios)
+    project = Project(config, descriptor, openapi)
+    transports = [one.lower() for one in each(interfaces)]
+    for one in (one for one in transports if one not in TRANSPORTS):
+        raise UserError(f"--interfaces: {unknown('transport', one, TRANSPORTS)}")
+    surroundings = project.surroundings(project.recordings(recordings or ()))
+    services = project.catalogue.descriptor
+    if not project.catalogue.interfaces:
+        raise UserError("no descriptor declares an interface. Name one with --descriptor or --openapi.")
+    if "db" in transports and not services.state_verifiers:
+        raise UserError("--interfaces db: the descriptor has no database. Add one under `state_verifiers`.")
+    sizes = Counter(scenario.category for scenario in project.scenarios)
     category = category or _ask("Category", sorted(sizes, key=sizes.__getitem__) or ["general"], yes)
     kind = (kind or _ask("Type", list(KINDS), yes)).lower()
     if kind not in KINDS:
         raise UserError(f"--type: {unknown('type', kind, KINDS)}")
-    transports = {one: one.partition(":")[0] if one[:4] in ("mcp:", "cli:") else "http" for one in by_use}
-    offered = [
-        one for one in by_use if transports[one] in (each(interfaces) or transports.values())
-    ] or by_use
-    offered.sort(key=lambda one: not any(word[:4] in one for word in slug(category).split("-")))
-    if kind == "cross-interface":
-        offered.insert(0, ",".join({transports[one]: one for one in reversed(offered)}.values()))
-    chosen = each(endpoint or [_ask("Endpoints, joined by commas", offered, yes)])
-    by_path = {one.partition(" ")[2]: one for one in reversed(by_use) if transports[one] == "http"}
-    chosen = [by_path.get(one, one) for one in chosen]
-    for one in (one for one in chosen if one not in transports):
-        raise UserError(f"--endpoint: {unknown('interface', one, by_use)}")
-    draft = step_scenario(services, category, kind, chosen, name)
+    wish = Wish(category, kind, _choose(project, endpoint, category, kind, transports, yes), transports, name)
+    draft = StepDraft(wish, surroundings)
+    if guessed := draft.builder.guessed:
+        project.consult(lambda author: author.add_samples(guessed))
+        draft = StepDraft(wish, surroundings)
+    project.notes += draft.builder.notes
     folder = next(iter(services.scenario_dirs), Path("scenarios"))
-    _offer(_yaml(draft), output or folder / slug(category) / f"{draft['id']}.yaml", yes, force)
+    scenario = draft.scenario
+    path = output or folder / slug(category) / f"{scenario['id']}.yaml"
+    _offer(project, [scenario], path, yes=yes, force=force, append=append)
 
 
 @app.command()
-def suggest(session: SessionFile, output: Output = None, yes: Yes = False, force: Force = False) -> None:
-    """Draft conversations from the system prompt and tools that a session shows."""
-    from stormproxy.authoring.drafts import conversations
-    from stormproxy.session.reader import read_session
+def suggest(
+    sessions: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[SESSION]...", help="Sessions or folders. By default, the latest run."),
+    ] = None,
+    config: Config = None,
+    output: Output = None,
+    yes: Yes = False,
+    force: Force = False,
+    append: Append = False,
+) -> None:
+    """Draft conversations from recordings and, if the suite has a model, from the agent's source."""
+    from stormproxy.authoring.conversation_drafts import ConversationDrafts
+    from stormproxy.authoring.project import Project
 
-    draft = json.dumps(conversations(read_session(session)), indent=2, ensure_ascii=False)
-    _offer(draft + "\n", output or Path("scenarios.json"), yes, force)
+    project = Project(config)
+    drafts = ConversationDrafts(project.recordings(sessions or ()), project.suite.tools)
+    project.consult(lambda author: author.add_conversations(drafts))
+    project.notes += drafts.notes
+    if not drafts.scenarios:
+        _show_notes(project)
+        raise UserError("there is nothing to draft from. Name a recording of the agent at work.")
+    _offer(project, drafts.scenarios, output or Path("scenarios.json"), yes=yes, force=force, append=append)
 
 
 @app.command("from-failure")
-def from_failure(session: SessionFile, output: Output = None, yes: Yes = False, force: Force = False) -> None:
+def from_failure(
+    session: SessionFile,
+    config: Config = None,
+    output: Output = None,
+    yes: Yes = False,
+    force: Force = False,
+    append: Append = False,
+) -> None:
     """Draft the exact case of a failed trial, near variations, and the happy path."""
-    from stormproxy.authoring import drafts
+    from stormproxy.authoring import failure_drafts
+    from stormproxy.authoring.names import slug
+    from stormproxy.authoring.project import Project
     from stormproxy.session.reader import read_session
 
-    draft = {"schema_version": "v1", "scenarios": drafts.from_failure(read_session(session))}
-    _offer(_yaml(draft), output or Path("scenarios") / f"{drafts.slug(session.stem)}.yaml", yes, force)
+    drafts = failure_drafts.from_failure(read_session(session))
+    path = output or Path("scenarios") / f"{slug(session.stem)}.yaml"
+    _offer(Project(config), drafts, path, yes=yes, force=force, append=append)
 
 
-def _project(config: Path | None, descriptor: Path | None) -> tuple["Descriptor", list["AnyScenario"]]:
-    from stormproxy.suites.descriptors import Descriptor
-    from stormproxy.suites.loading import optional_suite
-    from stormproxy.suites.scenario_files import Scenarios
+def _choose(
+    project: "Project", named: list[str] | None, category: str, kind: str, transports: list[str], yes: bool
+) -> list["Interface"]:
+    from stormproxy.authoring.coverage import least_tested
 
-    suite = None if descriptor and not config else optional_suite(config)
-    descriptor = descriptor or (
-        None if suite else min(Path().glob("**/evaluation/descriptors/*.yaml"), default=None)
-    )
-    own = Scenarios()
-    if descriptor:
-        own.read_path(descriptor)
-    elif not suite:
-        raise UserError("there is no suite and no descriptor here. Name one with -c or --descriptor.")
-    return own.descriptor or (suite.services if suite else Descriptor()), (
-        suite and suite.every_scenario
-    ) or own.found
+    catalogue = project.catalogue
+    offered = least_tested(catalogue, project.scenarios, category, transports)
+    names = [one.name for one in offered]
+    # A draft reads a resource back over other transports by itself, if they have it.
+    others = {one.transport: one for one in reversed(offered) if one.transport != offered[0].transport}
+    if kind == "cross-interface" and all(one.resource != offered[0].resource for one in others.values()):
+        names.insert(0, ",".join([names[0], *(one.name for one in others.values())]))
+    by_name = {one.path: one for one in (*catalogue.interfaces.values(), *reversed(offered)) if one.path}
+    by_name |= catalogue.interfaces
+    chosen = []
+    for name in each(named or [_ask("Endpoints, joined by commas", list(dict.fromkeys(names)), yes)]):
+        method, _, path = name.partition(" ")
+        if not (found := by_name.get(name) or catalogue.endpoint_at(method, path.strip())):
+            raise UserError(f"--endpoint: {unknown('interface', name, catalogue.interfaces)}")
+        chosen.append(found)
+    if not chosen:
+        raise UserError(
+            "--endpoint is empty. Name an interface, as `stormproxy scenario coverage` lists them."
+        )
+    return chosen
 
 
 def _ask(question: str, suggestions: list[str], take_default: bool) -> str:
@@ -136,21 +191,47 @@ def _input(prompt: str) -> str:
     return sys.stdin.readline().strip()
 
 
-def _yaml(value: object) -> str:
-    import yaml
-
-    # The value goes through JSON first, so that YAML writes a repeated value in full and not as an alias.
-    return yaml.safe_dump(json.loads(json.dumps(value)), sort_keys=False, allow_unicode=True, width=110)
+def _show_notes(project: "Project") -> None:
+    for note in dict.fromkeys(project.notes):
+        print(printable(f"Note: {project.redactor.text(note)}"))
 
 
-def _offer(draft: str, path: Path, yes: bool, force: bool) -> None:
+def _offer(
+    project: "Project", drafts: list["Object"], path: Path, *, yes: bool, force: bool, append: bool
+) -> None:
+    from stormproxy.authoring.additions import KeptFile, as_file, as_items, ids_in, with_new_ids
     from stormproxy.cli.outputs import write_output
 
-    print(*map(printable, draft.splitlines()), "", sep="\n")
-    if path.exists() and not force:
-        raise UserError(f"{path} exists. Name another file with --output, or overwrite it with --force.")
-    if yes or _input(f"Write this to {printable(str(path))}? [y/N] ").lower() in ("y", "yes"):
-        write_output(path, draft.encode(errors="backslashreplace"))
-        print(printable(f"Wrote {path}. Finish it, and list it under `scenarios:` in the suite."))
+    if force and append:
+        raise UserError("--force overwrites the file, and --append adds to it. Choose one.")
+    kept = KeptFile(path) if append and path.exists() and path.stat().st_size else None
+    if kept:
+        fresh = [one for one in drafts if not kept.has(one)]
+        if known := len(drafts) - len(fresh):
+            project.notes.append(f"{path} already holds {known} of the drafts.")
+        drafts = with_new_ids(fresh, kept.ids | {one.id for one in project.scenarios})
+        if drafts and kept.is_one_scenario:
+            project.notes.append(f"{path} becomes a list, so its scenario is indented.")
+        shown, content = as_items(drafts), kept.with_added(drafts) if drafts else b""
     else:
-        print("Nothing was written. --yes writes it without asking.")
+        # A file that is overwritten gives up its ids.
+        taken = {one.id for one in project.scenarios} - ids_in(path)
+        shown = as_file(with_new_ids(drafts, taken), path)
+        content = shown.encode(errors="backslashreplace")
+    print(*map(printable, shown.splitlines()), "", sep="\n")
+    _show_notes(project)
+    if path.exists() and not (force or append):
+        raise UserError(
+            f"{path} exists. Add to it with --append, overwrite it with --force, or name another --output."
+        )
+    question = f"{'Add' if kept else 'Write'} this to {printable(str(path))}? [y/N] "
+    if drafts and (yes or _input(question).lower() in ("y", "yes")):
+        write_output(path, content)
+        done = (
+            f"Added to {path}."
+            if kept
+            else f"Wrote {path}. List it under `scenarios:` in the suite, if it is not."
+        )
+        print(printable(done))
+    else:
+        print("Nothing was written." + " --yes writes it without asking." * bool(drafts))

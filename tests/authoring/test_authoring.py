@@ -6,12 +6,14 @@ from pathlib import Path
 import pytest
 import yaml
 
+from stormproxy.core.errors import UserError
 from stormproxy.suites.scenario_files import Scenarios
 from tests.support import chat
 from tests.support.backend import whole
 from tests.support.corpus import corpus
+from tests.support.drafts import scenario
 from tests.support.proxy import stormproxy
-from tests.support.suites import command_agent, profile, run, run_suite
+from tests.support.suites import command_agent, profile, run, run_suite, write_suite
 
 pytestmark = pytest.mark.usefixtures("here")
 ENDPOINTS = [{"path": "/orders/{id}"}, {"path": "/refunds", "method": "post"}]
@@ -27,6 +29,8 @@ LOOK = {
     "category": "orders",
     "steps": [{"id": "a", "transport": "http", "endpoint": "/orders/7?full=1"}],
 }
+
+PAY = {"id": "a", "transport": "http", "method": "POST", "endpoint": "/refunds"}
 
 
 @pytest.fixture
@@ -77,21 +81,37 @@ def test_validate_goes_by_content_and_names_the_place(project):
     )
 
 
-def test_coverage(project):
-    shown = stormproxy("scenario", "coverage", *project).stdout
-    assert shown.splitlines()[1].split() == ["orders", "1", "1"]
-    assert shown.endswith("No scenario touches:\n  POST /refunds\n  mcp:find\n")
+def test_coverage_gives_a_share_for_each_category(project):
+    Path("scenarios/pay.yaml").write_text(
+        yaml.safe_dump(LOOK | {"id": "pay", "category": "pay", "steps": [PAY]})
+    )
+    endpoints = [*ENDPOINTS, {"path": "/refunds/{id}"}]
+    services = [DESCRIPTOR["services"][0] | {"endpoints": endpoints}, DESCRIPTOR["services"][1]]
+    Path("services.yaml").write_text(yaml.safe_dump(DESCRIPTOR | {"services": services}))
+    shown = scenario("coverage", *project)
+    rows = [line.split() for line in shown.splitlines()[1:3]]
+    assert rows == [["orders", "1", "1", "100%", "25%"], ["pay", "1", "1", "50%", "25%"]]
+    assert shown.endswith("No scenario touches:\n  GET /refunds/{id}\n  mcp:find\n")
+
+
+def test_coverage_of_conversations_counts_tools():
+    talk = {"id": "a", "turns": ["Hi"], "invariants": [{"type": "tool_called", "tool": "get_*"}]}
+    write_suite({"command": "true"}, scenarios=[talk], tools={"get_order": {}, "refund": {"writes": True}})
+    shown = scenario("coverage")
+    assert shown.splitlines()[1].split() == ["conversations", "1", "1", "50%", "50%"]
+    assert shown.endswith("No scenario touches:\n  refund\n")
 
 
 def test_new_asks_suggests_and_never_overwrites(project):
-    command = ("scenario", "new", *project, "--category", "refunds", "-o", "new.yaml")
-    declined = stormproxy(*command, input="failure\n\n\n")
-    assert "endpoint: /refunds" in declined.stdout and not Path("new.yaml").exists()
-    stormproxy(*command, input="failure\n\ny\n")
-    (scenario,) = loaded("new.yaml")
-    assert (scenario.steps[0].method, 404 in scenario.steps[0].expect.status_one_of) == ("POST", True)
-    assert "exists" in stormproxy(*command, "--yes").stderr and loaded("new.yaml") == [scenario]
-    stormproxy(*command, "--yes", "--force", "--type", "cross-interface")
+    command = ("new", *project, "--category", "refunds", "-o", "new.yaml")
+    assert "endpoint: /refunds" in scenario(*command, typed="failure\n\n\n") and not Path("new.yaml").exists()
+    scenario(*command, typed="failure\n\ny\n")
+    (draft,) = loaded("new.yaml")
+    assert (draft.steps[0].method, 404 in draft.steps[0].expect.status_one_of) == ("POST", True)
+    with pytest.raises(UserError, match="exists"):
+        scenario(*command, "--yes")
+    assert loaded("new.yaml") == [draft]
+    scenario(*command, "--yes", "--force", "--type", "cross-interface")
     assert {step.transport for step in loaded("new.yaml")[0].steps} == {"http", "mcp"}
 
 
@@ -102,11 +122,11 @@ def test_suggest_and_from_failure(backend):
     agent = command_agent(backend, f"call('/v1/chat/completions', {body}); print('Found it')")
     checks = [{"type": "contains", "value": "found"}]
     done = run_suite(agent, invariants=checks, profiles=[profile("down", {"fault": "overloaded"})])
-    stormproxy("scenario", "suggest", done.trials["p1-baseline"]["session"], "--yes")
+    scenario("suggest", done.trials["p1-baseline"]["session"], "--yes")
     drafts = loaded("scenarios.json")
     assert [each.id[:5] for each in drafts] == ["happy", "edge_", "out_o", "multi", "error"]
     assert "You run a shop." in drafts[0].agent_context and "A-1001" in drafts[0].knowledge[0]
 
-    stormproxy("scenario", "from-failure", done.results["findings"][0]["file"], "--yes", "-o", "cases.yaml")
+    scenario("from-failure", done.results["findings"][0]["file"], "--yes", "-o", "cases.yaml")
     Path("stormproxy.yaml").write_text(json.dumps({"agent": agent, "scenarios": "cases.yaml"}))
     assert list(run().outcomes.values()) == ["crashed", "crashed", "crashed", "passed"]
