@@ -118,7 +118,8 @@ class Anthropic(BlockDialect):
                 counts |= {key: count for key, count in object_at(slot.value).items() if type(count) is int}
             word = text_at(_ending(event), "stop_reason") or word
             error = error_in(event.data) or error
-        usage = Usage(sum(counts.get(key, 0) for key in _INPUTS), count_at(counts, "output_tokens"))
+        fresh, written, cached = (counts.get(key, 0) for key in _INPUTS)
+        usage = Usage(fresh + written + cached, count_at(counts, "output_tokens"), cached, written)
         return Reply(text, calls, self.neutral_finish(word, calls), usage if counts else None, error)
 
     def set_finish(self, events: list[Event], word: str) -> None:

@@ -63,7 +63,13 @@ class Converse(BedrockService, BlockDialect):
         for event in events:
             word = text_at(event.data, "stopReason") or word
             if counts := object_at(event.data, "usage"):
-                usage = Usage(count_at(counts, "inputTokens"), count_at(counts, "outputTokens"))
+                cache = [
+                    count_at(counts, key) or 0 for key in ("cacheReadInputTokens", "cacheWriteInputTokens")
+                ]
+                sent = count_at(counts, "inputTokens")
+                usage = Usage(
+                    sent if sent is None else sent + sum(cache), count_at(counts, "outputTokens"), *cache
+                )
             error = exception_in(event) or error
         finish = "content_filter" if word == "guardrail_intervened" else self.neutral_finish(word, calls)
         return Reply(text, calls, finish, usage, error)

@@ -111,7 +111,9 @@ class Gemini(ModelDialect):
                     count_at(chunk, "usageMetadata", key)
                     for key in ("candidatesTokenCount", "thoughtsTokenCount")
                 )
-                usage = Usage(sent, sum(filter(None, made)))
+                usage = Usage(
+                    sent, sum(filter(None, made)), count_at(chunk, "usageMetadata", "cachedContentTokenCount")
+                )
         finish = "content_filter" if word in _FILTERS else self.neutral_finish(word, calls)
         return Reply(joined(_text_slots(events)), calls, finish, usage, error)
 

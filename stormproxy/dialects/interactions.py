@@ -106,7 +106,7 @@ class Interactions(BlockDialect):
             for counts in (slot.value for slot in self.usage_slots(event) if slot.key != "step_usage"):
                 made = [count_at(counts, key) for key in ("total_output_tokens", "total_thought_tokens")]
                 if (sent := count_at(counts, "total_input_tokens")) is not None:
-                    usage = Usage(sent, sum(filter(None, made)))
+                    usage = Usage(sent, sum(filter(None, made)), count_at(counts, "total_cached_tokens"))
         finish = "tool_calls" if calls and word == "completed" else self.neutral_finish(word, calls)
         return Reply(
             text, calls, finish, usage, error or ("the interaction failed" if word == "failed" else None)

@@ -79,7 +79,11 @@ class OpenAIChat(OpenAIFamily, ModelDialect):
                 map(event.data.get, ("usage", "x_groq", "response", "error"))
             ):
                 for counts in (slot.value for slot in self.usage_slots(event)):
-                    usage = Usage(count_at(counts, "prompt_tokens"), count_at(counts, "completion_tokens"))
+                    usage = Usage(
+                        count_at(counts, "prompt_tokens"),
+                        count_at(counts, "completion_tokens"),
+                        count_at(counts, "prompt_tokens_details", "cached_tokens"),
+                    )
                 error = error_in(event.data) or error
         calls = tuple(_read_call(pieces) for pieces in _call_pieces(carriers))
         return Reply("".join(texts), calls, finish, usage, error)

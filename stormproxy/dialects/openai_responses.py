@@ -89,6 +89,7 @@ class OpenAIResponses(OpenAIFamily, ModelDialect):
             ToolCall(item.field("call_id"), item.field("name"), item.arguments.text) for item in _calls(items)
         )
         status, usage = text_at(response, "status"), object_at(response, "usage")
+        cached = count_at(usage, "input_tokens_details", "cached_tokens")
         word = text_at(response, "incomplete_details", "reason") or status
         errors = (
             error_in(each.data) or text_at(each.data, "message")
@@ -99,7 +100,9 @@ class OpenAIResponses(OpenAIFamily, ModelDialect):
             joined(text for item in items for text in item.texts),
             calls,
             None if status in ("queued", "in_progress") else self.neutral_finish(word, calls),
-            Usage(count_at(usage, "input_tokens"), count_at(usage, "output_tokens")) if usage else None,
+            Usage(count_at(usage, "input_tokens"), count_at(usage, "output_tokens"), cached)
+            if usage
+            else None,
             next(errors, None) or error_in(response),
         )
 

@@ -1,7 +1,7 @@
 """Describes a reply independently of any provider's format."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic_core import from_json
@@ -39,6 +39,9 @@ class ToolHints:
 class Usage:
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cached_tokens: int | None = field(default=None, compare=False)
+    cache_write_tokens: int | None = field(default=None, compare=False)
+    """Those of the input tokens that were read from the provider's cache, and written to it."""
 
 
 @dataclass(frozen=True, slots=True)

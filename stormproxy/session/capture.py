@@ -223,6 +223,8 @@ def _reply_record(reply: Reply, redactor: Redactor) -> ReplyRecord:
         finish=reply.finish,
         input_tokens=reply.usage and reply.usage.input_tokens,
         output_tokens=reply.usage and reply.usage.output_tokens,
+        cached_tokens=(reply.usage and reply.usage.cached_tokens) or None,
+        cache_write_tokens=(reply.usage and reply.usage.cache_write_tokens) or None,
         error=reply.error and redactor.text(reply.error),
     )
 

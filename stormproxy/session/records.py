@@ -106,6 +106,8 @@ class ReplyRecord(Part):
     finish: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     error: str | None = None
     has_credential: bool | None = None
     """A key was removed from the text."""
