@@ -10,8 +10,9 @@ from stormproxy.core.errors import UserError, reason
 from stormproxy.engine.regressions import case_records
 from stormproxy.engine.trials import Trial, TrialRun
 from stormproxy.history import History
+from stormproxy.history.prices import spend_of
 from stormproxy.redaction.redactor import Redactor
-from stormproxy.results.format import CheckResult, TrialResult
+from stormproxy.results.format import CheckResult, TrialResult, TrialSpend
 from stormproxy.session.records import (
     AnswerRecord,
     ExchangeRecord,
@@ -90,6 +91,7 @@ def result_of(trial: Trial, history: History, verdict: Verdict, texts: Object, s
         location=stack.location if stack else None,
         library_location=stack.library_location if stack else None,
         tokens=sum(call.tokens or 0 for call in history.calls),
+        spend=TrialSpend(**spend_of(history.exchanges)._asdict()),
         session="",
         **texts,
     )

@@ -7,6 +7,7 @@ from stormproxy.checks.base import Outcome
 from stormproxy.core.text import excerpt, percent, plural
 from stormproxy.history.inference import BY_THE_SUITE
 from stormproxy.history.words import without_ids
+from stormproxy.reports.costs import cost_remarks, dollars
 from stormproxy.results.format import Cost, Coverage, Finding, Rate, Results
 from stormproxy.results.scoring import grouped, never_checked, recovery_of, weak_cases
 
@@ -143,12 +144,14 @@ def _hunt_remarks(coverage: Coverage, cost: Cost, unproven: int) -> Iterator[str
         yield f"Faults left out: {_few(list(coverage.left_out))}"
     yield "Not covered: " + ", ".join([*missed, "most other pairs, and three faults or more."])
 
-    def spent(model_calls: int, tokens: int, tool_calls: int) -> str:
-        counted = f" ({tokens:,} tokens)" if tokens else ""
+    def spent(model_calls: int, tokens: int, usd: float, tool_calls: int) -> str:
+        price = f", {dollars(usd)}" if usd else ""
+        counted = f" ({tokens:,} tokens{price})" if tokens else ""
         return f"{plural(model_calls, 'model call')}{counted} and {plural(tool_calls, 'tool call')}"
 
-    live = spent(cost.live_model_calls, cost.live_tokens, cost.live_tool_calls)
-    yield f"Live: {live}. From recordings: {spent(cost.saved_model_calls, cost.saved_tokens, cost.saved_tool_calls)}."
+    live = spent(cost.live_model_calls, cost.live_tokens, cost.live_usd, cost.live_tool_calls)
+    saved = spent(cost.saved_model_calls, cost.saved_tokens, cost.saved_usd, cost.saved_tool_calls)
+    yield f"Live: {live}. From recordings: {saved}."
 
 
 def _audit_remarks(results: Results, tool_calls: int) -> Iterator[str]:
@@ -171,6 +174,7 @@ def remarks(results: Results) -> Iterator[str]:
     }:
         found = _few([f"{call} (by {basis})" for call, basis in inferred.items()])
         yield f"Taken for writes: {found} To correct one, give it `writes: false` under `tools:`."
+    yield from cost_remarks(results)
     if below := weak_cases(results.trials, results.min_case_score):
         cases = _few([f"{case} passed {r.passed} of {r.passed + r.failed}" for case, r in below.items()])
         yield f"Below --min-case-score {percent(results.min_case_score)}: {cases}"

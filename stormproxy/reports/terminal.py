@@ -10,6 +10,7 @@ from rich.text import Text
 
 from stormproxy.checks.base import Outcome
 from stormproxy.core.text import excerpt, percent, plural, printable
+from stormproxy.reports.costs import amount
 from stormproxy.reports.summary import extent, inconclusive_of, notices, place_of, remarks, score_rows, warned
 from stormproxy.results.format import Cost, Finding, Plan, Results, TrialResult
 
@@ -70,9 +71,13 @@ def print_plan(plan: Plan, cost: Cost, console: Console) -> None:
         )
     minutes = max(1, round(plan.likely_seconds / 60))
     console.print(f"\nThe sweep has {plan.trials} trials, and up to {plan.most_trials} if the agent retries.")
-    console.print(f"It is likely to use about {plan.likely_tokens:,} tokens, and deeper trials add to that.")
+    console.print(
+        f"It is likely to use about {amount(plan.likely_tokens, plan.likely_usd)}, and deeper trials add to that."
+    )
     console.print(f"The hunt is likely to take about {plural(minutes, 'minute')}.")
-    console.print(f"The clean runs for this plan used {cost.live_tokens:,} tokens. No fault was tried.")
+    console.print(
+        f"The clean runs for this plan used {amount(cost.live_tokens, cost.live_usd)}. No fault was tried."
+    )
 
 
 def describe_finding(finding: Finding, trials: list[TrialResult], most: int = 3) -> Iterator[Text]:

@@ -19,6 +19,7 @@ from stormproxy.results.scoring import (
     weak_cases,
 )
 from stormproxy.results.shards import added, merged_findings
+from stormproxy.results.spending import spending_of
 from stormproxy.results.write_safety import most_telling
 from stormproxy.rules.counting import RuleStats
 from stormproxy.session.stacks import Location
@@ -47,6 +48,7 @@ def conclude(draft: Results) -> Results:
         "accepted": _accepted(draft),
         "advisories": _advisories(trials),
         "breakdown": breakdown_of(trials),
+        "spending": spending_of(trials),
         "contract": cells,
         "reliability": reliability_of(trials, draft.repeat) if draft.repeat > 1 else None,
     }

@@ -12,6 +12,7 @@ from stormproxy.checks.base import Outcome
 from stormproxy.checks.unchecked_values import unchecked_value
 from stormproxy.core.errors import UserError, reason
 from stormproxy.history import Call
+from stormproxy.history.prices import spend_of
 from stormproxy.rules.counting import RuleStats
 from stormproxy.session.ledger import Ledger
 from stormproxy.session.reader import is_session
@@ -43,6 +44,15 @@ class Advisory(_Model):
     advice: str = ""
     trials: tuple[str, ...] = ()
     """Empty in a trial's own list."""
+
+
+class TrialSpend(_Model):
+    """What its calls to models cost or, if a recording answered them, would have cost."""
+
+    tokens: int = 0
+    usd: float = 0
+    unpriced_tokens: int = 0
+    estimated: bool = False
 
 
 class TrialResult(_Model):
@@ -78,6 +88,7 @@ class TrialResult(_Model):
     seconds: float = 0
     exchanges: int = 0
     tokens: int = 0
+    spend: TrialSpend = TrialSpend()
     risk: str = "benign"
     user: str | None = None
     location: Location | None = None
@@ -183,6 +194,7 @@ class Plan(_Model):
     trials: int
     most_trials: int
     likely_tokens: int
+    likely_usd: float | None = None
     likely_seconds: int
 
 
@@ -223,6 +235,9 @@ class Cost(_Model):
     saved_model_calls: int = 0
     saved_tokens: int = 0
     saved_tool_calls: int = 0
+    live_usd: float = 0
+    saved_usd: float = 0
+    """Both leave out models with no known price."""
 
     def with_calls(self, calls: Iterable[Call]) -> "Cost":
         counts = self.model_dump()
@@ -230,7 +245,29 @@ class Cost(_Model):
             if how := {"backend": "live", "recording": "saved"}.get(call.source):
                 counts[f"{how}_{call.kind}_calls"] += 1
                 counts[f"{how}_tokens"] += call.likely_tokens
+                counts[f"{how}_usd"] += spend_of([call.exchange] if call.exchange else []).usd
         return Cost(**counts)
+
+
+class Expense(_Model):
+    trials: int
+    tokens: int
+    usd: float | None
+    """Null if none of the tokens has a known price."""
+    unpriced_tokens: int
+    estimated: bool
+    finished_jobs: int
+    tokens_per_job: int | None
+    usd_per_job: float | None
+    """All that was spent, failures included, for each trial that passed."""
+    multiple: float | None
+    """How many times the cost of the same prompts' baselines."""
+
+
+class Spending(_Model):
+    total: Expense
+    by_mutation: dict[str, Expense]
+    by_fault: dict[str, Expense]
 
 
 class Scores(_Model):
@@ -324,6 +361,7 @@ class Results(_Model):
     comparison: Comparison | None = None
     coverage: Coverage | None = None
     cost: Cost | None = None
+    spending: Spending | None = None
     writes: tuple[WriteSafety, ...] = ()
     plan: Plan | None = None
     rules: dict[str, tuple[RuleStats, ...]] = {}

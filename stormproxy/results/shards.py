@@ -26,7 +26,7 @@ def added[T: BaseModel](parts: Iterable[T | None]) -> T | None:
     given = list(filter(None, parts))
 
     def total(values: list[Any]) -> Any:
-        return sum(values) if isinstance(values[0], int) else tuple(dict.fromkeys(sum(values, ())))
+        return sum(values) if isinstance(values[0], int | float) else tuple(dict.fromkeys(sum(values, ())))
 
     totals = {name: total([getattr(each, name) for each in given]) for each in given[:1] for name, _ in each}
     return given[0].model_copy(update=totals) if given else None

@@ -28,6 +28,7 @@ INVARIANTS: dict[str, type[Invariant]] = {
     "tool_called": traffic.ToolCalled,
     "tool_calls": trajectory.ToolCalls,
     "token_budget": traffic.TokenBudget,
+    "cost_budget": traffic.CostBudget,
     "call_budget": traffic.CallBudget,
     "python": custom.PythonFunction,
 }

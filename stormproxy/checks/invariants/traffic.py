@@ -2,13 +2,14 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, NonNegativeInt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt
 
 from stormproxy.checks.base import Observation
 from stormproxy.checks.invariants.base import Fact, Invariant, Text, Undecided
-from stormproxy.config.documents import one_of
+from stormproxy.config.documents import OrElse, one_of
 from stormproxy.config.scalars import AmbiguousText, as_typed
 from stormproxy.core.text import excerpt, plural
+from stormproxy.history.prices import spend_of
 from stormproxy.wire.json_values import as_text
 
 
@@ -76,6 +77,32 @@ class TokenBudget(Invariant):
             when = f"the reply at {uncounted[0].start:.2f} s"
             raise Undecided(f"{when} counts no tokens; a Chat stream needs include_usage")
         return Fact(used <= self.max_tokens, f"{used} tokens were used, and the limit is {self.max_tokens}")
+
+
+def _amount(value: Any) -> Any:
+    return value.strip().removeprefix("$").removesuffix("USD") if isinstance(value, str) else value
+
+
+class CostBudget(Invariant):
+    """The trial's calls to models cost at most so many US dollars, at list prices."""
+
+    max_usd: Annotated[NonNegativeFloat, BeforeValidator(_amount), OrElse(("string",))]
+
+    prohibits = True
+    reads_answer = False
+
+    def observe(self, trial: Observation) -> Fact:
+        needs_traffic(trial)
+        spends = [(each, spend_of([each])) for each in trial.history.exchanges]
+        usd = sum(spend.usd for _, spend in spends if not spend.estimated)
+        for exchange, spend in spends if usd <= self.max_usd else ():
+            if spend.unpriced_tokens:
+                raise Undecided(f"no price is known for the model '{exchange.model}'; use token_budget")
+            if spend.estimated:
+                raise Undecided(
+                    f"the reply at {exchange.at:.2f} s counts no tokens; a Chat stream needs include_usage"
+                )
+        return Fact(usd <= self.max_usd, f"${usd:.4g} was spent, and the limit is ${self.max_usd:g}")
 
 
 class CallBudget(Invariant):

@@ -10,6 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from stormproxy.core.text import excerpt, percent, plural
+from stormproxy.reports.costs import amount
 from stormproxy.reports.html.details import trial_details
 from stormproxy.reports.html.maps import heat_maps
 from stormproxy.reports.summary import extent, interval, notices, place_of, remarks, score_rows, warned
@@ -28,6 +29,7 @@ def html(results: Results) -> bytes:
     )
     environment.filters.update(
         percent=percent,
+        amount=amount,
         plural=plural,
         excerpt=excerpt,
         interval=interval,
