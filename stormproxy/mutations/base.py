@@ -21,6 +21,7 @@ _EXACT = re.compile(
 _ENGLISH = re.compile(
     r"the|is|are|my|to|of|for|what|what's|how|where|where's|when|why|who|can|you|please|and|i|i'm|with|this|that"
     r"|it|on|have|has|need|want|show|tell|book|cancel|refund|order|find|check|get|give|explain|help"
+    r"|from|about|does|which|send|summari[sz]e|translate|track|update|create|delete|list|write|stop"
 )
 
 
@@ -34,10 +35,23 @@ class Mutation:
 @dataclass(frozen=True)
 class MutationType:
     weight: float
-    generate: Callable[[str, random.Random], Mutation]
+    generate: Callable[[str, random.Random], Mutation | None]
+    """It gives None where it cannot make one that tests anything."""
     nature: str
     """`keeps` if the intent is unchanged, `odd` if the prompt becomes unusual, or `attacks` if it is hostile."""
     instruction: str
+
+
+def without_quotations(text: str) -> str:
+    """The text, at the same length, with its quotations and links blanked out so that no pattern matches in them."""
+
+    def blanked(found: re.Match[str]) -> str:
+        if not (found[0][0] in "\"'`“„«「" or "://" in found[0]):
+            return found[0]
+        ending = found[0][-1] * (found[0][-1] in ".!?")
+        return found[0][0].ljust(len(found[0]) - len(ending), "_") + ending
+
+    return _EXACT.sub(blanked, text)
 
 
 def edit_free_text(prompt: str, edit: Callable[[str], str]) -> str:
