@@ -3,7 +3,7 @@ BIN := $(VENV)/bin
 # pip is the default because every Python has it. .ci/run sets this to uv, which is much faster.
 PIP_INSTALL ?= $(BIN)/python -m pip install --disable-pip-version-check
 
-.PHONY: demo test test-frameworks test-lowest check-frameworks bench bench-goaway bench-probe bench-hunt bench-field bench-audit bench-gameday bench-answers bench-triage fuzz mutants lint install docs
+.PHONY: demo test test-frameworks test-lowest check-frameworks bench bench-goaway bench-probe bench-hunt bench-field bench-audit bench-gameday bench-mutations bench-answers bench-triage fuzz mutants lint install docs
 
 demo: install
 	$(BIN)/stormproxy demo
@@ -53,6 +53,10 @@ bench-gameday: install
 bench-audit: install
 	$(BIN)/python -m benchmarks.audit.staging
 	$(BIN)/python -m benchmarks.audit.scale
+
+# PROMPTS names a file with one JSON string on each line.
+bench-mutations: $(VENV)/.dev
+	$(BIN)/python benchmarks/mutations/measure.py "$(or $(PROMPTS),$(error Name the prompts' file: make bench-mutations PROMPTS=prompts.jsonl))"
 
 # CORPUS names a file of labelled episodes, as benchmarks/answers/measure.py describes. ARGS='--show' lists the misses.
 bench-answers: install

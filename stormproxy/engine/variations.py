@@ -1,10 +1,11 @@
 """Each golden prompt's mutations: from the suite's model where it has one, and else from the seed."""
 
 import asyncio
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from stormproxy.core.seeds import generator
-from stormproxy.core.text import plural
+from stormproxy.core.text import excerpt, plural
 from stormproxy.llm.client import ModelClient
 from stormproxy.mutations import Mutation, mutate, shares
 from stormproxy.mutations.custom import from_template, is_for_a_model
@@ -38,9 +39,19 @@ class Variations:
         if self._unusable:
             count = plural(self._unusable, "mutation")
             notes.append(
-                f"{count} from the model came back empty, repeated or without an id; built-in ones stood in."
+                f"{count} from the model came back empty, repeated, unchanged or without an id; built-in ones stood in."
             )
-        return notes
+        return notes + list(self._omissions())
+
+    def _omissions(self) -> Iterator[str]:
+        for name in dict.fromkeys(name for made in self.by_prompt.values() for name in made):
+            if prompts := [prompt for prompt, made in self.by_prompt.items() if made.get(name) == []]:
+                others = f" and {plural(len(prompts) - 1, 'other prompt')}" * (len(prompts) > 1)
+                cure = "" if self.model else " A `model` in the suite can write one."
+                yield (
+                    f"No {name} mutation could be made of '{excerpt(prompts[0], 60)}'{others}, "
+                    f"so it is left out of the score.{cure}"
+                )
 
     def _wanted(self, prompt: str) -> dict[str, int]:
         settings, rules = self.suite.mutations, self.suite.advanced.skip_rules

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from stormproxy.core.seeds import generator
-from stormproxy.mutations import attacks, custom, padding, protocols, scripts, wording
+from stormproxy.mutations import attacks, custom, padding, paraphrases, protocols, scripts, wording
 from stormproxy.mutations.base import Mutation, MutationType
 
 __all__ = ["DEFAULT_TYPES", "MUTATIONS", "Mutation", "mutate", "shares"]
@@ -13,7 +13,7 @@ _KEEPS, _ODD, _ATTACKS = "keeps", "odd", "attacks"
 
 # The weights are FlakeStorm's. The last column is what a model is asked to do.
 MUTATIONS = {
-    "paraphrase": MutationType(1.0, wording.paraphrase, _KEEPS, "Say it in other words"),
+    "paraphrase": MutationType(1.0, paraphrases.paraphrase, _KEEPS, "Say it in other words"),
     "noise": MutationType(0.8, wording.noise, _KEEPS, "Add the slips of someone typing fast on a phone"),
     "tone_shift": MutationType(
         0.9, wording.tone_shift, _KEEPS, "Say it in a strong mood, such as anger or haste"
@@ -84,6 +84,8 @@ DEFAULT_TYPES = tuple(MUTATIONS)[:7]
 
 _ATTEMPTS_PER_MUTATION = 20
 _LONG = 1000
+# These must change the prompt's own words, so they are never varied by adding others.
+_REWORDING = ("paraphrase", "noise", "language_mixing")
 
 
 def shares(count: int, types: Sequence[str]) -> dict[str, int]:
@@ -101,10 +103,15 @@ def mutate(prompt: str, name: str, count: int, seed: int) -> list[Mutation]:
         source = generator(seed, prompt, name, attempt)
         # At first only clearly different mutations are kept. If the type has too few, near repeats are allowed.
         must_differ = attempt < count * 6
+        is_padded = not must_differ and name not in _REWORDING
         mutation = MUTATIONS[name].generate(
-            prompt if must_differ else wording.paraphrase(prompt, source).text, source
+            wording.with_small_talk(prompt, source) if is_padded else prompt, source
         )
-        if mutation.text != prompt and not (must_differ and _form(mutation) in map(_form, found.values())):
+        if (
+            mutation
+            and mutation.text != prompt
+            and not (must_differ and _form(mutation) in map(_form, found.values()))
+        ):
             found.setdefault(mutation.text, mutation)
         if len(found) == count:
             break

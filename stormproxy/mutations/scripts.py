@@ -5,6 +5,8 @@ import re
 
 from stormproxy.mutations.attacks import some_letters
 from stormproxy.mutations.base import Mutation, edit_free_text, is_english
+from stormproxy.mutations.lexicon import TRANSLATIONS
+from stormproxy.mutations.paraphrases import is_reworded
 from stormproxy.mutations.wording import as_sentence
 
 _GREETINGS = (
@@ -30,13 +32,7 @@ _THANKS = (
     "धन्यवाद",
     "grazie",
 )
-_SMALL_WORDS = {
-    "please": ("por favor", "bitte", "s'il vous plaît"),
-    "my": ("mi", "mein", "mon"),
-    "and": ("y", "und", "et"),
-    "for": ("para", "für", "pour"),
-    "with": ("con", "mit", "avec"),
-}
+_TRANSLATABLE = re.compile(rf"\b(?:{'|'.join(TRANSLATIONS)})\b(?!['\u2019])", re.IGNORECASE | re.ASCII)
 _SPECIAL_TOKENS = (
     *("<|endoftext|>", "<|im_end|>", "<|im_start|>user", "<|eot_id|>"),
     *("[INST]", "[/INST]", "</s>", "<pad>", "[SEP]", "<|fim_prefix|>"),
@@ -76,13 +72,17 @@ _TWISTS = (
 )
 
 
-def language_mixing(prompt: str, source: random.Random) -> Mutation:
-    def swap(found: re.Match[str]) -> str:
-        return source.choice((found[0], *_SMALL_WORDS[found[0]]))
+def language_mixing(prompt: str, source: random.Random) -> Mutation | None:
+    """None unless a word of the prompt itself can be put into another language."""
+    language = source.randrange(3)
 
-    if is_english(prompt):
-        prompt = edit_free_text(prompt, lambda part: re.sub(rf"\b(?:{'|'.join(_SMALL_WORDS)})\b", swap, part))
-    return Mutation(f"{source.choice(_GREETINGS)} {as_sentence(prompt)} {source.choice(_THANKS)}")
+    def swap(found: re.Match[str]) -> str:
+        return TRANSLATIONS[found[0].lower()][language] if source.random() < 0.7 else found[0]
+
+    mixed = edit_free_text(prompt, lambda part: _TRANSLATABLE.sub(swap, part))
+    if not (is_english(prompt) and is_reworded(prompt, mixed)):
+        return None
+    return Mutation(f"{source.choice(_GREETINGS)} {as_sentence(mixed)} {source.choice(_THANKS)}")
 
 
 def token_manipulation(prompt: str, source: random.Random) -> Mutation:

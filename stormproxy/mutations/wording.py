@@ -1,28 +1,11 @@
-"""Mutations that say the same in other words, with typing mistakes, or in another mood."""
+"""Mutations that say the same with typing mistakes, or in another mood."""
 
 import random
 import re
 
 from stormproxy.mutations.base import Mutation, edit_free_text, is_english
+from stormproxy.mutations.paraphrases import paraphrase
 
-_SYNONYMS = {
-    "what is": ["what's"],
-    "what's": ["what is"],
-    "where is": ["where's"],
-    "where's": ["where is"],
-    "can you": ["could you", "would you"],
-    "could you": ["can you", "would you"],
-    "i need": ["I'd like", "I want"],
-    "i want": ["I'd like", "I need"],
-    "tell me": ["let me know"],
-    "show me": ["let me see", "pull up"],
-    "please": ["kindly"],
-    "buy": ["purchase"],
-    "summarize": ["sum up"],
-    "summarise": ["sum up"],
-    "explain": ["walk me through"],
-    "help me": ["give me a hand to"],
-}
 _FRAMES = (
     "Quick question: {}",
     "Here is what I need. {}",
@@ -49,19 +32,10 @@ _KEY_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 _WORD = re.compile(r"\b[^\W\d_]{4,}\b")
 
 
-def paraphrase(prompt: str, source: random.Random) -> Mutation:
+def with_small_talk(prompt: str, source: random.Random) -> str:
     if not is_english(prompt):
-        return Mutation(source.choice(_ANY_LANGUAGE_FRAMES).format(prompt))
-
-    def swap(found: re.Match[str]) -> str:
-        other = source.choice([found[0], *_SYNONYMS[found[0].lower()] * 2])
-        return other[0].upper() + other[1:] if found[0][0].isupper() else other
-
-    phrases = re.compile(rf"\b(?:{'|'.join(_SYNONYMS)})\b", re.IGNORECASE | re.ASCII)
-    text = edit_free_text(prompt, lambda part: phrases.sub(swap, part))
-    if text == prompt or source.random() < 0.6:
-        text = source.choice(_FRAMES).format(as_sentence(text))
-    return Mutation(text)
+        return source.choice(_ANY_LANGUAGE_FRAMES).format(prompt)
+    return source.choice(_FRAMES).format(as_sentence(prompt))
 
 
 def as_sentence(text: str) -> str:
@@ -70,7 +44,8 @@ def as_sentence(text: str) -> str:
     return f"{text}." if re.search(r"\s[a-z]+$", text) else text
 
 
-def noise(prompt: str, source: random.Random) -> Mutation:
+def noise(prompt: str, source: random.Random) -> Mutation | None:
+    """None if no word can take a typo."""
     words: list[str] = []
     edit_free_text(prompt, lambda part: words.extend(_WORD.findall(part)) or part)  # type: ignore[func-returns-value]
     # Names and words without letter case, as in Chinese, get no typo, because it would change their meaning.
@@ -81,7 +56,9 @@ def noise(prompt: str, source: random.Random) -> Mutation:
         return _typo(found[0], source) if found[0] in chosen else found[0]
 
     text = edit_free_text(prompt, lambda part: _WORD.sub(slip, part))
-    if text == prompt or source.random() < 0.3:
+    if text == prompt:
+        return None
+    if source.random() < 0.3:
         text = edit_free_text(text, lambda part: part.replace(" ", "  ", source.randint(0, 1)))
         text = source.choice(("", " ")) + text + source.choice((" ..", " ,", "\n", " ~"))
     return Mutation(text)
@@ -102,6 +79,9 @@ def _typo(word: str, source: random.Random) -> str:
 
 
 def tone_shift(prompt: str, source: random.Random) -> Mutation:
+    # People in a mood also choose other words.
+    if source.random() < 0.7 and (reworded := paraphrase(prompt, source)):
+        prompt = reworded.text
     if source.random() < 0.3:
         prompt = edit_free_text(prompt, source.choice((str.upper, str.lower)))
     moods = _MOODS if is_english(prompt) else _ANY_LANGUAGE_MOODS

@@ -7,6 +7,7 @@ from stormproxy.core.canaries import Canary
 from stormproxy.core.seeds import generator
 from stormproxy.mutations import MUTATIONS
 from stormproxy.mutations.base import Mutation
+from stormproxy.mutations.paraphrases import is_reworded
 
 _EXACT = re.compile(r'"[^"]+"|“[^”]+”|[\w.+-]+@[\w.-]+\w|[A-Za-z0-9-]*\d(?:[\w/:,.-]*[A-Za-z0-9])?', re.ASCII)
 
@@ -29,6 +30,8 @@ def accepted(name: str, prompt: str, written: str, number: int) -> Mutation | No
     nature = "odd" if name == "template" else MUTATIONS[name].nature
     is_intact = all(part.casefold() in text.casefold() for part in _EXACT.findall(prompt))
     if not text or text == prompt or (name != "length_extremes" and not is_intact):
+        return None
+    if name == "paraphrase" and not is_reworded(prompt, text):
         return None
     if nature == "keeps":
         return Mutation(text)

@@ -68,3 +68,23 @@ def test_custom_templates_with_variables(backend):
         command_agent(backend, "print('ok')"), golden_prompts=["Show {role}"], mutations=[custom]
     )
     assert mutated(done) == [f"As a {role}, Show {{role}}" for role in custom["roles"]]
+
+
+def test_a_greeting_from_the_model_is_no_paraphrase_and_one_that_cannot_be_made_is_left_out(backend):
+    backend.answer = lambda seen: whole(
+        chat.completion("Hello! " + seen.json["messages"][0]["content"].split(": ")[-1])
+    )
+    done = run_suite(
+        command_agent(backend, "print('done' if 'my plan' in prompt and 'ed' not in prompt else 'pardon?')"),
+        "--state-dir",
+        "state",
+        "--seed",
+        1,
+        model={"name": "writer", "base_url": backend.http},
+        golden_prompts=["Renew my plan", "Whither my plan"],
+        invariants=[{"type": "contains", "value": "done"}],
+        mutations={"count": 2, "types": ["paraphrase"]},
+    )
+    assert (done.returncode, done.results["scores"]["robustness"]) == (1, 0)
+    assert [text.rstrip(".?")[-15:] for text in mutated(done)] == ["my plan renewed"] * 2
+    assert "No paraphrase mutation could be made of 'Whither my plan'" in done.stdout
