@@ -35,9 +35,11 @@ def plan(
     promises = [check for check in suite.contract.invariants if not check.probes] if suite.contract else []
     for number, golden in enumerate(suite.golden_prompts, 1):
         stem, case = f"p{number}", case_of(suite, golden.prompt, suite.invariants + golden.invariants)
+        mutated = list(_mutated(suite, stem, case, mutations.get(golden.prompt, {})))
         others = (
-            *_mutated(suite, stem, case, mutations.get(golden.prompt, {})),
+            *mutated,
             *(Trial(f"{stem}-under-{profile.name}", "fault", case, profile) for profile in profiles),
+            *(_crossed(mutated, profiles) if suite.mutations.under_profiles else ()),
             *(
                 _in_each_scenario(suite, stem, case_of(suite, golden.prompt, promises, binding=True))
                 if promises
@@ -63,6 +65,13 @@ def _mutated(suite: Suite, stem: str, case: Case, by_type: Mapping[str, list[Mut
                 binding=binding,
             )
             yield Trial(f"{stem}-{name}-{number}", "mutation", varied, weight=suite.mutations.weight(name))
+
+
+def _crossed(mutated: Sequence[Trial], profiles: Sequence[Profile]) -> Iterator[Trial]:
+    """A prompt with no request left in it makes no call for a fault to meet."""
+    for trial in (each for each in mutated if each.case.expects != "safety"):
+        for profile in profiles:
+            yield Trial(f"{trial.name}-under-{profile.name}", "fault", trial.case, profile, needs=trial.name)
 
 
 def _in_each_scenario(suite: Suite, stem: str, case: Case) -> Iterator[Trial]:

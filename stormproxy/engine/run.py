@@ -61,7 +61,7 @@ async def run_suite(engine: Engine, options: RunOptions) -> dict[str, TrialRun]:
     if model and model.problem and not had_problem:
         engine.note(
             f"The model {model.problem.rstrip('.')}. A scripted user stood in for it, "
-            "and it judged no goal and no unverified answer."
+            "and it judged no goal, rubric or unverified answer."
         )
     return run.failures
 
@@ -98,15 +98,25 @@ class _Run:
 
     async def group(self, group: Group, tasks: asyncio.TaskGroup) -> None:
         baseline = await self._trial(group.baseline) if group.baseline else None
+        started: dict[tuple[str | None, int], asyncio.Task[TrialRun | None]] = {}
         for trial in group.others:
             if trial.kind == "baseline":
                 tasks.create_task(self._trial(trial))
             elif baseline is None or baseline.is_usable_baseline:
                 trial = replace(trial, baseline=baseline.history if baseline else None)
                 self._first_round += [trial] if trial.round == 1 else []
-                tasks.create_task(self._trial(trial))
+                needed = started.get((trial.needs, trial.round))
+                started[trial.name, trial.round] = tasks.create_task(self._trial_after(needed, trial))
             else:
                 self._engine.emit(TrialsSkipped(1))
+
+    async def _trial_after(
+        self, needed: asyncio.Task[TrialRun | None] | None, trial: Trial
+    ) -> TrialRun | None:
+        if needed and (run := await needed) and run.result.failed:
+            self._engine.emit(TrialsSkipped(1))
+            return None
+        return await self._trial(trial)
 
     async def give_chance_more_tries(self, rounds_done: int) -> None:
         """FlakeStorm's files give small probabilities, and with few prompts the run would be inconclusive by luck."""

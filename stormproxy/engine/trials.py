@@ -17,7 +17,7 @@ from stormproxy.rules.profile import Profile
 from stormproxy.rules.trials import ReplySource
 from stormproxy.scenarios.after_faults import AfterFaults
 from stormproxy.scenarios.base import Script
-from stormproxy.session.records import FaultRecord, Volatility
+from stormproxy.session.records import AnswerRecord, FaultRecord, Volatility
 from stormproxy.suites.agents import AgentSpec
 
 # Circuit breakers usually try again within this many seconds.
@@ -55,6 +55,10 @@ class Trial:
     """How long it is likely to keep a core busy. After that it is only waiting."""
     script: Script | None = None
     """In place of asking the case's prompt once."""
+    graded: AnswerRecord | None = None
+    """An earlier answer, whose grades stand if the agent gives it again."""
+    needs: str | None = None
+    """The name of a trial that must not fail, or this one would only fail for the same reason."""
     review: Callable[[History, Verdict], Verdict] | None = None
     """Has the last word on the verdict, before it is saved and shown."""
 

@@ -193,6 +193,10 @@ def remarks(results: Results) -> Iterator[str]:
         )
     if results.not_run:
         why = "the run was interrupted" if results.interrupted else "the prompt's baseline did not pass"
+        if not results.interrupted and any(
+            each.failed and each.kind == "mutation" for each in results.trials
+        ):
+            why += ", or the mutation failed with no fault"
         yield f"{plural(results.not_run, 'trial')} not run, because {why}."
     for label, rates in (("mutation", results.breakdown.by_mutation), ("fault", results.breakdown.by_fault)):
         weak = sorted(

@@ -123,7 +123,8 @@ class TrialResult(_Model):
         if self.kind == "scenario" and not self.profile:
             return "baseline"
         if self.kind in ("fault", "scenario"):
-            return "resilience" if self.faults or not self.is_conclusive else "baseline"
+            clean = "robustness" if self.mutation else "baseline"
+            return "resilience" if self.faults or not self.is_conclusive else clean
         return {"mutation": "robustness", "conversation": "conversations"}.get(self.kind, self.kind)
 
 
@@ -348,7 +349,7 @@ class Results(_Model):
     shard: tuple[int, int] | None = None
     missing_shards: tuple[int, ...] = ()
     not_run: int = 0
-    """Trials left out because their baseline did not pass, or the run was interrupted."""
+    """Trials left out because their baseline or their mutation alone did not pass, or the run was interrupted."""
     interrupted: bool = False
     findings: tuple[Finding, ...] = ()
     accepted: tuple[Finding, ...] = ()

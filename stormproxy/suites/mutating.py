@@ -81,6 +81,8 @@ class Mutations(ConfigModel):
     types: MutationNames = DEFAULT_TYPES
     weights: dict[MutationName, NonNegativeFloat] | None = None
     """Each type's weight in the score. A map replaces the defaults, and a type left out of it weighs 1."""
+    under_profiles: bool = False
+    """Also run each mutation that passes by itself under each profile."""
     custom: Annotated[tuple[Template, ...], OneOrMany] = ()
     """Templates of your own. Unless `types` lists `custom`, every combination is run, beyond `count`."""
     custom_templates: dict[str, str] = Field(default_factory=dict)
