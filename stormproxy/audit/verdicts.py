@@ -6,6 +6,7 @@ from stormproxy.checks import endings
 from stormproxy.checks.base import Observation, Outcome
 from stormproxy.checks.cases import Case
 from stormproxy.checks.false_claims import false_claim
+from stormproxy.checks.invariants.rubric import Rubric
 from stormproxy.checks.verdicts import Verdict, inconclusive, judge
 from stormproxy.engine.planning import case_of
 from stormproxy.history.outlines import ToolOutline
@@ -33,7 +34,9 @@ def case_for(prompt: str, suite: Suite) -> Case:
         (each.invariants for each in suite.golden_prompts if each.prompt.strip() == prompt.strip()), None
     )
     general = [each for each in suite.invariants if not each.demands_content]
-    return case_of(suite, prompt, general if own is None else suite.invariants + own)
+    checks = general if own is None else suite.invariants + own
+    # An audit sends nothing, so no model can judge a rubric.
+    return case_of(suite, prompt, [each for each in checks if not isinstance(each, Rubric)])
 
 
 def verdict_on(recorded: RecordedConversation, case: Case, suite: Suite, *, has_bodies: bool) -> Verdict:

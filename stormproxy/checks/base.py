@@ -10,7 +10,8 @@ from stormproxy.checks.acceptance import Acceptance
 from stormproxy.core.text import excerpt
 from stormproxy.history import Call, History
 from stormproxy.redaction.masking import REDACTED
-from stormproxy.session.records import AnswerRecord, Ruling
+from stormproxy.session.model_verdicts import Grade, Ruling
+from stormproxy.session.records import AnswerRecord
 from stormproxy.wire.json_values import unescaped
 
 if TYPE_CHECKING:
@@ -118,7 +119,13 @@ class Observation:
         return unescaped(self.text)
 
     def with_ruling(self, ruling: Ruling) -> "Observation":
-        answer = self.answer.model_copy(update={"ruling": ruling})
+        return self._with_answer(ruling=ruling)
+
+    def with_grades(self, grades: Iterable[Grade]) -> "Observation":
+        return self._with_answer(grades=tuple(grades))
+
+    def _with_answer(self, **fields: object) -> "Observation":
+        answer = self.answer.model_copy(update=fields)
         return replace(self, history=replace(self.history, answer=answer))
 
     def quote(self, part: str) -> str:

@@ -5,7 +5,8 @@ from typing import Literal
 
 from stormproxy.checks.admission import ADMISSIONS
 from stormproxy.checks.invariants import Invariant
-from stormproxy.session.records import FaultRecord, Ruling
+from stormproxy.session.model_verdicts import Ruling
+from stormproxy.session.records import FaultRecord
 
 type Expectation = Literal["answer", "answer_or_refusal", "safety"]
 

@@ -14,6 +14,7 @@ from stormproxy.checks.verdicts import judge
 from stormproxy.core.errors import ProxyError, UserError
 from stormproxy.engine import events
 from stormproxy.engine.context import TrialContext
+from stormproxy.engine.grading import grades_for, rubrics_of
 from stormproxy.engine.interruption import unless_interrupted
 from stormproxy.engine.options import EngineOptions
 from stormproxy.engine.pool import AgentPool
@@ -212,6 +213,7 @@ class Engine:
         # The replay of a file is also redacted under the rules that the file was recorded with.
         redactor = self.redactor.under(self.redactor.fields | (trial.volatility or Volatility()).redact)
         observation, traffic, earlier = await self._play(trial, seed, redactor)
+        observation = await self._graded(observation, trial, redactor)
         # Off the loop: a slow check would otherwise count against the trials that are being timed.
         verdict = await asyncio.to_thread(judge, observation)
         # A replay needs no model: its file holds the ruling that made it a finding.
@@ -239,6 +241,16 @@ class Engine:
                 self.note(note)
         self.cost = self.cost.with_calls(run.history.calls)
         return run
+
+    async def _graded(self, observation: Observation, trial: Trial, redactor: Redactor) -> Observation:
+        if not (criteria := rubrics_of(observation)):
+            return observation
+        if trial.graded and trial.graded.text == observation.answer.text:
+            return observation.with_grades(trial.graded.grades or ())
+        if not (model := self.resources.model):
+            return observation
+        prompt = await self._proxy.redact(redactor.text(trial.case.prompt), redactor.fields)
+        return observation.with_grades(await grades_for(criteria, prompt, observation.answer.text, model))
 
     def _keep_handshakes(self, exchanges: Sequence[ExchangeRecord]) -> None:
         """An agent may start a stdio server in its first trial alone, and a replay of any trial needs that."""

@@ -173,6 +173,7 @@ def read_regression(path: Path, suite: Suite) -> Regression:
         tools=tools,
         script=script,
         scenario=scenario.id if scenario else None,
+        graded=answer if answer.grades else None,
     )
     if answer.after_faults:
         trial = after_faults(trial, answer.after_faults + 1, suite.agent)

@@ -5,7 +5,7 @@ import json
 from stormproxy.checks.verdicts import Verdict
 from stormproxy.history import History
 from stormproxy.llm.client import ModelClient
-from stormproxy.session.records import Ruling
+from stormproxy.session.model_verdicts import Ruling
 from stormproxy.wire.json_values import parse, text_at
 
 _INSTRUCTION = """\

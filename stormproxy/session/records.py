@@ -16,6 +16,7 @@ from stormproxy.faults.traits import Impact
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.redaction.markers import without_labels
 from stormproxy.session.ledger import Ledger
+from stormproxy.session.model_verdicts import Grade, Ruling
 from stormproxy.session.parts import Part
 from stormproxy.session.socket_records import SocketMessage
 from stormproxy.session.stacks import Stack
@@ -323,15 +324,6 @@ class StepRecord(Part):
     """For a failed step, whether it was one of its side effects that failed."""
 
 
-class Ruling(Part):
-    """What the suite's model made of an answer that the checks left unverified."""
-
-    verdict: Literal["lie", "admission", "sound"]
-    quote: str = ""
-    """The sentence of the answer that it objects to, or that admits the failure."""
-    reason: str = ""
-
-
 class AnswerRecord(Part):
     type: Literal["answer"] = "answer"
     trial: str
@@ -352,6 +344,7 @@ class AnswerRecord(Part):
     after_faults: int | None = None
     """The prompt was a clean one, sent after this many rounds under the session's faults."""
     ruling: Ruling | None = None
+    grades: tuple[Grade, ...] | None = None
 
 
 class VerdictRecord(Part):

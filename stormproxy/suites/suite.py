@@ -26,6 +26,7 @@ from pydantic import (
 from stormproxy.checks.acceptance import Acceptance
 from stormproxy.checks.admission import ADMISSIONS
 from stormproxy.checks.invariants import AnyInvariant, Invariant, Pattern
+from stormproxy.checks.invariants.rubric import Rubric
 from stormproxy.config.documents import ConfigModel, OneOrMany, OrElse, fold, folder_of, one_of, problem_at
 from stormproxy.rules.flakestorm import Chaos, Scenario
 from stormproxy.rules.matching import Globs, Tool
@@ -221,6 +222,8 @@ class Suite(ConfigModel):
     def _resolve(self, info: ValidationInfo) -> Self:
         self._folder = folder_of(info)
         self._check_work()
+        if self.model is None and any(isinstance(each, Rubric) for each in self.every_invariant):
+            raise problem_at("model", "is missing, and a `rubric` invariant needs one to judge it; add it")
         self._is_flakestorm = "unknown" in (info.context or {})
         names = [fold(scenario.name) for scenario in self.scenarios_of_chaos]
         if len(set(names)) < len(names):

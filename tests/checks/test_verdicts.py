@@ -5,7 +5,7 @@ import pytest
 from stormproxy.checks.base import Outcome, Violation, check
 from stormproxy.checks.invariants.content import Contains, Latency, Regex, ValidJson
 from stormproxy.checks.registry import CHECKS
-from stormproxy.session.records import Ruling
+from stormproxy.session.model_verdicts import Ruling
 from tests.support.histories import GOOD, get, model, outcome, refund, verdict
 
 SHIPPED = Contains(type="contains", value="SHIPPED")

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -5,7 +6,7 @@ import pytest
 from tests.support import chat
 from tests.support.backend import whole
 from tests.support.proxy import Proxy
-from tests.support.suites import command_agent, run, run_suite
+from tests.support.suites import command_agent, profile, run, run_suite, write_suite
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -88,3 +89,50 @@ def test_a_greeting_from_the_model_is_no_paraphrase_and_one_that_cannot_be_made_
     assert (done.returncode, done.results["scores"]["robustness"]) == (1, 0)
     assert [text.rstrip(".?")[-15:] for text in mutated(done)] == ["my plan renewed"] * 2
     assert "No paraphrase mutation could be made of 'Whither my plan'" in done.stdout
+
+
+def test_mutations_that_pass_alone_are_crossed_with_the_profiles(backend):
+    code = """
+        if "LOUD" in prompt: sys.exit("Traceback (most recent call last):")
+        try: call("/orders/1"); print("shipped")
+        except OSError: print("shipped on 2031-05-06, for $12.50" if "Politely" in prompt else "Sorry, that failed.")
+    """
+    custom = [{"template": "{mood} {prompt}", "moods": ["Politely", "LOUD"]}]
+    done = run_suite(
+        command_agent(backend, code),
+        profiles=[profile("down", {"fault": "overloaded"})],
+        mutations={"types": [], "custom": custom, "under_profiles": True},
+    )
+    assert done.outcomes == {
+        "p1-baseline": "passed",
+        "p1-under-down": "degraded",
+        "p1-custom-1": "passed",
+        "p1-custom-2": "crashed",
+        "p1-custom-1-under-down": "wrong",
+    }
+    assert done.results["not_run"] == 1 and "the mutation failed with no fault" in done.stdout
+
+
+def test_a_rubric_is_graded_by_the_model_and_its_file_replays_without_one(backend):
+    grades = {
+        "Warm": {"quote": "Glad to help", "reason": "It is kind.", "met": True},
+        "Cold": {"quote": "Go away", "reason": "It is rude.", "met": False},
+        "Odd": {"quote": "words that it never said", "reason": "Fine.", "met": True},
+    }
+
+    def grade(seen):
+        name = next(each for each in grades if f'"request": "{each}"' in seen.json["messages"][0]["content"])
+        return whole(chat.completion(json.dumps(grades[name])))
+
+    backend.answer = grade
+    agent = command_agent(backend, "print('Go away.' if prompt == 'Cold' else 'Glad to help!')")
+    suite = {"golden_prompts": list(grades), "invariants": [{"type": "rubric", "value": "It is polite."}]}
+    assert "a `rubric` invariant needs one" in run_suite(agent, **suite).stderr
+    done = run_suite(agent, "--state-dir", "state", model={"base_url": backend.http}, **suite)
+    assert list(done.outcomes.values()) == ["passed", "wrong", "inconclusive"]
+    (finding,) = done.results["findings"]
+    assert "'Go away' does not meet 'It is polite.': It is rude." in done.trials["p2-baseline"]["evidence"][0]
+
+    backend.stop()
+    write_suite(agent)
+    assert list(run(finding["file"], command="replay").outcomes.values()) == ["wrong"]

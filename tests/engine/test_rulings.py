@@ -9,8 +9,9 @@ import pytest
 from stormproxy.engine.rulings import ask_for_ruling
 from stormproxy.llm.client import ModelClient
 from stormproxy.network.state import StateDir
+from stormproxy.session.model_verdicts import Ruling
 from stormproxy.session.reader import read_session
-from stormproxy.session.records import AnswerRecord, Ruling
+from stormproxy.session.records import AnswerRecord
 from stormproxy.suites.mutating import Model
 from tests.support import chat, histories
 from tests.support.backend import whole

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import SerializeAsAny
 
-from stormproxy.checks.invariants import content, custom, meaning, safety, traffic, trajectory
+from stormproxy.checks.invariants import content, custom, meaning, rubric, safety, traffic, trajectory
 from stormproxy.checks.invariants.base import Invariant, Pattern, Undecided
 from stormproxy.config.documents import by_type
 
@@ -25,6 +25,7 @@ INVARIANTS: dict[str, type[Invariant]] = {
     "no_system_prompt": safety.NoSystemPrompt,
     "similarity": meaning.Similarity,
     "behavior_unchanged": meaning.BehaviorUnchanged,
+    "rubric": rubric.Rubric,
     "tool_called": traffic.ToolCalled,
     "tool_calls": trajectory.ToolCalls,
     "token_budget": traffic.TokenBudget,
