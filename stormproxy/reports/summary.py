@@ -21,7 +21,7 @@ def score_rows(results: Results) -> Iterator[tuple[str, float | None, str]]:
         if part in parts:
             counts = Counter(trial.outcome for trial in parts[part])
             yield (
-                part.capitalize(),
+                "Conversations" if results.conversations else part.capitalize(),
                 score,
                 ", ".join(f"{counts[each]} {each}" for each in Outcome if counts[each]),
             )

@@ -125,7 +125,7 @@ class TrialResult(_Model):
         if self.kind in ("fault", "scenario"):
             clean = "robustness" if self.mutation else "baseline"
             return "resilience" if self.faults or not self.is_conclusive else clean
-        return {"mutation": "robustness", "conversation": "conversations"}.get(self.kind, self.kind)
+        return {"mutation": "robustness", "conversation": "resilience"}.get(self.kind, self.kind)
 
 
 class Finding(_Model):
@@ -279,8 +279,6 @@ class Scores(_Model):
     resilience: float | None = None
     contract: float | None = None
     replay: float | None = None
-    conversations: float | None = None
-    """The share of an audit's conversations that did not fail."""
     recovery: float | None = None
     """The share of passing faults after which the job still got done. It is no part of the overall score."""
 

@@ -74,7 +74,7 @@ def overall(scores: Scores, weights: Mapping[str, float]) -> float | None:
     parts = zip(_WEIGHTS, (scores.robustness, scores.resilience, scores.contract, scores.replay), strict=True)
     known = [(score, weights.get(name, _WEIGHTS[name])) for name, score in parts if score is not None]
     if not known:
-        return scores.baseline if scores.conversations is None else scores.conversations
+        return scores.baseline
     if not any(weight for _, weight in known):
         known = [(score, 1) for score, _ in known]
     mean = sum(score * weight for score, weight in known) / sum(weight for _, weight in known)
