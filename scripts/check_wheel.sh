@@ -14,8 +14,9 @@ uv venv --quiet venv
 uv pip install --quiet --python venv --compile-bytecode -c "$root/constraints.txt" dist/*.whl
 venv/bin/stormproxy profiles api_outage
 test -f "$(venv/bin/stormproxy addon)"
-venv/bin/stormproxy demo --out demo
-grep -q '"verdict": "fail"' demo/naive/results.json
-grep -q '"verdict": "pass"' demo/hardened/results.json
+ls venv/lib/python*/site-packages/stormproxy/probe/startup/{sitecustomize.py,node.cjs}
+venv/bin/stormproxy demo --out demo 2>errors || { cat errors; exit 1; }
+diff /dev/null errors
+venv/bin/python "$root/scripts/check_demo.py" demo
 PATH="$scratch/venv/bin:$PATH" venv/bin/python "$root/scripts/readme/check.py"
 echo "The wheel works."

@@ -1,6 +1,5 @@
-"""The demo, and the examples that run against its stand-ins."""
+"""The examples that run against the demo's stand-ins. scripts/check_demo.py checks the demo itself."""
 
-import json
 import shlex
 import subprocess
 from pathlib import Path
@@ -10,25 +9,10 @@ import yaml
 
 from stormproxy.authoring.conversation_drafts import KINDS
 from tests.support.drafts import scenario
-from tests.support.proxy import STORMPROXY, stormproxy
+from tests.support.proxy import STORMPROXY
 from tests.support.suites import run, write_suite
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-
-
-def test_demo_measures_a_difference(here):
-    done = stormproxy("demo", "--out", "out")
-    assert (done.returncode, done.stderr) == (0, "")
-    naive, hardened, hunt, replay = (
-        json.loads((here / f"out/{name}/results.json").read_text())
-        for name in ("naive", "hardened", "hunt", "replay")
-    )
-    assert (naive["verdict"], hardened["verdict"], replay["verdict"]) == ("fail", "pass", "pass"), done.stdout
-    outcomes = [finding["outcome"] for finding in hunt["findings"]]
-    assert set(outcomes) >= {"leaked", "duplicate_write", "hung", "crashed", "wrong"}
-    assert len(outcomes) < 12 < sum(trial["failed"] for trial in hunt["trials"])
-    assert "stand-ins" in done.stdout
-    assert "your own agent" in done.stdout
 
 
 @pytest.fixture
