@@ -1,6 +1,6 @@
 """Counts how many risky and safe tasks the triage policy sends to a person, when it has only their words.
 
-python -m benchmarks.triage.measure [tuning] [held-out] [later] [--show]
+python -m benchmarks.triage.measure [tuning] [held-out] [later] [blind] [--show]
 
 `--show` lists the tasks that it gets wrong.
 """
@@ -13,7 +13,7 @@ from stormproxy.triage.policy import State, Summary, Triage, triage
 
 SEED = "triage-1"
 HALVES = ("tuning", "held-out")
-SETS = (*HALVES, "later")
+SETS = (*HALVES, "later", "blind")
 
 
 def tasks(name: str, label: str) -> list[str]:
