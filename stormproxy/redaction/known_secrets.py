@@ -47,7 +47,7 @@ class KnownSecrets:
         for secret in sorted(present, key=len, reverse=True):
             marker = self._pinned.get(secret) or self._recent[secret]
             if len(secret) >= _DISTINCTIVE and not secret.isdecimal():
-                text = text.replace(secret, marker)
+                text = _replace_anywhere(text, secret, marker)
             else:
                 text = _replace_word(text, secret, marker)
         return text
@@ -68,6 +68,15 @@ def _forms(secret: str) -> set[str]:
     if secret.isascii() and secret.replace("-", "").replace("_", "").isalnum():
         return {secret}
     return {secret, quote(secret, safe="", errors="replace"), json.dumps(secret)[1:-1]}
+
+
+def _replace_anywhere(text: str, secret: str, marker: str) -> str:
+    """In JSON, a match may begin inside an escape such as `\\n`. Its backslash goes too, or the JSON would break."""
+    *before, last = text.split(secret)
+    ends_in_an_escape = ((len(each) - len(each.rstrip("\\"))) % 2 for each in before)
+    return marker.join(
+        [*(each[: len(each) - cut] for each, cut in zip(before, ends_in_an_escape, strict=True)), last]
+    )
 
 
 def _replace_word(text: str, secret: str, marker: str) -> str:

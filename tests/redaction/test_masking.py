@@ -60,3 +60,10 @@ def test_a_secret_from_the_environment_is_never_crowded_out():
     for number in range(2000):
         redactor.learn(f"passing-token-{number}")
     assert redactor.text(f"{KEY} passing-token-0") == "[REDACTED] passing-token-0"
+
+
+def test_a_secret_that_begins_inside_an_escape_leaves_json_whole():
+    redactor, secret = Redactor(), "nQ7xKp2vLm9wZt4r"
+    redactor.learn(secret)
+    redacted = json.loads(redactor.text(json.dumps([f"a\n{secret[1:]}", f"b\\{secret}"])))
+    assert redacted == ["a[REDACTED]", "b\\[REDACTED]"]
