@@ -149,7 +149,7 @@ class Metrics:
         self._selective.clear()
         for profile in profiles:
             self._profiles.labels(profile.name).set(1)
-            self._selective.labels(profile.name).set(all(rule.match.header for rule in profile.rules))
+            self._selective.labels(profile.name).set(profile.is_selective)
         # These series start at zero too.
         for rule in rules:
             for backend in ("llm", "tool"):

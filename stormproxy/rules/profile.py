@@ -128,6 +128,12 @@ class Profile(ConfigModel):
             raise problem_at("rules", "two rules have the same name; rename one")
         return self
 
+    @property
+    def is_selective(self) -> bool:
+        """It touches only requests that carry a certain header."""
+        by_scope = self.scope and self.scope.match and self.scope.match.header
+        return bool(by_scope) or all(rule.match.header for rule in self.rules)
+
     def named_rules(self) -> dict[str, Rule]:
         return {rule.name or f"{self.name}#{number}": rule for number, rule in enumerate(self.rules, 1)}
 

@@ -222,3 +222,11 @@ def test_a_scope_that_may_be_a_mistake_is_refused(tmp_path, scope, message):
     (tmp_path / "p.yaml").write_text(f"rules: [{{fault: cut}}]\nscope: {scope}")
     with pytest.raises(UserError, match=f"p.yaml:2: scope.*{message}"):
         read_profile_file(tmp_path / "p.yaml")
+
+
+def test_a_profile_for_one_tenant_may_rightly_be_idle():
+    scopes = ({"match": {"header": {"x-tenant": "test"}}}, {"sample": "10%"})
+    profiles = (
+        Profile.model_validate({"name": "p", "scope": each, "rules": [{"fault": "cut"}]}) for each in scopes
+    )
+    assert [each.is_selective for each in profiles] == [True, False]
