@@ -110,7 +110,7 @@ def run(
     from stormproxy.engine.run import RunOptions, run_suite
     from stormproxy.hunt.findings import shrink_failures
     from stormproxy.results.conclusions import compared
-    from stormproxy.results.format import read_results
+    from stormproxy.results.reader import read_results
     from stormproxy.rules.loading import distinct, load_profile
     from stormproxy.suites.loading import find_suite, read_suite
 
@@ -192,7 +192,7 @@ def report(
     from stormproxy.cli.outputs import write_reports
     from stormproxy.cli.running import announce, exit_status
     from stormproxy.results.conclusions import compared, conclude, merge
-    from stormproxy.results.format import read_results
+    from stormproxy.results.reader import read_results
 
     results = merge([read_results(file) for file in files])
     given = {"min_score": min_score, "min_case_score": min_case_score}

@@ -1,26 +1,23 @@
 """The results of a run, as `--json` writes them. Fields are added, never changed."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from stormproxy import __version__
 from stormproxy.checks.advisories import babbling_model
 from stormproxy.checks.base import Outcome
 from stormproxy.checks.unchecked_values import unchecked_value
-from stormproxy.core.errors import UserError, reason
 from stormproxy.history import Call
 from stormproxy.history.prices import spend_of
 from stormproxy.rules.counting import RuleStats
 from stormproxy.session.ledger import Ledger
-from stormproxy.session.reader import is_session
 from stormproxy.session.records import FaultRecord
 from stormproxy.session.stacks import Frame, Location
-from stormproxy.wire.json_values import dig, parse, serialise
+from stormproxy.wire.json_values import serialise
 
-_VERSION = 1
+RESULTS_VERSION = 1
 
 type Interval = tuple[float, float]
 
@@ -325,7 +322,7 @@ class Comparison(_Model):
 
 class Results(_Model):
     format: Literal["stormproxy-results"] = "stormproxy-results"
-    version: int = _VERSION
+    version: int = RESULTS_VERSION
     stormproxy: str = __version__
     verdict: Literal["pass", "fail", "inconclusive"] = "inconclusive"
     score: float | None = None
@@ -381,36 +378,3 @@ class Results(_Model):
     def unit(self) -> str:
         """What a report calls each of `trials`."""
         return "trial" if self.tool_calls is None else "conversation"
-
-
-def read_results(path: Path) -> Results:
-    path = path / "results.json" if path.is_dir() else path
-    try:
-        data = parse(path.read_bytes())
-    except OSError as error:
-        raise UserError(f"{path}: cannot read it: {reason(error)}. Check the path.") from None
-    if data is None and is_session(path):
-        raise UserError(
-            f"{path} is a session, which has no results yet. Judge it with `stormproxy audit {path}`."
-        )
-    if dig(data, "format") != "stormproxy-results":
-        raise UserError(
-            f"{path}: not stormproxy's results. Name a results.json, or a file written by --json."
-        )
-    if isinstance(data.get("version"), int) and data["version"] > _VERSION:
-        raise UserError(f"{path}: these results are from a newer stormproxy. Upgrade it.")
-    try:
-        results = Results.model_validate(data)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise UserError(
-            f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}. Restore the file."
-        ) from None
-    return results.model_copy(update={"trials": tuple(_relocated(trial, path) for trial in results.trials)})
-
-
-def _relocated(trial: TrialResult, results: Path) -> TrialResult:
-    """A run's folder may have been moved, or fetched from another machine."""
-    beside = results.absolute().parent / "sessions" / Path(trial.session).name
-    moved = trial.session and not Path(trial.session).exists() and beside.exists()
-    return trial.model_copy(update={"session": str(beside)}) if moved else trial
