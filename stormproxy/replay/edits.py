@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, lru_cache
+from typing import Any
 
 from stormproxy.core.text import excerpt
 from stormproxy.dialects import DIALECTS, ModelDialect
@@ -33,6 +34,7 @@ class ModelRequest:
     def read(cls, request: RequestRecord, volatility: Volatility, time: datetime) -> "ModelRequest":
         shape = canonical(request, volatility)
         conversation, settings = split_request(shape["path"], shape["query"], object_at(shape, "body"))
+        conversation = _without_tool_lists(conversation, settings.tools)
         return cls(
             shape | {"path": without_model(shape["path"]), "query": {}, "body": conversation}, settings, time
         )
@@ -60,6 +62,23 @@ class ModelRequest:
         texts = {"system prompt": self.settings.system}
         texts |= {f"tool {name}": as_text(tool) for name, tool in self.settings.tools.items()}
         return {name: without_labels(text) for name, text in (texts | self.settings.parameters).items()}
+
+
+def _without_tool_lists(conversation: Object, tools: Collection[str]) -> Object:
+    """Frameworks answer a call to an unknown tool with the names of the known ones, and a new tool changes those."""
+    if not tools:
+        return conversation
+    name = rf"(?:{'|'.join(map(re.escape, tools))})(?![\w-])"
+    listed = re.compile(rf"((?:[Aa]vailable tools|one of)\W{{1,6}}){name}(?:\W{{1,8}}{name})*")
+
+    def without(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: without(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(without, value))
+        return listed.sub(r"\1<tools>", value) if isinstance(value, str) else value
+
+    return object_at(without(conversation))
 
 
 def is_model_call(exchange: ExchangeRecord) -> bool:

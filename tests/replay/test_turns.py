@@ -106,6 +106,22 @@ def test_edited_settings_get_the_recorded_turns_and_another_conversation_gets_no
 
 
 @pytest.mark.parametrize(
+    ("error", "old", "new"),
+    [
+        ("Unknown tool name: 'x'. Available tools: {}", "'refund'", "'refund', 'track'"),
+        ("Error: x is not a valid tool, try one of [{}].", "refund", "track, refund"),
+    ],
+)
+def test_a_new_tool_may_show_in_the_error_for_an_unknown_one(error, old, new):
+    trial, tools = (
+        playback(turn(ask(results=[("x", error.format(old))]), "next")),
+        {"refund": ORDER, "track": {}},
+    )
+    assert isinstance(serve(trial, ask(results=[("x", error.format("other"))], tools=tools)), Miss)
+    assert serve(trial, ask(results=[("x", error.format(new))], tools=tools)).response.body == "next"
+
+
+@pytest.mark.parametrize(
     ("edits", "why"),
     [
         ({"tools": {}}, "refund, which is no longer offered"),
