@@ -161,7 +161,9 @@ def _join_by_key(
         homes = {groups.of(each) for each in own if each in groups}
         # Beside the users' traces, one that has no model and nothing amiss is a background job or a health check.
         is_background = has_models and not homes and not _may_be_amiss(own)
-        if key and len(homes) <= 1 and (keys_are_whole or (len(own) > 1 and not is_background)):
+        # A key that is not text is a trial's, and a trial is one conversation however few its calls.
+        is_whole = keys_are_whole or not isinstance(key, str)
+        if key and len(homes) <= 1 and (is_whole or (len(own) > 1 and not is_background)):
             home = next(iter(homes), key)
             for each in own:
                 groups.join(each, home)
