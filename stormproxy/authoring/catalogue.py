@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
 
 from stormproxy.authoring.interfaces import PARAMETER, Action, Interface
@@ -53,6 +54,23 @@ class Catalogue:
         return [
             each for each in self.interfaces.values() if (each.resource, each.action) == (resource, action)
         ]
+
+    def near(self, interface: Interface, action: str) -> list[Interface]:
+        """Those of its resource, the nearest path first."""
+        found = sorted(
+            self.of_resource(interface.resource, action),
+            key=lambda each: (-_shared_parts(each, interface), len(each.name)),
+        )
+        if not (interface.path and interface.action == "create"):
+            return found
+        # Two collections may have one noun and ids that are alike, so an endpoint goes with the nearer of them.
+        makers = self.of_resource(interface.resource, "create")
+
+        def is_its_own(other: Interface) -> bool:
+            nearest = max(_shared_parts(other, each) for each in makers)
+            return other.service == interface.service and _shared_parts(other, interface) == nearest
+
+        return [each for each in found if not each.path or is_its_own(each)]
 
     def sort_into_resources(self) -> None:
         names = {PARAMETER.sub("{}", name).rstrip("/") for name in self.interfaces}
@@ -110,6 +128,12 @@ class Catalogue:
         else:
             self._add(file.interfaces(service.name, service.base_url or ""))
             self.notes += file.notes
+
+
+def _shared_parts(one: Interface, other: Interface) -> int:
+    """How many parts their paths have in common at the start."""
+    parts = (PARAMETER.sub("{}", each.path).split("/") for each in (one, other))
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(*parts, strict=False)))
 
 
 def _declared(service: Service) -> Iterator[Interface]:

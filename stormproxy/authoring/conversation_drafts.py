@@ -44,7 +44,9 @@ class ConversationDrafts:
         self.notes: list[str] = []
         self._declared = declared
         histories = [each.as_recorded for each in recordings]
-        self.tools = {name: tool for each in histories for name, tool in tools_offered_in(each).items()}
+        self.tools = {
+            name: tool for each in recordings for name, tool in tools_offered_in(each.history).items()
+        }
         self.system = max(
             (text for each in histories for text in sorted(each.system_prompts)), key=len, default=""
         )
@@ -58,15 +60,14 @@ class ConversationDrafts:
             if call.request and call.tool
         }
         """For each tool that a model called, the name that checks know it by, which the suite may have changed."""
+        used = {use.name for each in histories for use in each.tool_uses}
         self._drafts: dict[str, Object] = {}
         sound = [each for each in self.recordings if not any(call.failed for call in each.as_recorded.calls)]
         # A conversation that only reads comes first, so that a variation of it does no harm.
         sound.sort(key=lambda each: (bool(each.as_recorded.writes), len(each.turns)))
         for each in self.recordings:
             self._as_recorded(each)
-        for name in (
-            each for each in self.tools if each not in self.names and each not in self.names.values()
-        ):
+        for name in (each for each in self.tools if each not in self.names and each not in used):
             self._from_schema(name)
         if recordings:
             self._with_another_id(sound)
@@ -118,8 +119,9 @@ class ConversationDrafts:
         """A tool that no recording shows in use is asked for in plain words, with values from other calls."""
         schema, words = merged(self.tools[name]["schema"]), words_in(name)
         uses = [use for each in self.recordings for use in each.as_recorded.tool_uses]
+        ids = [key for key in object_at(schema, "properties") if resource_named_by(key_of(key, "own"))]
         arguments = {}
-        for key in schema.get("required", ()):
+        for key in schema.get("required") or ids[:1]:
             own = object_at(schema, "properties", key)
             seen = (
                 value for use in uses for each, value in use.arguments.items() if key_of(each) == key_of(key)
@@ -240,7 +242,9 @@ def _request(words: list[str], arguments: Object) -> str:
     details = []
     for key, value in arguments.items():
         owner = resource_named_by(key_of(key, stem(nouns[-1]) if nouns else ""))
-        if nouns and owner == stem(nouns[-1]):
+        if owner and not nouns:
+            nouns = [*words_in(key)[:-1], as_text(value)]
+        elif nouns and owner == stem(nouns[-1]):
             nouns = [*nouns, as_text(value)]
         else:
             details.append(f"The {' '.join(words_in(key)) or key} is {value}.")

@@ -92,7 +92,7 @@ class Project:
         return []
 
     def surroundings(self, recordings: Sequence[Recording]) -> Surroundings:
-        add_recordings(self.catalogue, [each.as_recorded for each in recordings])
+        add_recordings(self.catalogue, recordings)
         samples = (sample for each in self.catalogue.interfaces.values() for sample in each.samples)
         if recordings and not any(samples):
             self.notes.append("The recordings hold no call to any of the descriptor's interfaces.")

@@ -10,6 +10,7 @@ from stormproxy.authoring.interfaces import Interface, Place, Sample
 from stormproxy.authoring.openapi import plain
 from stormproxy.dialects.model_input import tool_definitions
 from stormproxy.history import Call, History
+from stormproxy.hunt.recordings import Recording
 from stormproxy.scenarios.variables import names_in
 from stormproxy.suites.scenario_files import AnyScenario
 from stormproxy.suites.steps import ScenarioStep, StepScenario
@@ -34,9 +35,10 @@ def tools_offered_in(history: History) -> dict[str, Object]:
     return found
 
 
-def add_recordings(catalogue: Catalogue, histories: Sequence[History]) -> None:
-    for history in histories:
-        for name, tool in tools_offered_in(history).items():
+def add_recordings(catalogue: Catalogue, recordings: Sequence[Recording]) -> None:
+    for recording in recordings:
+        history = recording.as_recorded
+        for name, tool in tools_offered_in(recording.history).items():
             if interface := catalogue.interfaces.get(f"mcp:{name}"):
                 interface.take(tool["schema"])
         for call in (each for each in history.tool_calls if not (each.failed or each.is_disturbed)):

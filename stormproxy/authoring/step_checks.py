@@ -1,6 +1,6 @@
 """The steps around a write: those that verify it through another interface or the database, and its clean-up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,24 +13,19 @@ from stormproxy.wire.json_values import Object, as_text, object_at
 _OWN_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
-def usable(builder: StepBuilder, resource: str, action: str, transport: str | None) -> list[Interface]:
+def usable(builder: StepBuilder, interfaces: Iterable[Interface]) -> list[Interface]:
     """The interfaces whose ids the draft already has. Those that are about one thing come before those about all."""
 
-    def needs(interface: Interface) -> list[Any]:
-        wanted = builder.wanted(interface).items()
-        names = [
-            name for name, each in wanted if each.place == "path" or resource_named_by(key_of(name, resource))
-        ]
-        return [builder.known(name, resource) for name in names]
+    def has_its_ids(interface: Interface) -> bool:
+        return all(
+            builder.known(name, interface.resource) is not None
+            for name, each in builder.wanted(interface).items()
+            if each.place == "path" or resource_named_by(key_of(name, interface.resource))
+        )
 
-    fit = (
-        each
-        for each in builder.catalogue.of_resource(resource, action)
-        if transport in (None, each.transport)
-    )
     return sorted(
-        (each for each in fit if None not in needs(each)),
-        key=lambda each: (not _is_about_one(builder, each), -len(each.samples), len(each.name)),
+        filter(has_its_ids, interfaces),
+        key=lambda each: (not _is_about_one(builder, each), -len(each.samples)),
     )
 
 
@@ -138,7 +133,7 @@ def database_steps(
 def cleanup_steps(builder: StepBuilder, write: Sent) -> Iterator[Object]:
     """At most one. It empties a whole collection only on this machine, or where the project's scenarios do so too."""
     made = write.interface
-    options = usable(builder, made.resource, "remove", None)
+    options = usable(builder, builder.catalogue.near(made, "remove"))
     options.sort(
         key=lambda each: (
             not _is_about_one(builder, each),

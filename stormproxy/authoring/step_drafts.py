@@ -152,11 +152,17 @@ class StepDraft:
         return True
 
     def _maker_of(self, resource: str, user: Interface) -> Interface | None:
-        makers = self.builder.catalogue.of_resource(resource, "create")
+        catalogue = self.builder.catalogue
+        is_its_own = resource == user.resource
+        makers = catalogue.near(user, "create") if is_its_own else catalogue.of_resource(resource, "create")
         known = (
             each for each in makers if (each.is_described or each.samples) and each not in self._preparing
         )
-        return min(known, key=lambda each: (each.transport != user.transport, len(each.name)), default=None)
+        return min(
+            known,
+            key=lambda each: (each.transport != user.transport, is_its_own or len(each.name)),
+            default=None,
+        )
 
     def _add_database_steps(self, sent: Sent, *, is_refused: bool) -> bool:
         if table := self._table_of(sent.interface):
@@ -198,7 +204,7 @@ class StepDraft:
         """Take an id from a list, where nothing else gives one."""
         if next(self.builder.seen_values(user, name), None) is not None:
             return
-        for reader in usable(self.builder, resource, "read", None):
+        for reader in usable(self.builder, self.builder.catalogue.of_resource(resource, "read")):
             for path, _, items in (("$", "", reader.reply), *fields_in(reader.reply)):
                 item = object_at(items[0]) if isinstance(items, list) and items else {}
                 for own in (each for each in item if key_of(each, resource) == (resource, "id")):
@@ -301,7 +307,14 @@ class StepDraft:
             if not (others or "db" in wish.transports):
                 others = ["http", "mcp", "cli"] if wish.kind == "cross-interface" else [interface.transport]
             for transport in (each for each in others if all(one.transport != each for one in later)):
-                readers = usable(builder, interface.resource, "read", transport)
+                readers = usable(
+                    builder,
+                    (
+                        each
+                        for each in builder.catalogue.near(interface, "read")
+                        if each.transport == transport
+                    ),
+                )
                 if step := next(filter(None, (reading_step(builder, sent, each) for each in readers)), None):
                     builder.steps.append(step)
                     is_checked = True

@@ -92,7 +92,7 @@ async def _replay(engine: Engine, file: Regression, trial: Trial, live: Live, up
         if sends:
             engine.note(f"{file.path}: the steps of '{file.scenario.id}' are sent to their services.")
         elif left_out := [step.id for step in file.scenario.steps if _needs_a_service(step)]:
-            engine.note(
+            engine.notes.append(
                 f"{file.path}: nothing is sent to the services for these steps: {', '.join(left_out)}."
             )
     runner = FileRunner(engine, file, trial, live)
@@ -101,7 +101,12 @@ async def _replay(engine: Engine, file: Regression, trial: Trial, live: Live, up
     for edit in _edits(file, run.history):
         if (note := f"Changed since the recording, {edit}") not in engine.notes:
             engine.notes.append(note)
-    if run.result.check == REPLAY_MISS:
+    if run.result.check == REPLAY_MISS and isinstance(trial.script, StepScript) and trial.script.failure:
+        engine.untested.append(
+            f"{file.path}: the agent now makes a call that the file lacks, and only the services can judge its "
+            "writes. Add --allow-writes."
+        )
+    elif run.result.check == REPLAY_MISS:
         flags = "--update" if live == "none" else "--update --allow-writes"
         engine.untested.append(
             f"{file.path}: the agent now makes a call that the file lacks. Record it with {flags}."

@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from stormproxy.session.records import PromptRecord
 from tests.support import chat
 from tests.support.backend import whole
 from tests.support.drafts import scenario
+from tests.support.histories import get
 from tests.support.traffic import Wire
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -71,6 +73,16 @@ def test_a_check_on_the_answer_survives_rewording_and_not_a_wrong_answer(recordi
         assert re.search(check["pattern"], answer), answer
     for answer in ("It leaves on 14 July.", "July 40", "It cost $11,204.50.", "1204.55", "Soon (88123)."):
         assert not re.search(check["pattern"], answer), answer
+
+
+def test_a_trial_with_one_call_and_no_model_gives_drafts():
+    wire = Wire()
+    wire.add(get("/orders/A-1001") | {"trial": "p1"})
+    path = wire.save(
+        Path("s.jsonl"), [PromptRecord(trial="p1", text="Where is A-1001?", golden=""), *wire.exchanges]
+    )
+    scenario("suggest", path, "--yes")
+    assert drafts()["happy_path_orders"]["invariants"] == [{"type": "tool_called", "tool": "orders"}]
 
 
 def with_a_model(backend, reply, **suite):

@@ -32,6 +32,7 @@ paths:
       requestBody: {content: {application/json: {schema: {properties: {seats: {type: integer, minimum: 2}}}}}}
       responses: {200: {}}
     delete: {responses: {204: {}}}
+  /chat/rooms: {post: {responses: {201: {$ref: "#/components/responses/Room"}}}}
   /keys/{keyId}:
     delete: {parameters: [{name: keyId, in: path, example: k1}], responses: {204: {}}}
 components:
@@ -119,6 +120,11 @@ def test_a_draft_catches_a_write_that_did_not_happen(rooms, method, transport):
     rooms.is_forgetful = True
     draft(f"{method} /v2/rooms/{{roomId}}", "--interfaces", transport)
     assert played() == [("http", "passed"), ("http", "passed"), (transport, "failed")]
+
+
+def test_a_clean_up_removes_nothing_from_another_collection_of_the_same_name(rooms):
+    shown = draft("POST /v2/chat/rooms")
+    assert "DELETE" not in shown and "No interface undoes POST /v2/chat/rooms" in shown
 
 
 def test_what_cannot_be_done_is_said(rooms):
