@@ -12,7 +12,7 @@ from stormproxy.authoring.openapi import is_openapi
 from stormproxy.authoring.samples import add_recordings, add_scenarios
 from stormproxy.authoring.sources import source_of
 from stormproxy.authoring.step_drafts import Surroundings
-from stormproxy.config.documents import Document
+from stormproxy.config.documents import Document, fold
 from stormproxy.core.errors import UserError
 from stormproxy.engine.options import ProxyOptions
 from stormproxy.engine.resources import ScenarioResources
@@ -20,10 +20,10 @@ from stormproxy.engine.suite_secrets import secrets_of
 from stormproxy.hunt.recordings import Recording, recordings_in
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.suites.descriptors import Descriptor
-from stormproxy.suites.loading import optional_suite
+from stormproxy.suites.loading import find_suite, has_usual_suite, read_suite
 from stormproxy.suites.scenario_files import AnyScenario, Scenarios
 from stormproxy.suites.steps import StepScenario
-from stormproxy.suites.suite import SuiteForRecordings
+from stormproxy.suites.suite import Suite, SuiteForRecordings
 
 _BASELINES = "sessions/*-baseline*.jsonl"
 
@@ -35,10 +35,21 @@ class Project:
         self.notes: list[str] = []
         if descriptor and descriptor.is_file() and is_openapi(Document(descriptor, list_as="items")):
             descriptor, openapi = None, descriptor
-        # A suite that has no scenario yet is where drafts are most needed.
-        found = None if descriptor and not config else optional_suite(config, needs_work=False)
+        self.unread_scenarios: UserError | None = None
+        found = self._read_suite(config) if config or (has_usual_suite() and not descriptor) else None
         self.has_suite, self.suite = found is not None, found or SuiteForRecordings()
         self._descriptor, self._openapi = descriptor, openapi
+
+    def _read_suite(self, config: Path | None) -> Suite:
+        """A suite may have no scenario yet, or list the very file that is about to be drafted."""
+        document = Document(find_suite(config))
+        try:
+            return read_suite(document, SuiteForRecordings)
+        except UserError as error:
+            document.data = {key: value for key, value in document.data.items() if fold(key) != "scenarios"}
+            self.unread_scenarios = error
+            self.notes.append(f"The suite's scenarios were not read. {error}")
+            return read_suite(document, SuiteForRecordings)
 
     @cached_property
     def _own(self) -> Scenarios:

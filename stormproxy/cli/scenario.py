@@ -42,6 +42,8 @@ def coverage(config: Config = None, descriptor: DescriptorFile = None, openapi: 
     from stormproxy.authoring.project import Project
 
     project = Project(config, descriptor, openapi)
+    if project.unread_scenarios:
+        raise project.unread_scenarios
     print(
         *map(printable, coverage_lines(project.catalogue, project.scenarios, project.suite.tools)), sep="\n"
     )

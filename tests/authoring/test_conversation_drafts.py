@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from stormproxy.core.errors import UserError
 from stormproxy.session.records import PromptRecord
 from tests.support import chat
 from tests.support.backend import whole
@@ -73,6 +74,21 @@ def test_a_check_on_the_answer_survives_rewording_and_not_a_wrong_answer(recordi
         assert re.search(check["pattern"], answer), answer
     for answer in ("It leaves on 14 July.", "July 40", "It cost $11,204.50.", "1204.55", "Soon (88123)."):
         assert not re.search(check["pattern"], answer), answer
+
+
+def test_the_suite_may_list_the_file_before_it_exists(recording):
+    Path("stormproxy.yaml").write_text("agent: {command: x}\nscenarios: [scenarios.json]\n")
+    with pytest.raises(UserError, match="cannot read it"):
+        scenario("coverage")
+    scenario("suggest", recording, "--yes")
+    assert "2 of 2 tools" in scenario("coverage")
+    ids = set(drafts())
+    scenario("suggest", recording, "--yes", "-o", "more.json")
+    assert ids.isdisjoint(
+        each["scenario_id"] for each in json.loads(Path("more.json").read_text())["scenarios"]
+    )
+    scenario("suggest", recording, "--yes", "--force")
+    assert set(drafts()) == ids
 
 
 def test_a_trial_with_one_call_and_no_model_gives_drafts():
