@@ -22,7 +22,7 @@ from stormproxy.scenarios.conversation import ConversationScript
 from stormproxy.scenarios.repeats import for_a_replay
 from stormproxy.scenarios.steps import StepScript
 from stormproxy.session.records import Volatility
-from stormproxy.suites.steps import ScenarioStep
+from stormproxy.suites.steps import StepScenario
 from stormproxy.wire.messages import header
 
 # SDKs refuse to start with no key at all.
@@ -82,7 +82,7 @@ async def _replay(engine: Engine, file: Regression, trial: Trial, live: Live, up
         resources = engine.resources
         whole = StepScript(file.scenario, resources.services, engine.suite.variables, resources.model)
         script = for_a_replay(whole, file.history, was_hunted=file.was_hunted)
-        sends = any(map(_needs_a_service, script.scenario.steps))
+        sends = bool(_service_steps(script.scenario))
         if live == "all" and not file.was_hunted and (sends or script.failure or not updates):
             # The steps must see what the agent writes, and a file's replies must not choose those writes.
             engine.note(f"{file.path}: the scenario runs against the real backends, under the file's faults.")
@@ -91,7 +91,7 @@ async def _replay(engine: Engine, file: Regression, trial: Trial, live: Live, up
         trial = replace(trial, script=script)
         if sends:
             engine.note(f"{file.path}: the steps of '{file.scenario.id}' are sent to their services.")
-        elif left_out := [step.id for step in file.scenario.steps if _needs_a_service(step)]:
+        elif left_out := _service_steps(file.scenario):
             engine.notes.append(
                 f"{file.path}: nothing is sent to the services for these steps: {', '.join(left_out)}."
             )
@@ -115,8 +115,9 @@ async def _replay(engine: Engine, file: Regression, trial: Trial, live: Live, up
         engine.untested.append(f"{file.path}: {run.result.cause}")
 
 
-def _needs_a_service(step: ScenarioStep) -> bool:
-    return step.transport not in ("agent", "wait") or bool(step.side_steps)
+def _service_steps(scenario: StepScenario) -> list[str]:
+    steps = (each for step in scenario.steps for each in (step, *step.side_steps))
+    return [each.id for each in steps if each.transport not in ("agent", "wait")]
 
 
 def _edits(file: Regression, history: History) -> list[str]:

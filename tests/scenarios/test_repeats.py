@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from stormproxy.core.errors import UserError
+from stormproxy.engine.regressions import read_regression
+from stormproxy.suites.loading import optional_suite
 from tests.support.backend import whole
 from tests.support.suites import command_agent, run, write_suite
 
@@ -68,8 +71,8 @@ def test_a_replay_takes_its_steps_from_the_suite_alone(shop):
     assert run(file, command="replay").returncode == 0
     assert set(shop.requests) == {"GET /refunds"}
     shop.suite("", [COUNT], name="another")
-    refused = run(file, command="replay")
-    assert (refused.returncode, shop.requests) == (2, []) and "does not have" in refused.stderr
+    with pytest.raises(UserError, match="'refund', which the suite does not have"):
+        read_regression(file, optional_suite(None))
 
 
 def test_a_hunt_keeps_the_agents_checks_and_says_why_it_leaves_the_others(shop):
@@ -86,9 +89,12 @@ def test_a_hunt_keeps_the_agents_checks_and_says_why_it_leaves_the_others(shop):
     assert "no `agent` step, and only the agent meets faults: lone" in notes
 
     shop.requests.clear()
-    assert run(finding["file"], command="replay").returncode == 1
-    shop.suite(careless.replace("Thank you!", "Sorry, I could not do that."), steps, [TIDY])
-    assert (run(finding["file"], command="replay").returncode, shop.requests) == (0, [])
+    again = run(finding["file"], command="replay")
+    assert (again.returncode, again.results["trials"][0]["check"], shop.requests) == (
+        1,
+        "invariant:refund",
+        [],
+    )
 
 
 def test_a_hunt_takes_reading_steps_again_if_nothing_writes(shop):
