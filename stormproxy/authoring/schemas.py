@@ -9,7 +9,7 @@ import jsonschema
 import referencing
 import referencing.exceptions
 
-from stormproxy.wire.json_values import Object, object_at, objects_at
+from stormproxy.wire.json_values import Object, object_at, objects_at, parse
 
 _DEEPEST = 6
 # Dates lie far ahead, because services refuse a booking or a deadline in the past.
@@ -51,7 +51,7 @@ def merged(schema: Any, depth: int = 0) -> Object:
 
 def type_of(schema: Object) -> str:
     named = schema.get("type")
-    types = [str(each).lower() for each in (named if isinstance(named, list) else [named]) if each]
+    types = [str(each).strip().lower() for each in (named if isinstance(named, list) else [named]) if each]
     implied = "object" if schema.get("properties") else "array" if "items" in schema else "string"
     return next((each for each in types if each != "null"), implied)
 
@@ -89,7 +89,8 @@ def example_of(schema: Any, name: str = "", *, is_reply: bool = False, depth: in
         return [example_of(schema.get("items"), name, is_reply=is_reply, depth=depth + 1)] * count
     if kind in ("integer", "number"):
         return _number(schema, is_whole=kind == "integer")
-    return True if kind == "boolean" else _text(schema, name)
+    # A type that JSON Schema does not have gets no value, since any guess may be wrong.
+    return _text(schema, name) if kind == "string" else (kind == "boolean") or None
 
 
 def fits(value: Any, schema: Any) -> bool:
@@ -110,10 +111,9 @@ def fits(value: Any, schema: Any) -> bool:
 
 
 def _limit(schema: Object, key: str) -> float | None:
-    value = schema.get(key)
-    return (
-        value if isinstance(value, int | float) and type(value) is not bool and math.isfinite(value) else None
-    )
+    value: Any = parse(given) if isinstance(given := schema.get(key), str) else given
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return value if is_number and math.isfinite(value) else None
 
 
 def _number(schema: Object, *, is_whole: bool) -> float:

@@ -196,7 +196,7 @@ class StepBuilder:
         is_free = argument.place == "header" or (is_chosen and argument.place != "path") or not names_a_thing
         # A recording holds only a marker for a secret, and no other value would work in its place.
         was_secret = has_marker(as_text(self._sample_of(interface).arguments.get(name, ("", ""))[1]))
-        if is_free and not was_secret and fits(made_up, argument.schema):
+        if is_free and made_up is not None and not was_secret and fits(made_up, argument.schema):
             return _other_than(known, made_up, argument.schema)
         self.guessed.append(interface)
         self.notes.append(

@@ -127,6 +127,24 @@ def test_a_clean_up_removes_nothing_from_another_collection_of_the_same_name(roo
     assert "DELETE" not in shown and "No interface undoes POST /v2/chat/rooms" in shown
 
 
+def test_a_swagger_file_needs_no_suite():
+    Path("old.yaml").write_text("""
+        swagger: "2.0"
+        paths:
+          /notes:
+            post:
+              parameters:
+                - {in: query, name: zip, type: string, required: true, default: 02134}
+                - {in: body, name: note, schema: {$ref: "#/definitions/Note"}}
+              responses: {200: {schema: {$ref: "#/definitions/Note"}}}
+        definitions: {Note: {required: [size, due], properties: {size: {type: integer}, due: {type: moment}}}}
+    """)
+    shown = scenario("new", "--yes", "--openapi", "old.yaml", "-o", "new.yaml")
+    (step,) = yaml.safe_load(Path("new.yaml").read_text())["steps"]
+    assert (step["endpoint"], step["body"]) == ("/notes?zip=02134", {"size": 1, "due": "{{ due }}"})
+    assert "Steps need the service's address" in shown
+
+
 def test_what_cannot_be_done_is_said(rooms):
     shown = draft("DELETE /v2/keys/{keyId}", "--interfaces", "http,cli")
     assert (
