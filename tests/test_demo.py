@@ -56,6 +56,8 @@ def test_fresh_drafts_pass_the_hardened_agent_and_catch_the_naive_one(here, stan
     scenario("new", *add, "--category", "refunds", "--type", "failure", "--interfaces", "agent,db")
     drafts = yaml.safe_load(Path("stormproxy.yaml").read_text())["scenarios"]
     assert {each["category"] for each in drafts} == {*KINDS, "refunds"}
+    # The shop's only DELETE removes everyone's refunds, and a port on loopback may well lead to a shared shop.
+    assert not any(each.get("cleanup") for each in drafts)
 
     only_drafts = ("--category", ",".join([*KINDS, "refunds"]))
     hardened = run(*only_drafts, env={"AGENT": "hardened"})

@@ -2,15 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from typing import Any
-from urllib.parse import urlsplit
 
 from stormproxy.authoring.interfaces import Interface, fields_in
 from stormproxy.authoring.names import key_of, resource_named_by
 from stormproxy.authoring.step_builder import Sent, StepBuilder, name_of
 from stormproxy.authoring.tables import Table
 from stormproxy.wire.json_values import Object, as_text, object_at
-
-_OWN_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
 def usable(builder: StepBuilder, interfaces: Iterable[Interface]) -> list[Interface]:
@@ -131,7 +128,7 @@ def database_steps(
 
 
 def cleanup_steps(builder: StepBuilder, write: Sent) -> Iterator[Object]:
-    """At most one. It empties a whole collection only on this machine, or where the project's scenarios do so too."""
+    """At most one. It empties a whole collection only where a recording or the project's scenarios do so too."""
     made = write.interface
     options = usable(builder, builder.catalogue.near(made, "remove"))
     options.sort(
@@ -145,7 +142,7 @@ def cleanup_steps(builder: StepBuilder, write: Sent) -> Iterator[Object]:
         if not _is_about_one(builder, remover):
             if remover.method != "DELETE":
                 continue
-            if not (remover.samples or _is_local(builder, remover)):
+            if not remover.samples:
                 builder.notes.append(
                     f"{remover.name} may remove more than the draft made, so it is not the clean-up."
                 )
@@ -154,15 +151,3 @@ def cleanup_steps(builder: StepBuilder, write: Sent) -> Iterator[Object]:
         yield builder.step(remover, builder.arguments_for(remover), f"clean up with {name_of(remover)}")
         return
     builder.notes.append(f"No interface undoes {made.name} with what the draft knows, so it has no clean-up.")
-
-
-def _is_local(builder: StepBuilder, interface: Interface) -> bool:
-    urls = (
-        each.base_url or ""
-        for each in builder.catalogue.descriptor.services
-        if each.name == interface.service
-    )
-    try:
-        return any(urlsplit(url).hostname in _OWN_MACHINE for url in urls)
-    except ValueError:
-        return False
