@@ -1,5 +1,7 @@
 """The command line. Commands import what they need as they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import shutil
 import sys
@@ -53,6 +55,7 @@ _COMMANDS = (
     describe.addon,
 )
 _GROUPS = {"control": control.app, "scenario": scenario.app}
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 _HELP = ("-h", "--help")
 
 
@@ -95,6 +98,9 @@ def _names_an_agent(arguments: list[str]) -> bool:
 
 
 def main() -> None:
+    # Commands load much that never becomes garbage. Collecting it often, and at exit, took a fifth of a short run.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     arguments, command = sys.argv[1:], None
     # The user's command is split off here, because the parser would take its first word for a subcommand.
     if "--" in arguments and (arguments[0].startswith("-") or _names_an_agent(arguments)):

@@ -107,7 +107,7 @@ class Call:
     retry_after: float = 0
     """How many seconds the reply told the agent to wait."""
     timeout: float | None = None
-    """How many seconds the agent's client said that it would wait for the reply."""
+    """For an unfinished call: how many seconds the agent's client said that it would wait."""
     faults: tuple[FaultRecord, ...] = ()
     outage: str | None = None
     """How the backend failed by itself, if it did."""

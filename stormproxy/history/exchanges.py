@@ -40,7 +40,7 @@ def is_call(exchange: ExchangeRecord) -> bool:
 
 def call_of(exchange: ExchangeRecord, tools: Mapping[str, Tool]) -> Call:
     request, given, real = exchange.request, exchange.response, exchange.upstream or exchange.response
-    is_model = exchange.backend == "llm"
+    is_model, is_unfinished = exchange.backend == "llm", given.end in ("open", "abandoned")
     call = Call(
         kind="model" if is_model else "tool",
         transport=_transport(exchange),
@@ -55,10 +55,10 @@ def call_of(exchange: ExchangeRecord, tools: Mapping[str, Tool]) -> Call:
         real_result=text_of(real) if exchange.source != "fault" and _is_whole(real) else None,
         summary=exchange.result,
         status=given.status,
-        is_unfinished=given.end in ("open", "abandoned"),
+        is_unfinished=is_unfinished,
         tokens=exchange.tokens or (None if is_model and given.succeeded and given.reply else 0),
         retry_after=_retry_after(given),
-        timeout=_timeout(exchange),
+        timeout=_timeout(exchange) if is_unfinished else None,
         faults=tuple(fault for fault in exchange.faults if not fault.target),
         outage=outage_of(exchange),
         took_effect=Effect.UNKNOWN,
