@@ -75,6 +75,11 @@ def check():
             run('eval "$(stormproxy env)"; python agent.py', 1, "HTTP Error 5", **ports)
             run("stormproxy control apply rate_limited --for 5m", 0, "rate_limited", **ports)
             run("stormproxy control clear", 0, "none", **ports)
+            # No user is at work, so the stage can deliver no fault.
+            Path("PLAN").write_text("stages: [{for: 1s, profile: api_outage}]")
+            run("stormproxy gameday PLAN", 3, "delivered no fault", **ports)
+        shutil.copytree("stormproxy/sessions", "SESSIONS")
+        run("stormproxy audit SESSIONS/", 3, "last words")
         run("stormproxy init", 0, "stormproxy.yaml")
         Path("stormproxy.yaml").write_text(re.search(r"```yaml\n(.*?)```", README, re.DOTALL)[1])
         # No proxy is there now, so the driver starts its own and never finds one of the developer's.
