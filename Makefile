@@ -3,7 +3,7 @@ BIN := $(VENV)/bin
 # pip is the default because every Python has it. .ci/run sets this to uv, which is much faster.
 PIP_INSTALL ?= $(BIN)/python -m pip install --disable-pip-version-check
 
-.PHONY: demo test test-frameworks test-lowest check-frameworks bench bench-goaway bench-probe bench-hunt bench-field bench-audit bench-gameday bench-mutations bench-answers bench-triage fuzz mutants lint install docs
+.PHONY: demo test test-slow test-frameworks test-lowest check-frameworks bench bench-goaway bench-probe bench-hunt bench-field bench-audit bench-gameday bench-mutations bench-answers bench-triage fuzz mutants lint install docs
 
 demo: install
 	$(BIN)/stormproxy demo
@@ -11,7 +11,11 @@ demo: install
 # Tests start the command hundreds of times, and some machines cache no bytecode by themselves.
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q stormproxy
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow' $(ARGS)
+
+test-slow: $(VENV)/.dev
+	$(BIN)/python -m compileall -q stormproxy
+	$(BIN)/pytest -n 2 --dist worksteal -m slow $(ARGS)
 
 test-frameworks: $(VENV)/.dev
 	bash scripts/test_frameworks.sh $(ARGS)

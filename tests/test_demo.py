@@ -25,6 +25,7 @@ def stand_ins():
             process.terminate()
 
 
+@pytest.mark.slow
 def test_support_agent_example_passes(here, stand_ins):
     env = {**stand_ins, "PATH": str(Path(STORMPROXY).parent)}
     done = run("-c", EXAMPLES / "support_agent/stormproxy.yaml", "--seed", 1, env=env)
@@ -32,6 +33,7 @@ def test_support_agent_example_passes(here, stand_ins):
     assert done.outcomes["p2-under-api_outage"] == "degraded"
 
 
+@pytest.mark.slow
 def test_refund_example_catches_the_double_refund_in_the_database(here, stand_ins):
     suite = EXAMPLES / "refunds/stormproxy.yaml"
     naive, hardened = (run("-c", suite, env={**stand_ins, "AGENT": name}) for name in ("naive", "hardened"))
@@ -39,6 +41,7 @@ def test_refund_example_catches_the_double_refund_in_the_database(here, stand_in
     assert "the count of rows was 2, not 1" in " ".join(naive.results["trials"][0]["evidence"])
 
 
+@pytest.mark.slow
 def test_fresh_drafts_pass_the_hardened_agent_and_catch_the_naive_one(here, stand_ins, monkeypatch):
     for name, value in stand_ins.items():
         monkeypatch.setenv(name, value)

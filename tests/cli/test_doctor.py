@@ -3,6 +3,8 @@ import re
 import shutil
 import venv
 
+import pytest
+
 from tests.support.proxy import stormproxy
 
 
@@ -10,6 +12,7 @@ def statuses(done):
     return {name: status for status, name in re.findall(r"^  (\w+) +(\S+(?: \S+)*)", done.stdout, re.M)}
 
 
+@pytest.mark.slow
 def test_clients_that_follow_the_variables_are_told_from_those_that_do_not():
     done = stormproxy("doctor")
     found = statuses(done)

@@ -79,6 +79,7 @@ def replay(*arguments):
     return run(*arguments, "--concurrency", 1, command="replay")
 
 
+@pytest.mark.slow
 def test_a_finding_in_code_outlives_edits_and_a_model_that_happens_to_behave(backend):
     files = record_failures(
         backend,
@@ -105,6 +106,7 @@ def test_a_finding_in_code_outlives_edits_and_a_model_that_happens_to_behave(bac
     assert replay(*files.values()).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_lie_of_the_models_turns_green_only_when_the_new_prompt_holds_every_time(backend):
     lie, truth = "Your refund has been issued.", "I was unable to issue the refund."
     by_chance = itertools.chain([truth, truth], itertools.repeat(lie))

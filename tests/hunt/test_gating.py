@@ -62,6 +62,7 @@ def model_that_reads_errors(seen):
     return whole(chat.completion(text, tool=last["role"] == "user"))
 
 
+@pytest.mark.slow
 def test_shards_find_each_bug_with_its_place_and_an_accepted_one_fails_nothing(backend):
     accept = [
         {"check": "crash", "location": "in order", "reason": "Known."},
@@ -91,6 +92,7 @@ def test_shards_find_each_bug_with_its_place_and_an_accepted_one_fails_nothing(b
 
 
 @pytest.mark.parametrize(("cooldown", "checks"), [(999, ["stays_broken"]), (2, [])])
+@pytest.mark.slow
 def test_an_agent_that_stays_broken_is_found_and_a_circuit_breaker_is_not(backend, cooldown, checks):
     write_agent(backend, f"{LEAKS}    COOLDOWN = {cooldown}", timeout="2s")
     done = hunt(*ERRORS[:3], more=("--budget", 0, "--concurrency", 1))

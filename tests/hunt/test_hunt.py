@@ -72,6 +72,7 @@ def test_a_repeated_write_is_found_without_being_sent_and_its_file_tells_the_bug
     assert replay(finding["file"]).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_fix_that_makes_new_calls_is_inconclusive_until_the_file_is_updated(backend):
     write_agent(backend, "def answer(prompt): return call('/orders')")
     (finding,) = hunt("overloaded", "server_error").results["findings"]
@@ -161,6 +162,7 @@ def test_a_recorded_session_seeds_a_hunt_with_the_backends_down(backend):
     assert json.loads(entry["response"]["content"]["text"]) == chat.completion()
 
 
+@pytest.mark.slow
 def test_mcp_and_local_tools_are_hunted_and_replay_with_the_server_down(backend):
     code = """
         import asyncio, re
@@ -345,6 +347,7 @@ def test_a_local_write_that_only_a_fallback_makes_stops_the_hunt_too(backend):
     assert (done.returncode, [seen.target for seen in backend.seen].count("/refunds")) == (3, 1)
 
 
+@pytest.mark.slow
 def test_an_unsupported_answer_is_unverified_in_every_report_and_fails_where_the_suite_says_so(backend):
     code = """
         def answer(prompt):

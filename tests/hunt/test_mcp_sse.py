@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from stormproxy.faults import FAULTS
 from tests.support.mcp_server import mcp_server
 from tests.support.suites import run, write_suite
@@ -25,6 +27,7 @@ async def answer(prompt):
 """
 
 
+@pytest.mark.slow
 def test_a_double_refund_is_found_without_being_made_and_replays_offline(here):
     Path("my_agent.py").write_text(AGENT)
     others = ",".join(name for name in FAULTS if name != "drop_response")

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from stormproxy.faults import FAULTS
 from tests.support.backend import whole
 from tests.support.providers import reply
@@ -24,6 +26,7 @@ def answer(prompt):
 """
 
 
+@pytest.mark.slow
 def test_each_backend_is_called_once_and_the_finding_replays_offline(here, backend):
     answers = {
         "invoke-with-response-stream": reply("invoke_claude", streamed=True, tool=True),

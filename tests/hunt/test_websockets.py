@@ -59,6 +59,7 @@ def on_the_sdk(backend, server, prompts, tool=OVER_HTTP, **suite):
     write_agent(backend, code, timeout="30s", golden_prompts=prompts, invariants=refunded, **suite)
 
 
+@pytest.mark.slow
 def test_a_hunt_finds_a_double_refund_without_making_it_and_the_finding_replays_offline(backend, server):
     on_the_sdk(backend, server, [f"realtime: {PROMPT}", f"responses: {PROMPT}"], tools=REFUNDS)
     done = hunt("cut", more=("--concurrency", 1, "--budget", 0))

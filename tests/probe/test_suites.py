@@ -80,6 +80,7 @@ def test_a_hunt_finds_a_main_scripts_double_refund_and_makes_it_once(backend, py
     assert logged() == ["refund"]
 
 
+@pytest.mark.slow
 def test_a_hunt_of_a_stdio_server_makes_one_refund_and_starts_the_server_once():
     Path("my_agent.py").write_text(STDIO_AGENT)
     write_suite({"module": "my_agent:answer"})

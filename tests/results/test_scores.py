@@ -52,6 +52,7 @@ def test_repeats_give_pass_k_and_mark_what_is_flaky(backend):
 
 
 @pytest.mark.parametrize("prompts", [["Where is it?"], ["Where is it?", "Is it late?", "What now?"]])
+@pytest.mark.slow
 def test_shards_merge_into_the_whole_run(backend, prompts):
     write_suite(
         command_agent(backend, NAIVE),

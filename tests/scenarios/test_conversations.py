@@ -203,6 +203,7 @@ def test_a_model_plays_and_judges_and_a_replay_needs_none(backend):
     )
 
 
+@pytest.mark.slow
 def test_a_conversation_is_hunted(backend):
     agent = command_agent(backend, ASKS_FOR_NUMBER, timeout="20s")
     Path("stormproxy.yaml").write_text(json.dumps({"agent": agent, "scenarios": [WHERE], "tools": TOOLS}))

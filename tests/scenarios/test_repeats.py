@@ -45,6 +45,7 @@ def shop(backend):
     return Shop(backend)
 
 
+@pytest.mark.slow
 def test_a_step_that_counts_writes_is_replayed_without_sending_any(shop):
     steps = [CREATE, ASK, COUNT]
     shop.suite(f"{REFUND}call('/refunds', {{'fee': 1}})\nprint('Refunded')", steps, [TIDY])

@@ -61,6 +61,7 @@ def evidence(done, name):
     return " ".join(done.trials[name]["evidence"])
 
 
+@pytest.mark.slow
 def test_corpus_lock_scenarios_pass_and_fail_once_the_service_is_broken(database):
     scenarios = [str(corpus("gen-eval/evaluation/scenarios/lock-lifecycle"))]
     sound, broken = (

@@ -185,8 +185,10 @@ def test_a_kill_loses_nothing_that_had_ended(backend):
     assert "20 exchanges" in done.stdout and "unfinished" in done.stdout
 
 
-def test_a_client_that_resets_while_it_is_made_to_wait_is_let_go(proxy):
+def test_a_client_that_resets_while_it_is_made_to_wait_is_let_go():
+    # The shared proxy may have other tests' streams open.
     with (
+        Proxy() as proxy,
         socket.create_server(("127.0.0.1", 0)) as deaf,
         socket.create_connection(("127.0.0.1", httpx.URL(proxy.url).port)) as client,
     ):
