@@ -77,7 +77,7 @@ def check():
             run("stormproxy control clear", 0, "none", **ports)
             # No user is at work, so the stage can deliver no fault.
             Path("PLAN").write_text("stages: [{for: 1s, profile: api_outage}]")
-            run("stormproxy gameday PLAN", 3, "delivered no fault", **ports)
+            run("stormproxy gameday PLAN", 3, "tested nothing", **ports)
         shutil.copytree("stormproxy/sessions", "SESSIONS")
         run("stormproxy audit SESSIONS/", 3, "last words")
         run("stormproxy init", 0, "stormproxy.yaml")
