@@ -10,7 +10,7 @@ from stormproxy.history.outlines import ModelOutline
 
 CLOCK_SLACK = 0.003
 """Times in a session are rounded to milliseconds."""
-_LONGEST_RETRY_WAIT = 120
+LONGEST_RETRY_WAIT = 120
 _MOST_CANDIDATES, _MOST_RIVALS = 100, 20
 
 
@@ -94,7 +94,7 @@ class _Linker:
         failures = [
             each
             for each in self._candidates(call, scope, _again(call.digest))
-            if call.start - each.end < _LONGEST_RETRY_WAIT
+            if call.start - each.end < LONGEST_RETRY_WAIT
             and (call.key == each.key or not (call.key and each.key))
         ]
         # Some backends give every tool call the same id, so a reply alone counts only if it was given once.
@@ -124,7 +124,7 @@ class _Linker:
 
 def _in_likely_order(calls: list[ModelOutline], now: float) -> Iterable[ModelOutline]:
     """Of conversations that are under way, the one that has waited longest goes on first."""
-    is_fresh = [now - each.end < _LONGEST_RETRY_WAIT for each in calls]
+    is_fresh = [now - each.end < LONGEST_RETRY_WAIT for each in calls]
     stale = [each for each, fresh in zip(calls, is_fresh, strict=True) if not fresh]
     return (*itertools.compress(calls, is_fresh), *reversed(stale))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from stormproxy.core.errors import UserError
-from stormproxy.history.chains import Chains, link_model_calls
+from stormproxy.history.chains import LONGEST_RETRY_WAIT, Chains, link_model_calls
 from stormproxy.history.outlines import ModelOutline, Outline, ToolOutline
 from stormproxy.history.placement import Placement, place_tool_calls
 from stormproxy.redaction.markers import REDACTED
@@ -17,7 +17,6 @@ from stormproxy.wire.messages import header
 
 # A trace in which more jobs than this begin is that of a whole process or batch, and not of one user.
 _MOST_JOBS_IN_A_TRACE = 10
-_LONGEST_RETRY_WAIT = 120
 
 
 @dataclass(frozen=True)
@@ -179,7 +178,7 @@ def _join_repeated_writes(calls: Iterable[ToolOutline], groups: _Groups) -> None
     failures: dict[int, ToolOutline] = {}
     for call in (each for each in calls if each.may_write and each.values.ids):
         earlier = failures.pop(call.identity, None)
-        if earlier and call.start - earlier.end < _LONGEST_RETRY_WAIT:
+        if earlier and call.start - earlier.end < LONGEST_RETRY_WAIT:
             groups.join(call, earlier)
         if call.failed:
             failures[call.identity] = call

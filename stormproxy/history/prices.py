@@ -1,14 +1,12 @@
 """What calls to models cost, at the list prices in the genai-prices package. Nothing is fetched."""
 
 import functools
-import time
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 from stormproxy.dialects.reply import CHARACTERS_PER_TOKEN
-from stormproxy.history.outlines import seconds_of
+from stormproxy.replay.index import time_of
 from stormproxy.session.records import ExchangeRecord, ReplyRecord
 
 if TYPE_CHECKING:
@@ -63,7 +61,7 @@ def _price_of(exchange: ExchangeRecord) -> float | None:
         cache_read_tokens=reply.cached_tokens,
         cache_write_tokens=reply.cache_write_tokens,
     )
-    when = datetime.fromtimestamp(seconds_of(exchange.time) or time.time(), UTC)
+    when = time_of(exchange)
     # A backend's counts may not add up, as when it reports more cached tokens than it was sent.
     with suppress(ValueError):
         return float(known.model.calc_price(usage, known.provider, genai_request_timestamp=when).total_price)
