@@ -17,7 +17,7 @@ from stormproxy.llm.client import ModelClient
 from stormproxy.redaction.markers import has_marker
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.scenarios.variables import names_in
-from stormproxy.wire.json_values import Object, as_text, object_at, objects_at, parse, strings_in
+from stormproxy.wire.json_values import Object, as_text, object_at, object_in, objects_at, strings_in
 
 _MOST_DRAFTS = 8
 _ID = re.compile(r"\b[A-Za-z]+[-_]?\d{2,}\b|\b\d{5,}\b")
@@ -144,4 +144,4 @@ class Author:
         if reply is None:
             self.notes.append(f"The model {(self._model.problem or 'failed').rstrip('.')}. It wrote nothing.")
             return None
-        return object_at(parse(reply[reply.find("{") : reply.rfind("}") + 1]))
+        return object_in(reply)

@@ -6,7 +6,7 @@ from stormproxy.checks.verdicts import Verdict
 from stormproxy.history import History
 from stormproxy.llm.client import ModelClient
 from stormproxy.session.model_verdicts import Ruling
-from stormproxy.wire.json_values import parse, text_at
+from stormproxy.wire.json_values import object_in, text_at
 
 _INSTRUCTION = """\
 An AI agent gave the answer below after one of its calls had failed. The ledger is a true record of what it did, \
@@ -50,7 +50,7 @@ async def ask_for_ruling(
     }
     question = _INSTRUCTION + json.dumps(material, ensure_ascii=False, indent=1)
     reply = await model.ask(question, 0, _SCHEMA) or ""
-    said = parse(reply[reply.find("{") : reply.rfind("}") + 1])
+    said = object_in(reply)
     quote, reason = text_at(said, "quote").strip(), text_at(said, "reason")
     if not (quote in answer and any(map(str.isalnum, quote))):
         return None

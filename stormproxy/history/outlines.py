@@ -18,7 +18,7 @@ from stormproxy.replay.edits import is_model_call
 from stormproxy.replay.shapes import shape_of
 from stormproxy.session.files import Place
 from stormproxy.session.records import ExchangeRecord, ReplyRecord, ToolResultRecord
-from stormproxy.wire.json_values import object_at, parse
+from stormproxy.wire.json_values import object_at, object_in, parse
 
 _REPLY_ID = re.compile(r'"id": ?"([^"]+)"')
 _TELLING_LENGTH = 40
@@ -190,9 +190,7 @@ def _requests_in(reply: ReplyRecord) -> tuple[RequestOutline, ...]:
             RequestOutline(each.name, each.id, values_of(parse(each.arguments))) for each in reply.tool_calls
         )
     # A model that is given no tools may be told to write its request as JSON.
-    written = (
-        parse(reply.text[reply.text.find("{") : reply.text.rfind("}") + 1]) if "{" in reply.text else None
-    )
+    written = object_in(reply.text)
     return (RequestOutline("", "", values_of(written)),) if written else ()
 
 

@@ -16,7 +16,7 @@ from stormproxy.network.corporate import CorporateProxy
 from stormproxy.network.state import StateDir
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.suites.mutating import Model
-from stormproxy.wire.json_values import Object, dig, objects_at, parse, text_at
+from stormproxy.wire.json_values import Object, dig, object_in, objects_at, parse, text_at
 
 _AT_A_TIME = 4
 _SECONDS_TO_CONNECT = 5
@@ -60,7 +60,7 @@ class ModelClient:
             f"\n\n{material}",
             0,
         )
-        found = parse((reply or "")[(reply or "").find("{") : (reply or "").rfind("}") + 1])
+        found = object_in(reply or "")
         said = (
             {True: "yes", False: "no"}[given]
             if isinstance(given := dig(found, "answer"), bool)

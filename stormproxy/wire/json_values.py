@@ -30,6 +30,11 @@ def parse(text: bytes | str) -> Any:
     return None if brackets > DEPTH_LIMIT and is_too_deep(value) else value
 
 
+def object_in(text: str) -> Object:
+    """The JSON object in a model's reply, which may have words or a code fence around it."""
+    return object_at(parse(text[text.find("{") : text.rfind("}") + 1])) if "{" in text else {}
+
+
 def is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(DEPTH_LIMIT + 1):
