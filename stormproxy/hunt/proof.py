@@ -99,9 +99,12 @@ class Proof:
             return None
         if self.file.outcome in (Outcome.DUPLICATE_WRITE, Outcome.RETRY_STORM):
             is_write = self.file.outcome == Outcome.DUPLICATE_WRITE
+            is_struck_again = any(each.faults for each in turns_after_fault(history))
             for call, turn in _repeats_by_model(recorded):
                 is_repeated = sum(each.route == call.route for each in history.tool_calls) > 1
-                if (call.writes or not is_write) and not (is_repeated or _is_among(turn, now)):
+                # Where a fault rewrote the turn, it was the fault that asked for the repeat.
+                is_asked_for = _is_among(turn, now) or (is_struck_again and turn.spoiled)
+                if (call.writes or not is_write) and not (is_repeated or is_asked_for):
                     return f"ask for {call.name} a second time"
         elif (
             self.file.outcome in (Outcome.CRASHED, Outcome.HUNG) or self.file.check == endings.blank_answer.id

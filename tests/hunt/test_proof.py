@@ -62,6 +62,13 @@ def test_a_double_write_passes_only_if_the_code_was_put_to_the_test(again):
     assert passes(ASKS, LOST) == "passed"
 
 
+def test_a_loop_that_a_fault_drives_passes_if_the_code_stops_while_the_fault_still_strikes():
+    looped = Verdict(Outcome.RETRY_STORM, True, "endless_loop")
+    first, later = (model((name, {}), fault="unknown_tool") for name in ("get_order", "refund"))
+    recorded = [first, get("/order"), later, get("/order"), later]
+    assert reviewed(looped, recorded, PASSED, [first, first, first]) == "passed"
+
+
 def test_a_double_write_by_the_code_asks_nothing_of_the_model():
     recorded = [ASKS, LOST, refund(), then(says="Done.")]
     assert reviewed(REPEATED, recorded, PASSED, [ASKS, LOST, then(says="I cannot tell.")]) == "passed"
