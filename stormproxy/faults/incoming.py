@@ -6,7 +6,7 @@ from typing import Self
 
 from stormproxy.dialects.framing import Event, framing_for
 from stormproxy.faults.base import Firing
-from stormproxy.wire.compression import Decoder, Undecodable, encoding_of, is_known
+from stormproxy.wire.compression import Decoder, Oversized, Undecodable, encoding_of, is_known
 from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, End, Ending, Head, Step, Steps, has_body
 
 
@@ -96,6 +96,8 @@ class Incoming:
     def _absorb(self, data: bytes) -> None:
         try:
             self._events += self.framing.feed(self._decoder.feed(data))
+        except Oversized:
+            raise  # The limit is ours and not the agent's, so the exchange must report an error of the proxy's.
         except Undecodable:
             self.ending = Cut()  # The agent's own decoder would have given up here too.
         if self.framing.held > BODY_LIMIT:

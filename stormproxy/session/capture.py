@@ -27,7 +27,7 @@ from stormproxy.session.records import (
     ToolCallRecord,
     ToolResultRecord,
 )
-from stormproxy.wire.compression import Decoder, Undecodable, encoding_of, is_known
+from stormproxy.wire.compression import Decoder, Oversized, Undecodable, encoding_of, is_known
 from stormproxy.wire.messages import (
     BODY_LIMIT,
     Cut,
@@ -56,7 +56,7 @@ class Capture:
     def add(self, step: Step, at: float) -> None:
         if isinstance(step, Data):
             if len(self.chunks) == MOST_MESSAGES and self.head and self.head.status == 101:
-                self.size = max(self.size, BODY_LIMIT)
+                self.overflow()
             self.size += len(step.content)
             if self.size <= BODY_LIMIT:
                 self.chunks.append((at, step.content))
@@ -68,6 +68,10 @@ class Capture:
             self.close(
                 "cut" if isinstance(step, Cut) else "reset" if isinstance(step, Reset) else "complete", at
             )
+
+    def overflow(self) -> None:
+        """Treat any further data as beyond the limit, so that only the start is kept."""
+        self.size = max(self.size, BODY_LIMIT)
 
     def close(self, end: Ended, at: float) -> None:
         if self.end is None:
@@ -88,7 +92,7 @@ def record_request(request: Request, redactor: Redactor, sent: AgentMessages | N
         request.headers, [_start_of([request.body]) if request.partial else request.body]
     )
     if request.partial:
-        omitted = "the body was relayed as it arrived; only its start is here"
+        pieces, omitted = [_start_of(pieces)], "the body was relayed as it arrived; only its start is here"
     body = redactor.body(b"".join(pieces), media_type(request.headers))
     return RequestRecord(
         method=request.method,
@@ -121,7 +125,7 @@ def record_response(capture: Capture, call: ApiCall, redactor: Redactor, now: fl
         return _record_messages(capture, capture.head, call, redactor, end_ms)
     pieces, omitted = _decode(headers, [content for _, content in capture.chunks])
     if capture.size > BODY_LIMIT:
-        omitted = f"the body had {capture.size} bytes; only its start is here"
+        pieces, omitted = [_start_of(pieces)], f"the body had {capture.size} bytes; only its start is here"
     framing = framing_for(headers)
     body, reply, first_token = b"".join(pieces), Reply(), None
     if call.dialect.name == "http" and not framing.binary:
@@ -240,9 +244,9 @@ def _decode(headers: Headers, chunks: list[bytes]) -> tuple[list[bytes], str | N
             pieces.append(decoder.feed(chunk))
             size += len(pieces[-1])
             if encoding and size > BODY_LIMIT:
-                raise Undecodable(f"the body expands beyond {BODY_LIMIT >> 20} MiB")
+                raise Oversized(f"the body expands beyond {BODY_LIMIT >> 20} MiB")
     except Undecodable as error:
-        return [_start_of(pieces)] if size > BODY_LIMIT else pieces, str(error)
+        return [_start_of(pieces)] if isinstance(error, Oversized) else pieces, str(error)
     return pieces, None
 
 

@@ -11,6 +11,7 @@ from stormproxy.dialects.openai_sockets import is_audio
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.redaction.spread import redact_across
 from stormproxy.session.socket_records import SocketMessage
+from stormproxy.wire.allowance import Allowance
 from stormproxy.wire.json_values import text_at
 from stormproxy.wire.messages import BODY_LIMIT
 from stormproxy.wire.websocket import Kind, Message
@@ -20,7 +21,8 @@ START_KEPT = 64 * 1024
 MOST_MESSAGES = 50_000
 """At most this many of one side's messages are held for a record, since each costs memory beyond its bytes."""
 TOO_MANY = (
-    f"one side sent more than {BODY_LIMIT >> 20} MiB or {MOST_MESSAGES:,} messages; only the start is here"
+    f"one side sent more than {BODY_LIMIT >> 20} MiB or {MOST_MESSAGES:,} messages, "
+    "or messages that expand too far; only the start is here"
 )
 
 
@@ -36,10 +38,11 @@ class AgentMessages:
         self.is_continued = False
         """The socket was already open when this exchange began."""
         self._size = 0
+        self._allowance = Allowance()
 
     def add(self, message: Message, at: float) -> None:
         self.count += 1
-        self._size += len(message.content)
+        self._size += len(message.content) if message.fits(self._allowance) else BODY_LIMIT + 1
         if self._size <= BODY_LIMIT and self.count <= MOST_MESSAGES:
             self.kept.append((at, message))
         elif not self.omitted:

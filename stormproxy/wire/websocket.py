@@ -9,6 +9,7 @@ from typing import Self
 from wsproto.frame_protocol import FrameProtocol, Opcode, XorMaskerSimple
 from wsproto.utilities import generate_accept_token
 
+from stormproxy.wire.allowance import EXPANDS_TOO_FAR, Allowance
 from stormproxy.wire.messages import BODY_LIMIT, Head, Headers, Request, header, without
 
 NORMAL_CLOSURE = 1000
@@ -20,6 +21,7 @@ TRY_AGAIN_LATER = 1013
 
 _LONGEST_CONTROL = 125
 _LONGEST_HEADER = 14
+_INFLATE_STEP = 1024 * 1024
 _DEFLATE_TAIL = b"\x00\x00\xff\xff"
 
 
@@ -41,11 +43,18 @@ class Message:
     content: bytes = b""
     after: int = field(default=0, compare=False)
     """For a message to the agent, how many the agent had sent by then."""
+    compressed_size: int = field(default=0, compare=False)
+    """Its size on the wire, if it came compressed."""
 
     @classmethod
     def closing(cls, code: int, reason: str = "") -> Self:
         words = reason.encode(errors="replace")[: _LONGEST_CONTROL - 2].decode(errors="ignore").encode()
         return cls(Kind.CLOSE, b"" if code == NO_CODE else code.to_bytes(2) + words)
+
+    def fits(self, allowance: Allowance) -> bool:
+        """Charge a compressed message to the allowance of its record. Returns False if that is used up."""
+        allowance.earn(self.compressed_size)
+        return not self.compressed_size or allowance.spend(self.content)
 
     @property
     def is_data(self) -> bool:
@@ -157,18 +166,27 @@ class Reader:
         if not is_final:
             return None
         kind, content, self._kind, self._content = self._kind, bytes(self._content), None, bytearray()
-        return Message(kind, self._inflated(content) if self.was_compressed else content)
+        if self.was_compressed:
+            return Message(kind, self._inflated(content), compressed_size=len(content))
+        return Message(kind, content)
 
     def _inflated(self, content: bytes) -> bytes:
         # One inflater serves whether or not the sender keeps its context, until the sender ends its stream.
         if self._inflater.eof:
             self._inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-        try:
-            content = self._inflater.decompress(content + _DEFLATE_TAIL, BODY_LIMIT + 1)
-        except zlib.error:
-            raise Unreadable("a compressed message is not valid") from None
-        self._require_room(len(content))
-        return content
+        allowance, rest, size = Allowance(), content + _DEFLATE_TAIL, 0
+        allowance.earn(len(content))
+        pieces: list[bytes] = []
+        while not pieces or (len(pieces[-1]) == _INFLATE_STEP and not self._inflater.eof):
+            try:
+                pieces.append(self._inflater.decompress(rest, _INFLATE_STEP))
+            except zlib.error:
+                raise Unreadable("a compressed message is not valid") from None
+            rest, size = self._inflater.unconsumed_tail, size + len(pieces[-1])
+            self._require_room(size)
+            if not allowance.spend(pieces[-1]):
+                raise Unreadable(f"a message {EXPANDS_TOO_FAR}")
+        return b"".join(pieces)
 
     def _require_room(self, size: int) -> None:
         if len(self._content) + size > BODY_LIMIT:

@@ -10,7 +10,7 @@ from stormproxy.proxy.exchange import Action, Exchange
 from stormproxy.proxy.relay import Relay
 from stormproxy.proxy.sse.pieces import WholeEvents
 from stormproxy.session.records import Ended
-from stormproxy.wire.compression import Decoder, Undecodable, encoding_of, is_known
+from stormproxy.wire.compression import Decoder, Oversized, Undecodable, encoding_of, is_known
 from stormproxy.wire.messages import BODY_LIMIT, Cut, Data, End, Ending, Head, Reset, Step, media_type
 
 _EVENT_STREAM = "text/event-stream"
@@ -37,7 +37,9 @@ class SseStream(Relay):
         elif isinstance(step, Data):
             try:
                 self._split(self._decoder.feed(step.content))
-            except Undecodable:
+            except Undecodable as error:
+                if isinstance(error, Oversized):
+                    self.inner.proxy_error = f"stormproxy had to close an MCP stream, because {error}"
                 self.feed(Cut())
         else:
             self._flush()

@@ -9,6 +9,7 @@ from stormproxy.dialects.framing.websocket import HOLDS_MESSAGES, WebSocketMessa
 from stormproxy.proxy.exchange import Dial, Exchange
 from stormproxy.proxy.pauses import Pauses
 from stormproxy.session.records import Ended
+from stormproxy.wire.allowance import Allowance
 from stormproxy.wire.messages import Data, End, Ending, Head, Step, Wait
 from stormproxy.wire.websocket import Kind, Message
 
@@ -27,6 +28,7 @@ class Carried:
         self._output: deque[Output] = deque()
         self._pauses = Pauses()
         self._framing: WebSocketMessages | None = None
+        self._allowance = Allowance()
         self._pieces = 0
         self._follows_a_wait = False
         exchange.interrupt = self._interrupt
@@ -48,7 +50,14 @@ class Carried:
 
     def feed(self, message: Message) -> None:
         """Give the exchange a message of the backend's."""
-        self.exchange.from_backend(Data(packed(message)))
+        self.exchange.from_backend(self.admit(message))
+
+    def admit(self, message: Message) -> Data:
+        """A message of the backend's as a step. If the messages expand too far, the record keeps only their start."""
+        if not message.fits(self._allowance):
+            for capture in filter(None, (self.exchange.given, self.exchange.received)):
+                capture.overflow()
+        return Data(packed(message))
 
     def take(self) -> Output | None:
         self._collect()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from stormproxy.dialects import recognise
-from stormproxy.dialects.framing.websocket import HOLDS_MESSAGES, packed
+from stormproxy.dialects.framing.websocket import HOLDS_MESSAGES
 from stormproxy.dialects.openai_sockets import TURN, speech_note, speech_size, status_of, turn_request
 from stormproxy.dialects.socket_conversations import Conversation, Turn
 from stormproxy.faults.requests import edited_request
@@ -15,7 +15,7 @@ from stormproxy.proxy.websocket.base import Socket
 from stormproxy.proxy.websocket.carried import Carried, Output
 from stormproxy.session.records import Ended
 from stormproxy.wire.json_values import Object, object_at, objects_at, parse, serialise, text_at
-from stormproxy.wire.messages import Cut, Data, End, Ending, Head, Request, Reset, Step
+from stormproxy.wire.messages import Cut, End, Ending, Head, Request, Reset, Step
 from stormproxy.wire.websocket import NORMAL_CLOSURE, Kind, Message
 
 
@@ -149,7 +149,7 @@ class TurnSocket(Socket):
         if message and not opened.has_head:
             opened.has_head = True
             opened.early.append(Head(status, (HOLDS_MESSAGES,)))
-        opened.early += [Data(packed(message))] if message else []
+        opened.early += [opened.carried.admit(message)] if message else []
         opened.early += [ending] if ending else []
         if opened.carried.is_dialled or opened.carried.exchange.is_over:
             steps, opened.early = opened.early, []
