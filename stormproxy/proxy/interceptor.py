@@ -15,7 +15,7 @@ from stormproxy.history.endings import Ending, ending_of
 from stormproxy.proxy.backlog import Backlog
 from stormproxy.proxy.event_log import EventLog
 from stormproxy.proxy.exchange import Exchange, Observer
-from stormproxy.proxy.exchange_records import record_exchange
+from stormproxy.proxy.recorder.captured import record_exchange
 from stormproxy.proxy.lanes import Lane, RuleScope
 from stormproxy.proxy.late_requests import LateRequest, Sender, delay_of
 from stormproxy.proxy.metrics import Metrics

@@ -1,0 +1,1 @@
+"""Decodes, redacts and writes exchanges in a process of their own, so that traffic never waits for that."""
