@@ -21,6 +21,7 @@ class KnownSecrets:
     def __init__(self) -> None:
         self._pinned: dict[str, str] = {}
         self._recent: FIFOCache[str, str] = FIFOCache(_REMEMBERED)
+        self._changes: dict[str, str] | None = None
 
     def __iter__(self) -> Iterator[str]:
         return iter({**self._pinned, **self._recent})
@@ -33,6 +34,18 @@ class KnownSecrets:
             return
         for form in _forms(secret):
             self._recent[form] = marker
+            if self._changes is not None:
+                self._changes[form] = marker
+
+    def take_changes(self) -> dict[str, str]:
+        """The secrets that were seen since the last call, for another process to merge. The first call gives none."""
+        changes, self._changes = self._changes or {}, {}
+        return changes
+
+    def merge(self, changes: dict[str, str], *, overrules: bool) -> None:
+        """Two processes may give one secret different markers, so one of them must overrule the other."""
+        for form, marker in changes.items():
+            self._recent[form] = marker if overrules else self._recent.get(form, marker)
 
     def pin(self, secret: str) -> None:
         """A pinned secret is never forgotten to make room for others."""

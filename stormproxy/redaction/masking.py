@@ -33,6 +33,10 @@ class Mask:
     def __bool__(self) -> bool:
         return self._personal or bool(self._patterns)
 
+    def has_pattern_in(self, text: str) -> bool:
+        """Whether one of the user's own patterns matches."""
+        return any(pattern.search(text) for pattern in self._patterns)
+
     def __call__(self, text: str) -> str:
         if "{" not in text and "[" not in text:
             return self._in_prose(text)

@@ -15,6 +15,7 @@ from urllib.parse import unquote_plus
 
 from stormproxy.redaction.colours import Uncoloured
 from stormproxy.redaction.field_rules import FieldRules, hints_under
+from stormproxy.redaction.inline_files import sparing_files
 from stormproxy.redaction.known_secrets import KnownSecrets
 from stormproxy.redaction.markers import REDACTED, Labeller, Role, without_labels
 from stormproxy.redaction.masking import Mask
@@ -68,7 +69,7 @@ class Redactor:
         self.fields = settings.fields
         self._hint_for = hints_under(self.fields)
         self._mask = settings.mask or None
-        self._known = KnownSecrets()
+        self.known_secrets = KnownSecrets()
         self._labeller = Labeller(settings.label_key)
         self._credential_key = secrets.token_bytes(32)
         self.learn_command(settings.command)
@@ -88,7 +89,7 @@ class Redactor:
             if hint and is_secret(hint, value):
                 self._marker(value, "key", hint)
             self._secrets(value)
-        self._known.pin_all()
+        self.known_secrets.pin_all()
 
     def learn_command(self, words: Sequence[str]) -> None:
         for option, value in itertools.pairwise(words):
@@ -97,16 +98,16 @@ class Redactor:
                 self._marker(value, "key", hint)
         for text in (*words, shlex.join(words)):
             self._secrets(text)
-        self._known.pin_all()
+        self.known_secrets.pin_all()
 
     @property
     def known(self) -> tuple[str, ...]:
-        return tuple(self._known)
+        return tuple(self.known_secrets)
 
     def learn(self, secret: str, *, for_good: bool = False) -> None:
         self._marker(secret, "key", Hint.PASSWORD)
         if for_good:
-            self._known.pin(secret)
+            self.known_secrets.pin(secret)
 
     def headers(self, headers: Iterable[tuple[str, str]]) -> Headers:
         # The secret headers come first, so that their values are known if another header repeats one.
@@ -135,7 +136,7 @@ class Redactor:
 
     def traffic(self, text: str) -> str:
         """Redact text that may be replayed or compared. Each secret's marker has a label."""
-        return sparing_traceparents(text, self._masked)
+        return sparing_traceparents(text, self._beside_files)
 
     def text(self, text: str) -> str:
         """Redact text that people read. Each secret becomes a plain `[REDACTED]`."""
@@ -151,7 +152,16 @@ class Redactor:
 
     def without_known(self, text: str) -> str:
         """Remove only secrets seen before. This is for our own messages, whose examples may look like secrets."""
-        return without_labels(self._known.remove_from(text))
+        return without_labels(self.known_secrets.remove_from(text))
+
+    def _beside_files(self, text: str) -> str:
+        return sparing_files(text, self._masked, self._is_clean_file)
+
+    def _is_clean_file(self, text: str) -> bool:
+        return (
+            not (self._mask and self._mask.has_pattern_in(text))
+            and self.known_secrets.remove_from(text) is text
+        )
 
     def _masked(self, text: str) -> str:
         text = self._secrets(text)
@@ -166,7 +176,7 @@ class Redactor:
                     pieces += [text[done:start], found.replacement]
                 done = max(done, end)
             text = "".join([*pieces, text[done:]])
-        return self._known.remove_from(text)
+        return self.known_secrets.remove_from(text)
 
     def _find(self, text: str) -> Iterator[_Replacement]:
         named = itertools.chain(named_secrets(text, self._hint_for), placed_secrets(text, self._hint_for))
@@ -174,7 +184,7 @@ class Redactor:
             value = unquote_plus(text[start:end]) if in_url else text[start:end]
             marker = self._marker(value, _role_of(name, hint), hint)
             if in_url:
-                self._known.add(text[start:end], marker)
+                self.known_secrets.add(text[start:end], marker)
             yield _Replacement(start, end, quote + marker + quote)
         for hint, spans in ((Hint.CREDENTIAL, keys_in(text)), (Hint.PASSWORD, passwords_in(text))):
             for start, end in spans:
@@ -183,8 +193,10 @@ class Redactor:
     def _marker(self, secret: str, role: Role, hint: Hint) -> str:
         """Returns the secret's marker, and remembers it so that the secret gets the same one everywhere."""
         is_password = hint in (Hint.PASSWORD, Hint.LISTED)
-        marker = self._known.marker_of(secret) or self._labeller.marker(secret, role, is_password=is_password)
-        self._known.add(secret, marker, is_listed=hint is Hint.LISTED)
+        marker = self.known_secrets.marker_of(secret) or self._labeller.marker(
+            secret, role, is_password=is_password
+        )
+        self.known_secrets.add(secret, marker, is_listed=hint is Hint.LISTED)
         return marker
 
     def _header(self, name: str, value: str) -> str | None:
