@@ -66,7 +66,7 @@ async def _serve(settings: Settings, command: list[str] | None, event_log: Event
             # A second signal ends the drain early.
             waits = [asyncio.ensure_future(each) for each in (service.drain(), signals.get())]
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-        session = service.session
+    session = service.session
     event_log.summary(
         service.profile_manager.main.standing.schedule.rule_stats.values(), str(session) if session else None
     )

@@ -21,6 +21,7 @@ from stormproxy.proxy.game_routes import GameRoutes
 from stormproxy.proxy.interceptor import Interceptor
 from stormproxy.proxy.lanes import Lane
 from stormproxy.proxy.profile_manager import ProfileManager
+from stormproxy.proxy.recorder.jobs import Jobs
 from stormproxy.proxy.settings import Settings
 from stormproxy.proxy.trial_routes import TrialRoutes
 from stormproxy.rules.profile import Profile
@@ -28,6 +29,8 @@ from stormproxy.wire.messages import BODY_LIMIT, Request, Response
 
 _PUBLIC = ("/metrics", "/healthz", "/readyz")
 _TEXT = (("content-type", "text/plain"),)
+# Counts include every exchange that had ended when they were asked for, unless the recorder is this far behind.
+_SECONDS_TO_COUNT = 1
 
 
 def _name_or_profile(value: Any) -> str | Profile:
@@ -134,11 +137,15 @@ class ControlServer:
         return Response(200, _TEXT, b"ok\n")
 
     async def _get_public(self, request: web.Request) -> web.Response:
+        if request.path == "/metrics":
+            await self._interceptor.accounting.recorder.catch_up(_SECONDS_TO_COUNT)
         page = self._public(request.path)
         return web.Response(status=page.status, headers=page.headers, body=page.body)
 
     async def _status(self, _: web.Request) -> web.Response:
         interceptor, manager = self._interceptor, self._profile_manager
+        recorder = interceptor.accounting.recorder
+        await recorder.catch_up(_SECONDS_TO_COUNT)
         now = {
             "profiles": [profile.name for profile in manager.profiles],
             "seconds_left": manager.seconds_left,
@@ -147,7 +154,7 @@ class ControlServer:
             "instance": self._instance,
             "reload_errors": list(manager.reload_errors.values()),
             "trials": [lane.scope.trial for lane in manager.lanes.values() if lane.scope.trial],
-            "session": interceptor.recorder and str(interceptor.recorder.path),
+            "session": recorder.path and str(recorder.path),
             "exchanges": interceptor.event_log.exchanges,
             "faults": interceptor.event_log.faults.total(),
             "open": len(interceptor.open),
@@ -164,7 +171,9 @@ class ControlServer:
         return await self._status(request)
 
     async def _new_session(self, request: web.Request) -> web.Response:
-        if self._interceptor.recorder is None:
+        recorder = self._interceptor.accounting.recorder
+        if recorder.path is None:
             raise web.HTTPConflict(text="the proxy is not recording. Start it without --no-record.")
-        self._interceptor.recorder.rotate()
+        self._interceptor.send_open_streams()
+        await recorder.ask(Jobs.rotate)
         return await self._status(request)

@@ -27,6 +27,7 @@ class EventLog:
         self._json_log = _json_log(stream) if stream and as_json else None
         self._noticed: set[str] = set()
         self.exchanges = 0
+        self.lost = 0
         self._misses = 0
         self.faults: Counter[str] = Counter()
         self._hosts: Counter[str] = Counter()
@@ -69,6 +70,11 @@ class EventLog:
         elif self._stream:
             self.say("exchange", [_line_about(record)])
 
+    def count_unrecorded(self, faults: Iterable[str]) -> None:
+        """An exchange that was never redacted cannot be logged, but it is still in the summary."""
+        self.exchanges += 1
+        self.faults.update(faults)
+
     def _log_fields(self, record: ExchangeRecord) -> None:
         self.say(
             "exchange",
@@ -107,6 +113,8 @@ class EventLog:
         lines += [f"  {stats.shortfall()}" for stats in idle]
         if self._misses:
             lines.append(f"  {plural(self._misses, 'request')} had no recording to replay.")
+        if self.lost:
+            lines.append(f"  {plural(self.lost, 'record')} could not be kept. The warnings above say why.")
         if not self.exchanges:
             lines.append("  No traffic reached the proxy, so nothing was tested. " + BYPASS_ADVICE)
         if session:
@@ -116,6 +124,7 @@ class EventLog:
             lines,
             exchanges=self.exchanges,
             replay_misses=self._misses,
+            recording_drops=self.lost,
             faults=dict(self.faults),
             hosts_faulted=dict(self._hosts),
             rules_undelivered=[asdict(stats) for stats in idle],

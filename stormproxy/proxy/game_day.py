@@ -8,10 +8,11 @@ from stormproxy.proxy.game_counts import GameCounts
 from stormproxy.proxy.interceptor import Interceptor
 from stormproxy.proxy.profile_manager import ProfileManager
 from stormproxy.proxy.recent_calls import RecentCalls
+from stormproxy.proxy.recorder.jobs import Jobs
 from stormproxy.results.tallies import Ended, Progress
 from stormproxy.rules.schedule import Schedule
 from stormproxy.rules.timetable import LEAD_SECONDS, LEASE_SECONDS, Timetable
-from stormproxy.session.recorder import Mark
+from stormproxy.session.recorder import Excerpt
 
 
 class GameDay:
@@ -28,7 +29,7 @@ class GameDay:
         self.name = name
         self.counts = GameCounts(timetable, unfaulted)
         self.ended: Ended | None = None
-        self.mark: Mark | None = None
+        self.mark: Excerpt | None = None
         """Where its part of the recording begins."""
         self._timetable = timetable
         self._interceptor = interceptor
@@ -70,6 +71,7 @@ class GameDay:
             self._manager.leave_stage(f"game day {why.replace('_', ' ')}", restore=why == "finished")
 
     def progress(self, *, in_full: bool) -> Progress:
+        self._interceptor.accounting.count_overdue()
         under_way = self._manager.main.standing.open
         stages = [
             {group: tally if in_full else tally.totals() for group, tally in stage.items()}
@@ -103,8 +105,11 @@ class GameDay:
         self._due += stage.seconds
         self._next_stage = self._loop.call_later(self._due - now, self._advance)
         if number == 0:
-            recorder = self._interceptor.recorder
-            self._started, self.mark = time.time(), recorder.mark() if recorder else None
+            self._started, recorder = time.time(), self._interceptor.accounting.recorder
+            if recorder.path:
+                # If the recorder loses the job, the whole of the present file stands in for the mark.
+                self.mark = whole = Excerpt(recorder.path)
+                recorder.send(Jobs.mark, done=lambda mark, _: setattr(self, "mark", mark or whole))
         known = self._manager.main.standing.schedule.conversations
         # Each stage has a seed of its own, so that two with one profile do not draw the same faults.
         schedule = Schedule(

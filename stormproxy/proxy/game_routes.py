@@ -14,22 +14,25 @@ from stormproxy.proxy.game_day import GameDay
 from stormproxy.proxy.interceptor import Interceptor
 from stormproxy.proxy.profile_manager import GAME_DAY_UNDER_WAY, ProfileManager
 from stormproxy.proxy.recent_calls import RecentCalls
+from stormproxy.proxy.recorder.jobs import Jobs
 from stormproxy.rules.loading import distinct
 from stormproxy.rules.timetable import Timetable
 from stormproxy.session.recorder import Excerpt
 from stormproxy.session.records import ExchangeRecord
 
 _CHUNK_BYTES = 256 * 1024
+_SECONDS_TO_COUNT = 1
 
 
 class GameRoutes:
     def __init__(self, interceptor: Interceptor, manager: ProfileManager) -> None:
         self._interceptor = interceptor
+        self._accounting = interceptor.accounting
         self._manager = manager
         self._unfaulted = RecentCalls()
         self._game: GameDay | None = None
         """The latest one. It is kept after its end, so that its counts and sessions can be collected."""
-        interceptor.on_recorded = self._count
+        interceptor.accounting.on_counted = self._count
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -75,9 +78,11 @@ class GameRoutes:
 
     async def _stop(self, request: web.Request) -> web.Response:
         (game := self._named(request)).end("stopped")
+        await self._accounting.recorder.catch_up(_SECONDS_TO_COUNT)
         return self._progress(game, in_full=True)
 
     async def _count_sessions(self, request: web.Request) -> web.Response:
+        await self._accounting.recorder.catch_up(_SECONDS_TO_COUNT)
         return json_response({"files": len(self._excerpts(request))})
 
     async def _send_session(self, request: web.Request) -> web.StreamResponse:
@@ -92,9 +97,7 @@ class GameRoutes:
                 text=f"{path}: {reason(error)}. Raise --disk-budget, if that deleted it."
             ) from None
         with file:
-            # Lines are written whole and by this same thread, so the size at this moment ends with a line.
-            left = max(0, file.seek(0, 2) - start)
-            file.seek(0)
+            left = max(0, await self._accounting.recorder.ask(Jobs.size_of, path) - start)
             head = file.readline() + opening if start else b""
             file.seek(start)
             response = web.StreamResponse(headers={"content-type": "application/jsonl"})
@@ -110,8 +113,8 @@ class GameRoutes:
         return response
 
     def _excerpts(self, request: web.Request) -> list[Excerpt]:
-        mark, recorder = self._named(request).mark, self._interceptor.recorder
-        return recorder.since(mark) if recorder and mark else []
+        mark, recorder = self._named(request).mark, self._accounting.recorder
+        return recorder.since(mark) if mark else []
 
     def _named(self, request: web.Request) -> GameDay:
         if self._game is None or self._game.name != request.match_info["name"]:

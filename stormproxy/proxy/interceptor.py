@@ -1,40 +1,37 @@
-"""Decides what happens to each request, and accounts for it afterwards."""
+"""Decides what happens to each request, and follows it to its end."""
 
 import asyncio
 import itertools
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 
-from stormproxy.core.errors import reason
 from stormproxy.dialects import recognise
 from stormproxy.dialects.mcp_sse import NO_SESSION
 from stormproxy.faults import Firing
 from stormproxy.faults.traits import Impact
-from stormproxy.history.endings import Ending, ending_of
-from stormproxy.proxy.backlog import Backlog
+from stormproxy.proxy.accounting import Accounting
 from stormproxy.proxy.event_log import EventLog
 from stormproxy.proxy.exchange import Exchange, Observer
-from stormproxy.proxy.recorder.captured import record_exchange
 from stormproxy.proxy.lanes import Lane, RuleScope
 from stormproxy.proxy.late_requests import LateRequest, Sender, delay_of
 from stormproxy.proxy.metrics import Metrics
+from stormproxy.proxy.recorder.captured import CapturedExchange
+from stormproxy.proxy.recorder.jobs import Jobs
 from stormproxy.proxy.replaying import index_for, recorded_rules, serve_recorded
-from stormproxy.proxy.retries import Retries
 from stormproxy.proxy.sse.sessions import SseSessions
 from stormproxy.proxy.tickets import Ticket
-from stormproxy.proxy.tool_registry import ToolRegistry, as_declared, lacks_names
+from stormproxy.proxy.tool_registry import as_declared, lacks_names
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.replay.recording import Recording
 from stormproxy.session.capture import record_request
-from stormproxy.session.recorder import Recorder
-from stormproxy.session.records import ExchangeRecord, Record
+from stormproxy.session.records import ExchangeRecord
 from stormproxy.wire.messages import Head, Request, Steps, header
 from stormproxy.wire.pump import play
 
 _SETTLING_SECONDS = 0.1
-# A reply with such a status is not worth serving again.
-_PASSING = (408, 429, *range(500, 600))
+# Only an MCP stream's first event is copied to a new file, and it lies within this many bytes.
+_FIRST_EVENT_BYTES = 1024
 
 
 class Interceptor(Observer):
@@ -45,17 +42,14 @@ class Interceptor(Observer):
         self.redactor = redactor
         self.recording = recording
         self.metrics = Metrics()
-        self.recorder: Recorder | None = None
-        self.export: Callable[[ExchangeRecord, Exchange | None], None] | None = None
-        """Is given each record, with the tool's call that made the request, if one did."""
         self.paced = paced
         self.marks_injected = False
-        self.on_recorded: Callable[[Exchange, ExchangeRecord, Ending], None] = lambda *_: None
-        self._backlog = Backlog()
-        self._tool_registry = ToolRegistry()
-        self._retries = Retries()
-        self._sse_sessions = SseSessions()
         self._ids = itertools.count(1)
+        self.accounting = Accounting(event_log, self.metrics, redactor, self._ids, self.report_problem)
+        self._sse_sessions = SseSessions()
+        self._streams: dict[object, Exchange] = {}
+        """The latest open MCP stream of each server."""
+        self._streams_sent: object = None
         self._tickets: dict[Exchange, Ticket] = {}
         self._late: dict[Exchange, LateRequest] = {}
 
@@ -79,10 +73,9 @@ class Interceptor(Observer):
             )
         index = index_for(scope, self.recording)
         call = self._sse_sessions.recognise(recognise(request), index)
-        # The reply that tells what this call is, or whose, may still be waiting to be recorded.
-        if lacks_names(call) or scope.schedule.conversations:
-            self._backlog.finish()
-        call = as_declared(self._tool_registry.complete(call), scope.tools)
+        if lacks_names(call):
+            self.accounting.read_pending_replies(call.dialect.name)
+        call = as_declared(self.accounting.tool_registry.complete(call), scope.tools)
         if call.model and scope.playback and (names := scope.playback.model_names):
             call = names.with_recorded_name(call, record_request(request, self._redactor_for(scope)))
         is_unread = header(request.headers, "upgrade") and not call.is_websocket
@@ -118,26 +111,26 @@ class Interceptor(Observer):
         if scope.trial and message not in scope.problems:
             scope.problems.append(message)
 
-    def keep(self, scope: RuleScope, record: Record) -> None:
-        if self.recorder:
-            try:
-                self.recorder.write(record, scope.started)
-            except OSError as error:
-                self.metrics.recording_drops.inc()
-                self.report_problem(scope, f"cannot write to {self.recorder.path}: {reason(error)}")
+    async def records_of(self, scope: RuleScope) -> list[ExchangeRecord]:
+        """Every exchange of a trial so far, in order. One that is still open goes on undisturbed."""
+        await self.accounting.catch_up(scope)
+        redactor, tickets = self._redactor_for(scope), self._tickets
+        snapshots = [self.accounting.snapshot(each, tickets[each], redactor) for each in scope.open]
+        still_open = await asyncio.gather(*snapshots)
+        await self.accounting.catch_up(scope)
+        by_id = {each.id: each for each in (*still_open, *scope.records) if each}
+        return [by_id[each] for each in sorted(by_id)]
 
-    def snapshot(self, exchange: Exchange) -> ExchangeRecord:
-        """The record of an exchange so far, which goes on undisturbed."""
-        return self._record(exchange, self._tickets[exchange])
-
-    def open_streams(self) -> list[tuple[ExchangeRecord, float]]:
-        """One open MCP stream of each server, with the time from which its `at` counts."""
-        latest = {
-            (each.call.request.url, each.call.rpc): (each, ticket)
-            for each, ticket in self._tickets.items()
-            if each.call.handshake and each.is_streamed and not each.call.is_websocket
-        }
-        return [(self._record(each, ticket), ticket.scope.started) for each, ticket in latest.values()]
+    def send_open_streams(self) -> None:
+        """Tell the recorder of the MCP streams that are under way, which it copies when it starts a new file."""
+        state = [(each.id, min(each.given.size, _FIRST_EVENT_BYTES)) for each in self._streams.values()]
+        if (self.accounting.recorder.pid, state) != self._streams_sent:
+            self._streams_sent = self.accounting.recorder.pid, state
+            tickets = [(each, self._tickets[each]) for each in self._streams.values()]
+            streams = [
+                (CapturedExchange.of(*each), each[1].scope.redact, each[1].scope.started) for each in tickets
+            ]
+            self.accounting.recorder.send(Jobs.set_open_streams, streams)
 
     async def let_settle(self, scope: RuleScope | None = None) -> None:
         """Wait briefly for a finished agent's hang-ups to reach us."""
@@ -150,10 +143,6 @@ class Interceptor(Observer):
             exchange.abandon("open")
         for late in list(self._late.values()):
             late.close()
-        self._backlog.finish()
-        if self.recorder:
-            self.recorder.close()
-            self.recorder = None
 
     def head_to_send(self, exchange: Exchange, head: Head) -> Head:
         if not self.marks_injected:
@@ -176,6 +165,8 @@ class Interceptor(Observer):
         if exchange.is_streamed:
             self._tickets[exchange].streaming = True
             self.metrics.open_streams.inc()
+            if exchange.call.handshake and not exchange.call.is_websocket:
+                self._streams[_server_of(exchange)] = exchange
 
     def delivered(self, exchange: Exchange, shot: Firing) -> None:
         self._tickets[exchange].schedule.rule_stats[shot.rule].delivered += 1
@@ -205,76 +196,13 @@ class Interceptor(Observer):
         self.metrics.open_exchanges.dec()
         self.metrics.open_streams.dec(ticket.streaming)
 
-        def account() -> None:
-            try:
-                self._account_for(exchange, ticket)
-            except Exception as error:
-                self.metrics.recording_drops.inc()
-                self.report_problem(scope, f"stormproxy failed to record an exchange: {error!r}")
-
-        if ticket.streaming and not (scope.trial or exchange.call.handshake):
-            self._backlog.add(account)
-        else:
-            account()
-
-    def _account_for(self, exchange: Exchange, ticket: Ticket) -> None:
-        scope, record = ticket.scope, self._record(exchange, ticket)
-        self._tool_registry.learn(exchange.call, record.response)
-        ticket.learn(exchange.call, record.response)
-        for shot in exchange.shots if record.tokens else ():
-            shot.fault.charge(shot, record.tokens)
-        ending = ending_of(record)
-        self.metrics.count_exchange(record, ending, exchange.upstream_seconds)
-        self.on_recorded(exchange, record, ending)
-        reports_error = bool(record.response.reply and record.response.reply.error)
-        failed = record.spoiled or reports_error or not record.response.succeeded
-        if self._retries.note(
-            exchange.call,
-            began=exchange.started,
-            ended=exchange.started + exchange.given.end_at,
-            failed=failed,
-        ):
-            self.metrics.count_retry(record.backend, failed=failed)
-        self.metrics.errors.inc(record.proxy_error is not None and record.source != "proxy")
-        for fault in ticket.replayed_faults:
-            self.metrics.count_fault(fault.fault, fault.rule, record.backend)
-        reply = record.upstream or record.response
-        is_reusable = reply.end == "complete" and not reply.omitted and (reply.status or 0) not in _PASSING
-        if reply.omitted and not record.is_http:
-            self.event_log.notice(f"{record.label}: {reply.omitted}.")
-        if scope.playback and record.source == "backend" and is_reusable and not record.parent:
-            scope.playback.cassette.add(record, ticket.writes_before)
-        self._publish(scope, record, exchange.parent)
-        self._replay_children(scope, exchange, record, ticket.replayed_children)
-
-    def _replay_children(
-        self,
-        scope: RuleScope,
-        tool_call: Exchange,
-        parent: ExchangeRecord,
-        children: Iterable[ExchangeRecord],
-    ) -> None:
-        """A replayed tool does not run, so the requests that it made are recorded again, for the history's sake."""
-        ids: dict[int | None, int] = {}
-        for child in children:
-            ids[child.id] = next(self._ids)
-            changes = {
-                "id": ids[child.id],
-                "parent": ids.get(child.parent, parent.id),
-                "source": "recording" if child.source == "backend" else child.source,
-                **parent.model_dump(include={"trial", "time", "at"}),
-            }
-            self._publish(scope, child.model_copy(update=changes), tool_call)
-            for fault in child.faults:
-                self.metrics.count_fault(fault.fault, fault.rule, child.backend)
-
-    def _publish(self, scope: RuleScope, record: ExchangeRecord, tool_call: Exchange | None) -> None:
-        if scope.trial:
-            scope.records.append(record)
-        self.keep(scope, record)
-        self.event_log.exchange(record)
-        if self.export:
-            self.export(record, tool_call)
+        if self._streams.get(_server_of(exchange)) is exchange:
+            del self._streams[_server_of(exchange)]
+        try:
+            self.send_open_streams()
+            self.accounting.finish(exchange, ticket, self._redactor_for(scope))
+        except Exception as error:
+            self.accounting.note_loss(scope, f"stormproxy failed to record an exchange: {error!r}")
 
     def _serve(self, exchange: Exchange, sent: Request) -> Steps | None:
         call, ticket = exchange.call, self._tickets[exchange]
@@ -290,5 +218,6 @@ class Interceptor(Observer):
             self.redactor.fields | scope.redact | recorded_rules(scope, self.recording)
         )
 
-    def _record(self, exchange: Exchange, ticket: Ticket) -> ExchangeRecord:
-        return record_exchange(exchange, ticket, self._redactor_for(ticket.scope))
+
+def _server_of(exchange: Exchange) -> tuple[str, str | None] | None:
+    return (exchange.call.request.url, exchange.call.rpc) if exchange.call.handshake else None

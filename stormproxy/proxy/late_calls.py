@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from stormproxy.proxy.accounting import Accounting
 from stormproxy.proxy.lanes import Lane
 
 # An agent goes from one call to the next, or from its last call to its answer, in less time than this.
@@ -11,15 +12,16 @@ _QUIET_SECONDS = 0.5
 _HANGING_UP = 0.1
 
 
-async def wait_for_late_calls(lane: Lane, patience: float) -> None:
+async def wait_for_late_calls(lane: Lane, accounting: Accounting, patience: float) -> None:
     """Called as the agent answers. It returns at once unless a call is open, or the agent was between two tries."""
     scope, now = lane.scope, time.monotonic()
     answered, deadline = now, now + patience
+    seen = lane.last_request
+    await accounting.catch_up(scope)
     last = max(scope.records, key=lambda record: record.ended_at, default=None)
     silence = now - scope.started - last.ended_at if last else 0
     was_backing_off = last and last.spoiled and silence > _QUIET_SECONDS
     quiet_until = now + 2 * silence + _QUIET_SECONDS if was_backing_off else now
-    seen = lane.last_request
     while (now := time.monotonic()) < deadline:
         # A call that a fault holds for longer than we would wait is not worth waiting for.
         is_busy = any(each.call.ends_by_itself and each.wakes_at < deadline for each in scope.open)

@@ -98,6 +98,9 @@ class Metrics:
         self.recording_drops = counter(
             "stormproxy_recording_drops", "Records that are missing from the session."
         )
+        self.recorder_restarts = counter(
+            "stormproxy_recorder_restarts", "Times that the recorder's process died."
+        )
         self.span_drops = counter("stormproxy_span_drops", "Spans that did not reach the OTLP collector.")
         self.reload_errors = gauge(
             "stormproxy_profile_reload_errors", "Profile files whose latest edit was refused."
@@ -110,7 +113,9 @@ class Metrics:
         )
         self.errors = counter("stormproxy_errors", "Failures of stormproxy's own.")
 
-    def count_exchange(self, record: ExchangeRecord, ending: Ending, upstream_seconds: float | None) -> None:
+    def count_exchange(
+        self, record: ExchangeRecord, ending: Ending, upstream_seconds: float | None, tool_results: int
+    ) -> None:
         self._exchanges.labels(record.backend, ending.result, ending.source).inc()
         status = record.response.status
         status_class = f"{status // 100}xx" if status and 100 <= status < 600 else "none"
@@ -121,8 +126,8 @@ class Metrics:
             self._first_token.labels(record.dialect).observe(record.response.first_token_ms / 1000)
         if upstream_seconds is not None:
             self._upstream.labels(record.backend).observe(upstream_seconds)
-        if record.tool_results:
-            self._tool_results.labels(record.dialect).inc(len(record.tool_results))
+        if tool_results:
+            self._tool_results.labels(record.dialect).inc(tool_results)
         if (given := record.response.reply) and given.finish:
             self._finishes.labels(record.dialect, given.finish if given.finish in FINISHES else "other").inc()
         if given and given.tool_calls:

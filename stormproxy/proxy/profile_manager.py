@@ -160,7 +160,7 @@ class ProfileManager:
         for exchange in list(scope.open):
             exchange.release()
         interceptor.metrics.show_profiles(self.profiles, scope.schedule.rule_stats.values())
-        interceptor.keep(
+        interceptor.accounting.keep(
             scope,
             ProfilesRecord(time=timestamp(), profiles=tuple(each.as_written() for each in self.profiles)),
         )

@@ -20,13 +20,14 @@ from stormproxy.proxy.mitm.connection import ListenerConfig
 from stormproxy.proxy.mitm.listeners import Listeners
 from stormproxy.proxy.open_files import raise_limit
 from stormproxy.proxy.profile_manager import ProfileManager
+from stormproxy.proxy.recorder.client import RecorderClient
+from stormproxy.proxy.recorder.jobs import SessionPlan
 from stormproxy.proxy.replicas import replica_name
 from stormproxy.proxy.settings import Settings
 from stormproxy.proxy.startup import finish_loading
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.replay.recording import Recording
 from stormproxy.session.reader import read_session
-from stormproxy.session.recorder import Recorder
 from stormproxy.session.records import SessionHeader, timestamp
 
 _DISK_BUDGET = 10**9
@@ -68,7 +69,7 @@ class ProxyServer:
 
     @property
     def session(self) -> Path | None:
-        return self.interceptor.recorder.path if self.interceptor.recorder else None
+        return self.interceptor.accounting.recorder.path
 
     @property
     def replica(self) -> str:
@@ -82,6 +83,7 @@ class ProxyServer:
             stack.push_async_callback(self._api.close)
             # The last spans are sent after the interceptor has closed, which ends the exchanges that are open.
             exporting = stack.enter_context(ExitStack())
+            stack.push_async_callback(lambda: self.interceptor.accounting.recorder.finish())
             stack.callback(self.interceptor.close)
             main = ListenerConfig(lane, credentials=settings.credentials, transparent=settings.transparent)
             self.listen = await _bind("--listen", settings.listen, listeners.listen(settings.listen, main))
@@ -97,7 +99,7 @@ class ProxyServer:
             if settings.otlp:
                 exporting.callback(self._start_exporting(settings.otlp))
             # Recording starts last, so that a failure to start leaves no empty session behind.
-            self._start_recording()
+            await self._start_recording()
             stack.callback(asyncio.create_task(self.profile_manager.watch_files()).cancel)
             self._api.facts = {
                 "proxy": self.listen.url,
@@ -130,32 +132,26 @@ class ProxyServer:
             roots=self._upstream_roots,
         ).shutdown
 
-    def _start_recording(self) -> None:
-        settings = self.settings
-
-        def header() -> SessionHeader:
-            profiles = tuple(profile.as_written() for profile in self.profile_manager.profiles)
-            return SessionHeader(
+    async def _start_recording(self) -> None:
+        settings, interceptor, plan = self.settings, self.interceptor, None
+        if settings.record:
+            header = SessionHeader(
                 time=timestamp(),
                 replica=self.replica,
                 seed=settings.seed,
-                profiles=profiles,
+                profiles=tuple(profile.as_written() for profile in self.profile_manager.profiles),
                 probe=settings.probes or None,
                 bodies=None if settings.bodies else False,
             )
-
-        if settings.record:
             named = settings.record if isinstance(settings.record, Path) else None
-            self.interceptor.recorder = Recorder(
-                named or self.state.sessions,
-                header,
-                self.interceptor.redactor,
-                is_folder=named is None,
-                budget=settings.disk_budget or (None if named else _DISK_BUDGET),
-                notify=self.interceptor.event_log.session_file,
-                warn=self.interceptor.event_log.notice,
-                open_streams=self.interceptor.open_streams,
-            )
+            budget = settings.disk_budget or (None if named else _DISK_BUDGET)
+            plan = SessionPlan(named or self.state.sessions, header, is_folder=named is None, budget=budget)
+        interceptor.accounting.recorder = RecorderClient(interceptor.redactor, plan, interceptor.event_log)
+        await interceptor.accounting.recorder.detach(self._note_recorder_death)
+
+    def _note_recorder_death(self) -> None:
+        self.interceptor.metrics.recorder_restarts.inc()
+        self.interceptor.event_log.warn("the recorder's process died, and is being started again.")
 
 
 def _load_recording(settings: Settings, event_log: EventLog) -> Recording | None:

@@ -6,6 +6,8 @@ from typing import Literal
 from stormproxy.dialects import ApiCall
 from stormproxy.dialects.framing import framing_for
 from stormproxy.dialects.reply import ToolCall
+from stormproxy.faults import Fault
+from stormproxy.proxy.exchange import Exchange
 from stormproxy.proxy.lanes import RuleScope
 from stormproxy.proxy.late_requests import Sender
 from stormproxy.rules.schedule import Placement, Schedule
@@ -29,6 +31,13 @@ class Ticket:
     edits: tuple[str, ...] = ()
     streaming: bool = False
     writes_before: int = 0
+
+    def rules_need_reply(self, exchange: Exchange) -> bool:
+        """Whether the rules must know this reply before the next request comes."""
+        call, schedule = exchange.call, self.schedule
+        is_charged = any(type(shot.fault).charge is not Fault.charge for shot in exchange.shots)
+        is_followed = schedule.follows_tools if call.backend == "tool" else schedule.conversations
+        return bool(call.handshake or is_charged or is_followed)
 
     def learn(self, call: ApiCall, response: ResponseRecord) -> None:
         """Tell the rules what the agent got, by which they know its next calls."""

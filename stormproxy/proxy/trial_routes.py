@@ -81,6 +81,9 @@ class TrialRoutes:
 
     async def _begin_trial(self, request: web.Request) -> web.Response:
         lane, spec = self._lane(request), await read_body(request, _TrialRequest)
+        if spec.source:
+            # The trial is redacted in this process, which must know the secrets that the agent met as it started.
+            await self._interceptor.accounting.catch_up(lane.scope)
         if lane.scope.trial:
             raise web.HTTPConflict(text=f"the lane is carrying trial {lane.scope.trial} of another run")
         lane.trial = self._scope(spec, spec.id)
@@ -148,7 +151,9 @@ class TrialRoutes:
         lane = self._lane(request)
         answered_at = time.monotonic() - lane.scope.started
         if lane.scope.trial:
-            await wait_for_late_calls(lane, float(request.query.get("patience", 0)))
+            await wait_for_late_calls(
+                lane, self._interceptor.accounting, float(request.query.get("patience", 0))
+            )
         scope, lane.trial = lane.scope, None
         if not scope.trial:
             raise web.HTTPConflict(text="the lane carries no trial; its lease may have run out")
@@ -160,18 +165,17 @@ class TrialRoutes:
             if exchange.is_waiting and (exchange.shots or not exchange.call.handshake)
         ]:
             exchange.abandon("open")
-        return self._traffic(scope, answered_at)
+        return await self._traffic(scope, answered_at)
 
     async def _get_trial(self, request: web.Request) -> web.Response:
         scope = self._lane(request).scope
         await self._interceptor.let_settle(scope)
-        return self._traffic(scope)
+        return await self._traffic(scope)
 
-    def _traffic(self, scope: RuleScope, answered_at: float = math.inf) -> web.Response:
-        records = scope.records + [self._interceptor.snapshot(exchange) for exchange in scope.open]
+    async def _traffic(self, scope: RuleScope, answered_at: float = math.inf) -> web.Response:
         exchanges = [
             record.as_json() | ({"late": True} if record.at > answered_at else {})
-            for record in sorted(records, key=lambda record: record.id)
+            for record in await self._interceptor.records_of(scope)
         ]
         return json_response(
             {

@@ -60,6 +60,8 @@ class Schedule:
         self.conversations = (conversations or Conversations()) if is_sampled else None
         self._counters = [RuleCounter(name, rule, (seed, trial), now) for name, rule in rules.items()]
         self._local = {counter: LocalTools(counter, in_trial=bool(trial)) for counter in self._counters}
+        self.follows_tools = any(local.traffic for local in self._local.values())
+        """Whether any rule learns from `note_reply`."""
         self._unseen_tools = UnseenTools()
         self.rule_stats = {counter.name: counter.stats for counter in self._counters}
 

@@ -25,7 +25,6 @@ from stormproxy.session.records import (
     RequestRecord,
     ResponseRecord,
     ToolCallRecord,
-    ToolResultRecord,
 )
 from stormproxy.wire.compression import Decoder, Oversized, Undecodable, encoding_of, is_known
 from stormproxy.wire.messages import (
@@ -104,15 +103,6 @@ def record_request(request: Request, redactor: Redactor, sent: AgentMessages | N
         messages=tuple(record_message(each, at, redactor) for at, each in sent.kept) if sent else None,
         **({} if sent else _body_fields(body)),
     )
-
-
-def record_results(call: ApiCall, redactor: Redactor) -> tuple[ToolResultRecord, ...] | None:
-    new = (result for result in (call.conversation.results if call.conversation else ()) if result.is_new)
-    records = (
-        ToolResultRecord(id=each.id, name=each.name, text=redactor.traffic(each.text), is_error=each.is_error)
-        for each in new
-    )
-    return tuple(records) or None
 
 
 def record_response(capture: Capture, call: ApiCall, redactor: Redactor, now: float) -> ResponseRecord:

@@ -30,13 +30,6 @@ class Excerpt(NamedTuple):
     start: int = 0
 
 
-class Mark(NamedTuple):
-    """A moment in the recording."""
-
-    file_number: int
-    rest: Excerpt
-
-
 class Recorder:
     """In a folder, the budget also covers earlier runs' files. With a named file, it covers only this run's."""
 
@@ -47,6 +40,7 @@ class Recorder:
         redactor: Redactor,
         *,
         is_folder: bool = False,
+        is_resumed: bool = False,
         budget: int | None = None,
         notify: Callable[[str, Path], None] = lambda *_: None,
         warn: Callable[[str], None] = lambda _: None,
@@ -66,10 +60,9 @@ class Recorder:
         self._keeps_bodies = header().bodies is not False
         self._older = _sizes(target) if is_folder and budget else {}
         self._older_size = sum(self._older.values())
-        self._writer = self._next() if is_folder else SessionWriter(target, header(), redactor)
+        self._writer = self._next() if is_folder or is_resumed else SessionWriter(target, header(), redactor)
         self._started = time.monotonic()
         self._is_blank = True
-        self._paths = [self.path]
         self._sizes: deque[tuple[float, int]] = deque(maxlen=_LEAD_IN_SECONDS + 1)
         """The current file's size at moments that are at least a second apart."""
 
@@ -108,7 +101,6 @@ class Recorder:
         old.close()
         self._older[old.path] = old.size
         self._older_size += old.size
-        self._paths.append(self.path)
         self._sizes.clear()
         self._notify("started", self.path)
         self._carry(self._handshakes.all())
@@ -118,16 +110,15 @@ class Recorder:
                 "so a later file may not replay alone. A larger --disk-budget leaves more room for them."
             )
 
-    def mark(self) -> Mark:
+    def mark(self) -> Excerpt:
         """The mark lies up to a minute back, so that the conversations that are under way are whole."""
         earliest = time.monotonic() - _LEAD_IN_SECONDS
         start = next((size for moment, size in self._sizes if moment >= earliest), self._writer.size)
         handshakes = b"".join(self._line(*each) for each in self._handshakes.all())
-        return Mark(len(self._paths), Excerpt(self.path, handshakes, start))
+        return Excerpt(self.path, handshakes, start)
 
-    def since(self, mark: Mark) -> list[Excerpt]:
-        """What has been recorded since then. The budget may have deleted some of the files."""
-        return [mark.rest, *map(Excerpt, self._paths[mark.file_number :])]
+    def fileno(self) -> int:
+        return self._writer.fileno()
 
     def close(self) -> None:
         self._writer.close()

@@ -74,6 +74,9 @@ class SessionWriter:
             raise
         self.size += len(line)
 
+    def fileno(self) -> int:
+        return self._file.fileno()
+
     def close(self) -> None:
         self._file.close()
 

@@ -1,4 +1,4 @@
-"""The order of the proxy's own work, and that its waits are never short. benchmarks/proxy has the speeds."""
+"""The proxy's waits are never short. benchmarks/proxy has the speeds."""
 
 import asyncio
 import math
@@ -7,14 +7,13 @@ import time
 import pytest
 import uvloop
 
-from stormproxy.proxy import backlog, pauses
+from stormproxy.proxy import pauses
 
 
 @pytest.fixture
 def clock(monkeypatch):
     now = [100.0]
-    for module in (backlog, pauses):
-        monkeypatch.setattr(module, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    monkeypatch.setattr(pauses, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
     return now
 
 
@@ -56,17 +55,3 @@ def test_an_endless_wait_can_be_ended():
         return before, over.done()
 
     assert uvloop.run(wait()) == (False, True)
-
-
-def test_the_backlog_does_one_job_a_turn_until_they_are_overdue(clock):
-    async def work():
-        done, counts, jobs = [], [], backlog.Backlog()
-        for number in range(6):
-            jobs.add(lambda number=number: done.append(number))
-        for seconds in (0, 0, 1, 0):
-            counts.append(len(done))
-            clock[0] += seconds
-            await asyncio.sleep(0)
-        return counts, done
-
-    assert uvloop.run(work()) == ([1, 2, 3, 6], list(range(6)))

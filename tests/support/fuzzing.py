@@ -4,7 +4,7 @@ import json
 
 from stormproxy.dialects.framing import Event, framing_for
 from stormproxy.redaction.redactor import Redactor
-from stormproxy.session.capture import Capture, record_request, record_response, record_results
+from stormproxy.session.capture import Capture, record_request, record_response
 from stormproxy.wire.messages import Data, End, Head
 from tests.support.backend import Reply
 from tests.support.offline import call_to, through
@@ -61,7 +61,8 @@ def carry(fault, path, body, media_type, events):
         for name, data in pairs
     ]
     record_request(call.request, redactor)
-    record_results(call, redactor)
+    for result in call.conversation.results if call.conversation else ():
+        redactor.traffic(result.text)
     rule = {"fault": fault, "match": {"tool": "find"} if fault in ("tool_error", "schema_drift") else {}}
     for sent in (parts, through(rule, call, Reply(parts, 200, headers)).pieces):
         capture = Capture()

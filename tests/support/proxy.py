@@ -63,11 +63,19 @@ class Proxy:
         text = os.pread(self._log.fileno(), 1 << 28, 0).decode(errors="replace")
         return text[: text.rfind("\n") + 1]
 
+    def catch_up(self):
+        """Metrics are given only once the exchanges that have ended are in the session and the log."""
+        if self.process.poll() is None and hasattr(self, "control") and not self.control.is_closed:
+            with suppress(httpx.HTTPError):
+                self.control.get("/metrics")
+
     def events(self, name):
+        self.catch_up()
         events = (json.loads(line) for line in self.output.splitlines() if line.startswith("{"))
         return [event for event in events if event["event"] == name]
 
     def exchanges(self):
+        self.catch_up()
         return sorted(read_lines(self.ready["session"])[1:], key=lambda record: record["id"])
 
     def client(self, offers=None, **options):

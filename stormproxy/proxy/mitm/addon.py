@@ -22,6 +22,8 @@ from stormproxy.proxy.lanes import Lane, RuleScope
 from stormproxy.proxy.mitm import parsers
 from stormproxy.proxy.mitm.hosted import HostedStream, HostStream
 from stormproxy.proxy.mitm.stream import Commands
+from stormproxy.proxy.recorder.client import RecorderClient
+from stormproxy.proxy.recorder.jobs import SessionPlan
 from stormproxy.proxy.replicas import replica_name
 from stormproxy.redaction.field_rules import FieldRules, field_name
 from stormproxy.redaction.redactor import Redactor
@@ -30,7 +32,6 @@ from stormproxy.rules.loading import distinct, load_profile
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.schedule import Schedule
 from stormproxy.session.reader import read_session
-from stormproxy.session.recorder import Recorder
 from stormproxy.session.records import SessionHeader, timestamp
 from stormproxy.wire.messages import Request
 
@@ -110,6 +111,7 @@ class Stormproxy:
         mitm.HttpLayer.make_stream = _OWN_MAKE_STREAM  # type: ignore[method-assign]
         parsers.uninstall()
         self._interceptor.close()
+        self._interceptor.accounting.recorder.close()
         self._event_log.summary(
             self._lane.standing.schedule.rule_stats.values(), ctx.options.stormproxy_record or None
         )
@@ -156,15 +158,14 @@ class Stormproxy:
             ctx.options.update(connection_strategy="lazy")
 
     def _start_recording(self) -> None:
-        path, old = Path(ctx.options.stormproxy_record).expanduser(), self._interceptor.recorder
-        if old and old.path == path:
+        path, old = Path(ctx.options.stormproxy_record).expanduser(), self._interceptor.accounting.recorder
+        if old.path == path:
             return
         profiles = tuple(profile.as_written() for profile in self._profiles)
         replica = replica_name(Address(ctx.options.listen_host, ctx.options.listen_port or _MITMPROXY_PORT))
         header = SessionHeader(time=timestamp(), replica=replica, seed=self._seed, profiles=profiles)
-        wanted = ctx.options.stormproxy_record
-        self._interceptor.recorder = (
-            Recorder(path, lambda: header, self._interceptor.redactor) if wanted else None
+        plan = SessionPlan(path, header) if ctx.options.stormproxy_record else None
+        self._interceptor.accounting.recorder = RecorderClient(
+            self._interceptor.redactor, plan, self._event_log
         )
-        if old:
-            old.close()
+        old.close()

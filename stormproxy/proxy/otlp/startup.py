@@ -43,7 +43,7 @@ def start_exporting(
     try:
         collector = Collector(url, corporate.hop_for(scheme, address), roots, lost)
         with _sdk_enabled():
-            interceptor.export = Spans(collector, replica, with_bodies=with_bodies).add
+            interceptor.accounting.export = Spans(collector, replica, with_bodies=with_bodies).add
     except (ValueError, RuntimeError) as error:
         why = interceptor.redactor.text(str(error)).rstrip(".")
         raise UserError(f"--otlp: {why}. Correct the OTEL_* variables.") from None

@@ -1,68 +1,137 @@
-"""Makes the record of an exchange."""
+"""An exchange as plain data, and the record that is made of it."""
 
 import time
+from typing import Any, NamedTuple, Self
 
+from stormproxy.dialects import ApiCall
 from stormproxy.faults import Firing
 from stormproxy.proxy.exchange import Exchange
 from stormproxy.proxy.tickets import Ticket
 from stormproxy.redaction.redactor import Redactor
-from stormproxy.session.capture import record_request, record_response, record_results
-from stormproxy.session.records import ExchangeRecord, FaultRecord, SkippedFault, timestamp
+from stormproxy.session.capture import Capture, record_request, record_response
+from stormproxy.session.messages import AgentMessages
+from stormproxy.session.records import (
+    ExchangeRecord,
+    FaultRecord,
+    SkippedFault,
+    ToolResultRecord,
+    timestamp,
+)
 from stormproxy.session.writer import redact_strings
+from stormproxy.wire.messages import Request
 
 
-def record_exchange(exchange: Exchange, ticket: Ticket, redactor: Redactor) -> ExchangeRecord:
-    call = exchange.call
-    now = time.monotonic() - exchange.started
-    request = record_request(call.request, redactor, exchange.messages)
-    hints, upstream = call.hints, None
-    if exchange.received is not None and exchange.received is not exchange.given:
-        upstream = record_response(exchange.received, call, redactor, now)
-    return ExchangeRecord(
-        id=exchange.id,
-        parent=exchange.parent.id if exchange.parent else None,
-        trial=ticket.scope.trial,
-        time=timestamp(ticket.time),
-        at=round(exchange.started - ticket.scope.started, 4),
-        in_scope=ticket.placement.in_scope,
-        backend=call.backend,
-        dialect=call.dialect.name,
-        model=call.model and redactor.text(call.model),
-        tool=call.tool and redactor.text(call.tool),
-        rpc=call.rpc and redactor.text(call.rpc),
-        handshake=call.handshake or None,
-        writes=hints.writes,
-        destructive=hints.destructive or None,
-        idempotent=hints.idempotent or None,
-        tool_results=record_results(call, redactor),
-        source=ticket.source or ("fault" if exchange.dialled_at is None else "backend"),
-        edits=tuple(map(redactor.text, ticket.edits)) or None,
-        faults=ticket.replayed_faults
-        + tuple(_fault(shot, redactor) for shot in exchange.shots if shot.delivered),
-        skipped=tuple(_skipped(shot) for shot in exchange.shots if not (shot.delivered or shot.is_bystander)),
-        closed_by=exchange.closed_by,
-        backend_error=exchange.backend_error and redactor.text(exchange.backend_error),
-        proxy_error=exchange.proxy_error and redactor.text(exchange.proxy_error),
-        request=request,
-        forwarded=None
-        if exchange.forwarded is call.request
-        else record_request(exchange.forwarded, redactor),
-        response=record_response(exchange.given, call, redactor, now),
-        upstream=upstream,
-    )
+class CapturedExchange(NamedTuple):
+    """It is quick to make and can be sent to another process. It still holds every secret."""
+
+    call: ApiCall
+    forwarded: Request | None
+    messages: AgentMessages | None
+    given: Capture
+    received: Capture | None
+    results: list[tuple[str, str, str, bool]]
+    """The id, name, text and error flag of each tool result that the model has not seen before."""
+    faults: list[dict[str, Any]]
+    began: float
+    seconds: float
+    fields: dict[str, Any]
+    """Further fields of the record, which need no redaction."""
+    errors: tuple[str | None, str | None]
+    """The backend's and the proxy's."""
+
+    @classmethod
+    def of(cls, exchange: Exchange, ticket: Ticket) -> Self:
+        call, shots = exchange.call, exchange.shots
+        results = call.conversation.results if call.conversation else ()
+        fields = {
+            "id": exchange.id,
+            "parent": exchange.parent.id if exchange.parent else None,
+            "trial": ticket.scope.trial,
+            "at": round(exchange.started - ticket.scope.started, 4),
+            "in_scope": ticket.placement.in_scope,
+            "writes": call.hints.writes,
+            "destructive": call.hints.destructive or None,
+            "idempotent": call.hints.idempotent or None,
+            "source": ticket.source or ("fault" if exchange.dialled_at is None else "backend"),
+            "edits": ticket.edits,
+            "faults": ticket.replayed_faults,
+            "skipped": [_skipped(shot) for shot in shots if not (shot.delivered or shot.is_bystander)],
+            "closed_by": exchange.closed_by,
+        }
+        # The parsed body is left behind, because a record needs only the bytes.
+        bare = ApiCall(
+            call.request,
+            call.dialect,
+            call.backend,
+            model=call.model,
+            tool=call.tool,
+            rpc=call.rpc,
+            handshake=call.handshake,
+            is_websocket=call.is_websocket,
+        )
+        return cls(
+            bare,
+            None if exchange.forwarded is call.request else exchange.forwarded,
+            exchange.messages,
+            exchange.given,
+            None if exchange.received is exchange.given else exchange.received,
+            [(each.id, each.name, each.text, each.is_error) for each in results if each.is_new],
+            [_fault(shot) for shot in shots if shot.delivered],
+            ticket.time,
+            time.monotonic() - exchange.started,
+            fields,
+            (exchange.backend_error, exchange.proxy_error),
+        )
+
+    def record(self, redactor: Redactor) -> ExchangeRecord:
+        def text(value: str | None) -> str | None:
+            return value and redactor.text(value)
+
+        # The request and the backend's own reply come first, since the other parts may repeat their secrets.
+        call = self.call
+        request = record_request(call.request, redactor, self.messages)
+        upstream = self.received and record_response(self.received, call, redactor, self.seconds)
+        results = (
+            ToolResultRecord(id=call_id, name=name, text=redactor.traffic(output), is_error=is_error)
+            for call_id, name, output, is_error in self.results
+        )
+        faults = (
+            FaultRecord(**each | redact_strings({key: each[key] for key in ("effect", "params")}, redactor))
+            for each in self.faults
+        )
+        redacted = {
+            "model": text(call.model),
+            "tool": text(call.tool),
+            "rpc": text(call.rpc),
+            "tool_results": tuple(results) or None,
+            "edits": tuple(map(redactor.text, self.fields["edits"])) or None,
+            "faults": (*self.fields["faults"], *faults),
+            "backend_error": text(self.errors[0]),
+            "proxy_error": text(self.errors[1]),
+        }
+        return ExchangeRecord(
+            **self.fields | redacted,
+            time=timestamp(self.began),
+            backend=call.backend,
+            dialect=call.dialect.name,
+            handshake=call.handshake or None,
+            request=request,
+            forwarded=self.forwarded and record_request(self.forwarded, redactor),
+            response=record_response(self.given, call, redactor, self.seconds),
+            upstream=upstream,
+        )
 
 
-def _fault(shot: Firing, redactor: Redactor) -> FaultRecord:
-    params = redact_strings(shot.fault.model_dump(mode="json", exclude_unset=True), redactor)
-    return FaultRecord(
-        fault=shot.fault.name,
-        rule=shot.rule,
-        effect=redactor.text(shot.effect or ""),
-        params=params,
-        canary=shot.canary,
-        impact=shot.fault.traits.impact,
-        target=shot.target,
-    )
+def _fault(shot: Firing) -> dict[str, Any]:
+    return {
+        "fault": shot.fault.name,
+        "rule": shot.rule,
+        "effect": shot.effect or "",
+        "params": shot.fault.model_dump(mode="json", exclude_unset=True),
+        "canary": shot.canary,
+        "impact": shot.fault.traits.impact,
+        "target": shot.target,
+    }
 
 
 def _skipped(shot: Firing) -> SkippedFault:
