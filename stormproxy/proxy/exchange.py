@@ -152,6 +152,21 @@ class Exchange:
             self.held += len(step.content) if isinstance(step, Data) else 0
             self._advance()
 
+    def note_relayed(self, contents: list[bytes]) -> bool:
+        """In place of `from_backend`, for data that the transport passes on itself. False if it must not do so."""
+        if (
+            type(self) is not Exchange
+            or self._pump
+            or self.received is not self.given
+            or self.outbox
+            or self.is_over
+        ):
+            return False
+        at = self._elapsed()
+        for content in contents:
+            self.given.add(Data(content), at)
+        return True
+
     def backend_failed(self, error: str, ending: Ending) -> None:
         if error.startswith("Certificate verify failed"):
             self.proxy_error = (

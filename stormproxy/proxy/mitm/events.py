@@ -1,9 +1,11 @@
 """Events that our HTTP parsers send to a stream, and that mitmproxy's own parsers lack."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from h2.errors import ErrorCodes
 from mitmproxy import http
+from mitmproxy.proxy import commands
 from mitmproxy.proxy.layers import http as mitm
 
 
@@ -12,6 +14,17 @@ class InterimResponse(mitm.HttpEvent):
     """A 1xx response other than 101. The final response is still to come."""
 
     response: http.Response
+
+
+type Shortcut = Callable[[list[bytes], bytes], commands.Command | None]
+"""Is given the contents of some whole chunks, and their bytes as they came. It returns None to decline them."""
+
+
+@dataclass
+class ChunkedResponse(mitm.ResponseHeaders):
+    """The head of an HTTP/1.1 response in chunks. Its stream may ask for those directly, past the other layers."""
+
+    set_shortcut: Callable[[Shortcut], None] = field(kw_only=True)
 
 
 class BackendReset(mitm.ResponseProtocolError):

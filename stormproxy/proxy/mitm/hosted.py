@@ -78,6 +78,7 @@ class HostedStream(layer.Layer):
         super().__init__(context.fork())
         self._link = _HostLink(handler, begin)
         self._ours = FaultStream(self.context, stream_id, self._link, None)
+        self._ours.takes_shortcuts = False
         self._wanted: mitm.GetHttpConnection | None = None
         self._stand_in: connection.Server | None = None
         self._our_commands: set[commands.Command] = set()

@@ -12,7 +12,7 @@ from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http as mitm
 
-from stormproxy.proxy.mitm.events import BackendReset, InterimResponse
+from stormproxy.proxy.mitm.events import BackendReset, ChunkedResponse, InterimResponse, Shortcut
 from stormproxy.proxy.mitm.translation import with_one_length
 from stormproxy.wire.messages import has_body
 
@@ -22,6 +22,7 @@ reset_backends: WeakSet[connection.Connection] = WeakSet()
 """The backend connections that ended in an error. mitmproxy has the same event for that as for an orderly close."""
 
 _INTERIM_STATUS_LINE = re.compile(rb"HTTP/1\.\d +1(?!01)\d\d\s")
+_CHUNK_SIZE = re.compile(rb"0{0,8}([1-9a-fA-F][0-9a-fA-F]{0,7})\r\n")
 _FOLD = re.compile(rb"[ \t]*\r\n ")
 
 
@@ -68,6 +69,10 @@ class _TrailerReader(ChunkedReader):
             self.trailers = http.Headers(event.headers.raw_items())
             return h11.EndOfMessage()
         return event
+
+    @property
+    def is_between_chunks(self) -> bool:
+        return not (self._bytes_in_chunk or self._bytes_to_discard or self._reading_trailer)
 
 
 class _Http1(mitm.Http1Connection):
@@ -124,10 +129,25 @@ class Http1Client(_Http1, mitm.Http1Client):
     """The HTTP/1 parser for a connection to a backend."""
 
     ReceiveTrailers = mitm.ResponseTrailers
+    _shortcut: Shortcut | None = None
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.buf = _HeadBuffer()
+
+    def handle_event(self, event: events.Event) -> Commands:
+        if self._shortcut and type(event) is events.DataReceived and not self.buf:
+            reader = self.body_reader
+            contents = (
+                isinstance(reader, _TrailerReader) and reader.is_between_chunks and _whole_chunks(event.data)
+            )
+            if contents and (command := self._shortcut(contents, event.data)):
+                yield command
+                return
+        yield from super().handle_event(event)
+
+    def _set_shortcut(self, shortcut: Shortcut) -> None:
+        self._shortcut = shortcut
 
     def read_headers(self, event: events.ConnectionEvent) -> Commands:
         self.buf.skip_empty_lines()
@@ -144,7 +164,11 @@ class Http1Client(_Http1, mitm.Http1Client):
             self.buf.skip_empty_lines()
         for command in super().read_headers(event):
             if isinstance(command, mitm.ReceiveHttp) and isinstance(command.event, mitm.ResponseHeaders):
-                _unfolded(command.event.response)
+                head = command.event
+                if _unfolded(head.response).headers.get("transfer-encoding") == "chunked":
+                    command.event = ChunkedResponse(
+                        head.stream_id, head.response, head.end_stream, set_shortcut=self._set_shortcut
+                    )
             yield command
 
     def read_body(self, event: events.Event) -> Commands:
@@ -161,6 +185,7 @@ class Http1Client(_Http1, mitm.Http1Client):
         ends = []
         for command in super().read_body(event):
             if _is_end(command):
+                self._shortcut = None
                 ends.append(command)
             else:
                 yield command
@@ -188,6 +213,20 @@ class Http1Client(_Http1, mitm.Http1Client):
 def header_tokens(headers: http.Headers, name: str) -> list[str]:
     """A header's tokens in lower case, so that `Connection: Keep-Alive` and `Connection: Close` are understood."""
     return [token.strip().lower() for value in headers.get_all(name) for token in value.split(",")]
+
+
+def _whole_chunks(data: bytes) -> list[bytes] | None:
+    """None unless the data is only plain, whole chunks. The last chunk, which is empty, does not count as one."""
+    contents, at = [], 0
+    while at < len(data):
+        if not (line := _CHUNK_SIZE.match(data, at)):
+            return None
+        end = line.end() + int(line[1], 16)
+        if data[end : end + 2] != b"\r\n":
+            return None
+        contents.append(data[line.end() : end])
+        at = end + 2
+    return contents
 
 
 def _is_end(command: commands.Command) -> bool:

@@ -8,7 +8,8 @@ from stormproxy.core.errors import UserError
 _HTTP = "mitmproxy.proxy.layers.http"
 # Each module's names. `Class.member` may also be an attribute of the class's instances.
 REQUIRED = {
-    "h11._readers": "ChunkedReader",
+    "h11._readers": """
+        ChunkedReader._bytes_in_chunk ChunkedReader._bytes_to_discard ChunkedReader._reading_trailer""",
     "h11._receivebuffer": "ReceiveBuffer._data ReceiveBuffer.maybe_extract_at_most ReceiveBuffer.maybe_extract_lines",
     "h2.connection": "H2Connection._frame_dispatch_table",
     "mitmproxy.http": "MessageData.__post_init__",

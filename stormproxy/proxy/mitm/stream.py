@@ -12,7 +12,13 @@ from mitmproxy.proxy.layers import http as mitm
 from stormproxy.network.addresses import Origin
 from stormproxy.proxy.exchange import Action, Dial, Exchange
 from stormproxy.proxy.mitm.backend import BackendSide
-from stormproxy.proxy.mitm.events import BackendReset, InterimResponse, StreamRefused, StreamReset
+from stormproxy.proxy.mitm.events import (
+    BackendReset,
+    ChunkedResponse,
+    InterimResponse,
+    StreamRefused,
+    StreamReset,
+)
 from stormproxy.proxy.mitm.link import NO_ROOM, Link, Refusal, StormproxyPauseHook
 from stormproxy.proxy.mitm.translation import mitm_headers, mitm_response, plain_headers, plain_request
 from stormproxy.proxy.open_files import OUT_OF_FILES
@@ -44,6 +50,9 @@ class FaultStream(layer.Layer):
 
     A command may call straight back into `handle_event`, so actions are queued and popped one by one.
     """
+
+    takes_shortcuts = True
+    """This must be off where another layer needs to see each piece of the response."""
 
     def __init__(self, context: Context, stream_id: int, link: Link, origin: Origin | None) -> None:
         # The base __init__ is skipped: it keeps each stream in the context for ever, and a copy of that is slow.
@@ -243,6 +252,8 @@ class FaultStream(layer.Layer):
         request = self._backend.request
         if self._original and head is self._original[0]:
             response, bare = self._original[1].response, self._original[1].end_stream
+            if isinstance(self._original[1], ChunkedResponse) and request.is_http11 and self.takes_shortcuts:
+                self._original[1].set_shortcut(self._pass_chunks)
             if request.is_http2 or not response.is_http2:
                 return mitm.ResponseHeaders(self._id, response, bare)
         response = mitm_response(head)
@@ -252,6 +263,12 @@ class FaultStream(layer.Layer):
             # Without chunks, closing the connection would end the body, and a cut would look like a clean end.
             response.headers.setdefault("transfer-encoding", "chunked")
         return mitm.ResponseHeaders(self._id, response)
+
+    def _pass_chunks(self, contents: list[bytes], data: bytes) -> commands.Command | None:
+        """Most of a model's stream goes this way, in less than half the time that the layers would take."""
+        if self._exchange and not self._done and self._exchange.note_relayed(contents):
+            return commands.SendData(self.context.client, data)
+        return None
 
     def _throttle(self, exchange: Exchange) -> None:
         backend = self._backend
