@@ -23,6 +23,7 @@ from stormproxy.proxy.tickets import Ticket
 from stormproxy.proxy.tool_registry import ToolRegistry
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.session.records import ExchangeRecord, Record
+from stormproxy.wire.json_values import parse
 
 # A reply with such a status is not worth serving again.
 _PASSING = (408, 429, *range(500, 600))
@@ -134,7 +135,9 @@ class Accounting:
         del self._pending[finished]
         try:
             if recorded:
-                self._account_for(finished, recorded.record, recorded.ending)
+                self._account_for(
+                    finished, ExchangeRecord.model_validate(parse(recorded.record)), recorded.ending
+                )
             else:
                 self._account_without_record(finished)
         except Exception as error:

@@ -19,6 +19,7 @@ from stormproxy.wire.json_values import serialise
 from stormproxy.wire.messages import Request, header
 
 _REMEMBERED = 20_000
+_END_OF_A_STRING = 64 * 1024
 
 
 class LocalTools:
@@ -79,7 +80,16 @@ class LocalTools:
 
 
 def _digest(value: Any) -> bytes:
-    return hashlib.blake2b(serialise(value), digest_size=12).digest()
+    return hashlib.blake2b(serialise(_shortened(value)), digest_size=12).digest()
+
+
+def _shortened(value: Any) -> Any:
+    """A very long string, such as an image, is known by its length and ends, since traffic waits for the digest."""
+    if isinstance(value, str) and len(value) > 2 * _END_OF_A_STRING:
+        return [len(value), value[:_END_OF_A_STRING], value[-_END_OF_A_STRING:]]
+    if isinstance(value, dict):
+        return {key: _shortened(each) for key, each in value.items()}
+    return [_shortened(each) for each in value] if isinstance(value, list) else value
 
 
 def _why_not_editable(request: Request) -> str | None:

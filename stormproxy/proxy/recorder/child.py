@@ -9,11 +9,15 @@ import signal
 import socket
 import struct
 import threading
+import time
 from contextlib import suppress
 from typing import Any, NoReturn
 
 from stormproxy.core.errors import UserError, reason
 from stormproxy.proxy.recorder.jobs import Jobs
+
+# While there is a backlog, replies go together, because each write wakes the proxy.
+_SECONDS_BETWEEN_REPLIES = 0.02
 
 LENGTH = struct.Struct("!I")
 """Each reply begins with its length, so that the proxy can wait for all of it without blocking."""
@@ -24,12 +28,16 @@ def serve(jobs: Jobs, connection: socket.socket) -> NoReturn:
         _leave_the_proxy([connection.fileno(), *([jobs.recorder.fileno()] if jobs.recorder else [])])
         waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=_receive, args=(connection, waiting), daemon=True).start()
+        replies, sent_at = bytearray(), 0.0
         while (job := waiting.get()) is not None:
             reply = pickle.dumps(_carry_out(jobs, *job))
-            # If the proxy has been killed, the jobs that it left are still written.
-            with suppress(OSError):
-                connection.sendall(LENGTH.pack(len(reply)) + reply)
+            replies += LENGTH.pack(len(reply)) + reply
             del job, reply
+            if waiting.empty() or time.monotonic() - sent_at > _SECONDS_BETWEEN_REPLIES:
+                # If the proxy has been killed, the jobs that it left are still written.
+                with suppress(OSError):
+                    connection.sendall(replies)
+                replies, sent_at = bytearray(), time.monotonic()
     finally:
         os._exit(0)
 

@@ -33,7 +33,8 @@ class SessionPlan:
 
 
 class Recorded(NamedTuple):
-    record: ExchangeRecord
+    record: bytes
+    """As JSON, which is quicker to write than a pickle."""
     ending: Ending
     write_error: str | None
 
@@ -74,7 +75,7 @@ class Jobs:
         record = self.snapshot(captured, rules)
         is_large = len(captured.call.request.body) + captured.given.size > _LONGEST_RETURNED
         returned = _slimmed(record) if is_large and not returns_bodies else record
-        return Recorded(returned, ending_of(record), self.write(record, origin))
+        return Recorded(returned.as_bytes(), ending_of(record), self.write(record, origin))
 
     def write(self, record: Record, origin: float) -> str | None:
         """Returns why the record was lost, if it was."""

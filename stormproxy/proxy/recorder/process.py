@@ -40,6 +40,7 @@ class RecorderProcess(asyncio.Protocol):
         self._on_notice = on_notice
         self._waiting: deque[_Waiting] = deque()
         self._backlog_bytes = 0
+        self._unsent: list[bytes] = []
         self._received = bytearray()
         self._transport: asyncio.Transport | None = None
         self._why_ended = DIED
@@ -69,6 +70,14 @@ class RecorderProcess(asyncio.Protocol):
             size = _BYTES_PER_JOB + sum(map(len, pieces))
             self._backlog_bytes += size
             self._waiting.append(_Waiting(size, [done]))
+            if not self._unsent:
+                asyncio.get_running_loop().call_soon(self._flush)
+            self._unsent += pieces
+
+    def _flush(self) -> None:
+        """The jobs of one turn of the loop go together, because each write wakes the recorder."""
+        pieces, self._unsent = self._unsent, []
+        if self._transport and not self._transport.is_closing():
             self._transport.writelines(pieces)
 
     async def catch_up(self, seconds: float) -> None:
