@@ -3,6 +3,7 @@
 import socket
 import struct
 import threading
+import time
 
 import httpx
 import pytest
@@ -129,3 +130,30 @@ def test_a_body_without_a_length_is_complete_after_a_close_and_broken_after_a_re
         is_reset,
         is_reset,
     )
+
+
+def test_chunks_keep_their_meaning_wherever_they_are_split(proxy):
+    # The second chunk's content looks like a whole chunk itself.
+    pieces = [
+        b"2\r\nab\r\n",
+        b"6\r\n",
+        b"1\r\nx\r\n",
+        b"\r\n",
+        b"1\r\nc\r\n0A\r\n0123456789\r\n",
+        b"1;a=b\r\nd\r\n",
+    ]
+    pieces += [b"1\r\ne\r", b"\n", b"1\r\nf\r\n", b"1\r\ng\r\n0\r\n\r\n"]
+    whole = b"ab1\r\nx\r\nc0123456789defg"
+
+    def handle(peer):
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        end = Http1(peer)
+        while end.read():
+            for piece in (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n", *pieces):
+                peer.sendall(piece)
+                time.sleep(0.01)
+
+    rule = {"fault": "latency", "with": {"delay": "1ms"}, "when": {"calls": [2]}}
+    with serving(handle) as url, proxy.trial(rule) as trial, proxy.client() as client:
+        assert [client.get(url).content for _ in range(3)] == [whole] * 3
+    assert [each["response"]["body"].encode() for each in trial.exchanges] == [whole] * 3
