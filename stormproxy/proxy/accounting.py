@@ -97,6 +97,11 @@ class Accounting:
             if not each.is_read and each.exchange.call.dialect.name == dialect:
                 self._read(each, preview(each.captured))
 
+    @property
+    def uncounted(self) -> list[Exchange]:
+        """The exchanges that have ended, and are in no count yet."""
+        return [each.exchange for each in self._pending if not each.is_counted]
+
     def count_overdue(self) -> None:
         """Count the exchanges that the recorder is late with, so that a game day's limits still work."""
         uncounted = (each for each in self._pending if not each.is_counted)

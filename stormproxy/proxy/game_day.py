@@ -71,8 +71,9 @@ class GameDay:
             self._manager.leave_stage(f"game day {why.replace('_', ' ')}", restore=why == "finished")
 
     def progress(self, *, in_full: bool) -> Progress:
-        self._interceptor.accounting.count_overdue()
+        (accounting := self._interceptor.accounting).count_overdue()
         under_way = self._manager.main.standing.open
+        uncounted = (*under_way, *accounting.uncounted)
         stages = [
             {group: tally if in_full else tally.totals() for group, tally in stage.items()}
             for stage in self.counts.stages
@@ -83,7 +84,7 @@ class GameDay:
             seconds=self._elapsed() if self._seconds is None else self._seconds,
             stages=stages,
             windows=self.counts.windows(under_way),
-            open=sum(self.counts.covers(each) and each.call.ends_by_itself for each in under_way),
+            open=sum(self.counts.covers(each) and each.call.ends_by_itself for each in uncounted),
             standing=self._standing,
         )
 

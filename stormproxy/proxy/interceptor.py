@@ -123,6 +123,12 @@ class Interceptor(Observer):
 
     def send_open_streams(self) -> None:
         """Tell the recorder of the MCP streams that are under way, which it copies when it starts a new file."""
+        # A stream that was taken for MCP's by its path may have turned out to be of another kind.
+        self._streams = {
+            server: each
+            for server, each in self._streams.items()
+            if each in self._tickets and each.call.handshake
+        }
         state = [(each.id, min(each.given.size, _FIRST_EVENT_BYTES)) for each in self._streams.values()]
         if (self.accounting.recorder.pid, state) != self._streams_sent:
             self._streams_sent = self.accounting.recorder.pid, state
@@ -166,7 +172,7 @@ class Interceptor(Observer):
             self._tickets[exchange].streaming = True
             self.metrics.open_streams.inc()
             if exchange.call.handshake and not exchange.call.is_websocket:
-                self._streams[_server_of(exchange)] = exchange
+                self._streams[exchange.call.request.url, exchange.call.rpc] = exchange
 
     def delivered(self, exchange: Exchange, shot: Firing) -> None:
         self._tickets[exchange].schedule.rule_stats[shot.rule].delivered += 1
@@ -195,9 +201,6 @@ class Interceptor(Observer):
         scope.open.discard(exchange)
         self.metrics.open_exchanges.dec()
         self.metrics.open_streams.dec(ticket.streaming)
-
-        if self._streams.get(_server_of(exchange)) is exchange:
-            del self._streams[_server_of(exchange)]
         try:
             self.send_open_streams()
             self.accounting.finish(exchange, ticket, self._redactor_for(scope))
@@ -217,7 +220,3 @@ class Interceptor(Observer):
         return self.redactor.under(
             self.redactor.fields | scope.redact | recorded_rules(scope, self.recording)
         )
-
-
-def _server_of(exchange: Exchange) -> tuple[str, str | None] | None:
-    return (exchange.call.request.url, exchange.call.rpc) if exchange.call.handshake else None

@@ -60,6 +60,6 @@ class Progress(_Model):
     windows: list[tuple[int, int]] = Field(default_factory=list)
     """For each of the timetable's windows, how many calls there were and how many of them failed."""
     open: int = 0
-    """Calls of the game day that have yet to end."""
+    """Calls of the game day that have yet to end, or to be counted."""
     standing: list[str] = Field(default_factory=list)
     """The profiles that were in force before it."""

@@ -267,7 +267,7 @@ def test_interrupt_leaves_a_partial_report_and_no_process(backend):
         process.stdout.read()
     results = json.loads(Path("results.json").read_text())
     assert (process.returncode, results["verdict"], len(results["trials"])) == (130, "inconclusive", 1)
-    assert len(family) == 3  # The proxy, the agent and its supervisor.
+    assert len(family) == 4  # The proxy, its recorder, the agent and its supervisor.
     assert not any(is_alive(child.pid) for child in family)
 
 

@@ -139,7 +139,8 @@ def test_sessions_rotate_within_the_budget(backend):
 
 def test_a_full_disk_loses_records_and_no_traffic(backend):
     with Proxy() as proxy, proxy.client() as client:
-        psutil.Process(proxy.process.pid).rlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+        (recorder,) = psutil.Process(proxy.process.pid).children()
+        recorder.rlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
         with proxy.trial() as trial:
             for size in (10, 30_000, 10):
                 backend.answer = whole(b"x" * size)
