@@ -45,7 +45,7 @@ def timed(folder, *arguments):
 
 
 def bodies(folder, http, _):
-    """A small request follows each, so that the time to record it counts too."""
+    """The time to record each counts too."""
     small = load.request(http, load.question(), proxied=True)
 
     async def long_stream(proxy, events):
@@ -56,7 +56,7 @@ def bodies(folder, http, _):
         return time.monotonic() - began
 
     def median(work, *arguments):
-        return statistics.median(uvloop.run(work(*arguments)) for _ in range(3))
+        return statistics.median(uvloop.run(work(*arguments)) + proxy.wait_for_recorder() for _ in range(3))
 
     with servers.stormproxy(folder) as proxy:
         large = (load.request(http, load.question(size), proxied=True) for size in (10**6, 10**7))

@@ -16,6 +16,7 @@ import growth
 import load
 import psutil
 import servers
+import stalls
 import stamina
 import uvloop
 
@@ -38,25 +39,37 @@ def compare(title, measure, contenders, rounds=ROUNDS):
             samples[name].append(measure(contender))
     medians = {name: statistics.median(values) for name, values in samples.items()}
     figures = "  ".join(f"{name} {with_range(values)}" for name, values in samples.items())
-    print(f"{title}: {figures}  ratio {medians['stormproxy'] / medians['mitmdump']:.2f}", flush=True)
+    print(f"{title}: {figures}  ratio {medians['stormproxy'] / medians['mitmdump']:.3f}", flush=True)
     return medians
 
 
 def three_ways(stack, folder):
-    """Each one's port, and the roots that its clients trust."""
+    """Each one's port and the roots that its clients trust; and our own proxy."""
     theirs, ours = (stack.enter_context(start(folder)) for start in (servers.mitmdump, servers.stormproxy))
-    return {
+    stack.callback(ours.assert_all_recorded)
+    ways = {
         "direct": (0, folder / "ca.pem"),
         "mitmdump": (theirs.port, folder / "mitm/mitmproxy-ca-cert.pem"),
         "stormproxy": (ours.port, folder / "state/ca.pem"),
     }
+    return ways, ours
 
 
 def requests(folder, http, https):
+    def recorded(rate):
+        """A request is not done until it is recorded, so the time to finish the backlog counts."""
+        return rate * SECONDS / (SECONDS + ours.wait_for_recorder())
+
     with ExitStack() as stack:
-        ways = three_ways(stack, folder)
-        compare("Requests/s, HTTP", lambda way: load.wrk(folder, http, way[0], 32, SECONDS)[0], ways)
-        compare("Requests/s, HTTPS", lambda way: uvloop.run(load.https_rate(https, *way, 32, SECONDS)), ways)
+        ways, ours = three_ways(stack, folder)
+        compare(
+            "Requests/s, HTTP", lambda way: recorded(load.wrk(folder, http, way[0], 32, SECONDS)[0]), ways
+        )
+        compare(
+            "Requests/s, HTTPS",
+            lambda way: recorded(uvloop.run(load.https_rate(https, *way, 32, SECONDS))),
+            ways,
+        )
         p50 = compare(
             "p50 in ms, one connection", lambda way: load.wrk(folder, http, way[0], 1, SECONDS)[1], ways
         )
@@ -69,12 +82,13 @@ def streams(folder, *_):
     async def lag(proxy, count, per_second, seconds):
         async with load.stream_source(per_second * seconds, per_second) as backend:
             heard = await load.listen(backend, proxy, count, ramp_seconds=2)
+        ours.wait_for_recorder()
         numbers = list(range(per_second * seconds))
         broken[proxy] += sum(not each.is_whole or each.numbers != numbers for each in heard)
         return load.percentile([lag for each in heard for lag in each.lags], 0.99)
 
     with ExitStack() as stack:
-        ways = three_ways(stack, folder)
+        ways, ours = three_ways(stack, folder)
         compare(
             "p99 lag in ms, 300 streams of 30 events/s", lambda way: uvloop.run(lag(way[0], 300, 30, 5)), ways
         )
@@ -82,7 +96,6 @@ def streams(folder, *_):
             "p99 lag in ms, 1,000 streams of 10 events/s",
             lambda way: uvloop.run(lag(way[0], 1000, 10, 6)),
             ways,
-            3,
         )
     print("Streams lost, reset or reordered:", *(f" {name} {broken[way[0]]}" for name, way in ways.items()))
 
@@ -139,6 +152,7 @@ PARTS = (
     starting,
     requests,
     streams,
+    stalls.stalls,
     delays,
     stamina.soak,
     stamina.gigabyte,

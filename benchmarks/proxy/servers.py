@@ -2,10 +2,12 @@
 
 import json
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import time
+import urllib.request
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,11 +60,36 @@ class Server:
 
     @property
     def megabytes(self):
-        return self.process.memory_info().rss / 1e6
+        """With the recorder's process. The pages that the two share are counted once."""
+        own = (child.memory_full_info().uss for child in self.process.children())
+        return (self.process.memory_info().rss + sum(own)) / 1e6
+
+    @property
+    def is_recording(self):
+        """Whether the recorder is at work, and not just waking for a moment."""
+        (recorder,) = self.process.children()
+        return sum(recorder.status() == "running" for _ in range(10)) == 10
+
+    def wait_for_recorder(self):
+        """Returns the seconds that it took."""
+        began = time.monotonic()
+        while self.is_recording:
+            time.sleep(0.005)
+        return time.monotonic() - began
+
+    def assert_all_recorded(self):
+        with urllib.request.urlopen(f"http://127.0.0.1:{self.control}/metrics") as page:
+            assert b"stormproxy_recording_drops_total 0.0" in page.read()
 
     @property
     def peak_megabytes(self):
-        return int(Path(f"/proc/{self.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3
+        """The proxy's peak, and what the recorder's peak added to the pages that the two share."""
+        shared = (child.memory_info().rss - child.memory_full_info().uss for child in self.process.children())
+        peaks = (
+            int(Path(f"/proc/{each.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+            for each in (self.process, *self.process.children())
+        )
+        return (sum(peaks) - sum(shared)) / 1e6
 
 
 @contextmanager
@@ -77,7 +104,7 @@ def running(command, port, folder, control=0):
             time.sleep(0.002)
         yield Server(port, psutil.Process(process.pid), time.monotonic() - began, control)
     finally:
-        process.kill()
+        process.send_signal(signal.SIGINT)
         process.wait()
 
 

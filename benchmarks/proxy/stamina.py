@@ -72,6 +72,7 @@ def soak(folder, http, _):
     ]
     with servers.stormproxy(folder, "--disk-budget", "200MB", rules=rules) as proxy:
         warm, last = uvloop.run(sizes(proxy))
+        proxy.assert_all_recorded()
     print(
         f"Memory: {warm:.0f} MB after {WARM_UP:,} exchanges, {last:.0f} MB after {EXCHANGES:,}: {last / warm - 1:+.1%}",
         flush=True,
