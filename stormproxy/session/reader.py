@@ -65,8 +65,7 @@ def is_session(path: Path) -> bool:
 
 
 def header_of(path: Path) -> SessionHeader:
-    line = next(lines_of(path), _NO_LINE)
-    return _read_header(path, line.number, line.content)
+    return read_header(path, next(lines_of(path), _NO_LINE))
 
 
 def holds_a_trial(path: Path) -> bool:
@@ -105,8 +104,8 @@ def lines_of(path: Path) -> Iterator[Line]:
         raise UserError(f"{path}: cannot read it: {reason(error)}. Check the path.") from None
 
 
-def _read_header(path: Path, number: int, line: bytes) -> SessionHeader:
-    data = parse(line)
+def read_header(path: Path, line: Line) -> SessionHeader:
+    number, data = line.number, parse(line.content)
     if dig(data, "format") != "stormproxy" or data.get("type") != "session":
         raise NotASession(
             f"{path}:{number}: not a stormproxy session: the first line should be its header, "
