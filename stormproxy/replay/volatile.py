@@ -1,5 +1,6 @@
 """Tells a word that changes from run to run from one that changes the meaning."""
 
+import functools
 import json
 import re
 from collections.abc import Collection, Iterator
@@ -19,6 +20,7 @@ _WORD = re.compile(
 _INCIDENTAL = re.compile(r"(?:trace|span|correlation)[-_]?id$|nonce$|traceparent$", re.IGNORECASE)
 _CONTEXT = 16
 _TELLING = 4
+_LONGEST_CACHED = 4096
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,16 @@ class Change:
 def outline(shape: Object) -> str:
     """The request with its volatile words and secrets blanked, which is equal for requests that are alike."""
     text = without_labels(json.dumps(shape, sort_keys=True, ensure_ascii=False))
-    return _WORD.sub("#", text.replace("\\", " \\ "))
+    # No word spans a quotation mark. Most strings recur from request to request, so each is searched only once.
+    pieces = text.replace("\\", " \\ ").split('"')
+    return '"'.join(
+        [_blanked(each) if len(each) <= _LONGEST_CACHED else _WORD.sub("#", each) for each in pieces]
+    )
+
+
+@functools.lru_cache(maxsize=2048)
+def _blanked(text: str) -> str:
+    return _WORD.sub("#", text)
 
 
 def changes_in(difference: Difference, then: datetime, now: datetime) -> Iterator[Change | None]:
