@@ -1,9 +1,10 @@
 """Finds the recordings of a request, without scanning them all."""
 
 import itertools
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from stormproxy.dialects.model_settings import without_model
@@ -21,16 +22,41 @@ from stormproxy.wire.messages import media_type
 _COMPARED = 500
 
 
-@dataclass(eq=False)
-class Entry:
-    exchange: ExchangeRecord
-    shape: Object
+type Key = tuple[str, ...]
+
+
+class Entry(ABC):
+    __slots__ = ("buckets", "is_retired", "number")
+
     number: int
-    buckets: list[dict["Entry", None]] = field(default_factory=list)
+    buckets: tuple[dict["Entry", None], ...]
+    is_retired: bool
+
+    @property
+    @abstractmethod
+    def exchange(self) -> ExchangeRecord: ...
+
+    @property
+    @abstractmethod
+    def shape(self) -> Object: ...
 
     @property
     def time(self) -> datetime:
         return time_of(self.exchange)
+
+
+class _HeldEntry(Entry):
+    def __init__(self, exchange: ExchangeRecord, shape: Object, number: int) -> None:
+        self._exchange, self._shape = exchange, shape
+        self.number, self.buckets, self.is_retired = number, (), False
+
+    @property
+    def exchange(self) -> ExchangeRecord:
+        return self._exchange
+
+    @property
+    def shape(self) -> Object:
+        return self._shape
 
 
 def time_of(exchange: ExchangeRecord) -> datetime:
@@ -52,31 +78,48 @@ class Index:
     def __init__(self, volatility: Volatility) -> None:
         self.volatility = volatility
         self.learned = set(volatility.learned)
-        self._buckets: dict[tuple[str, ...], dict[Entry, None]] = defaultdict(dict)
+        self._buckets: dict[Key, dict[Entry, None]] = defaultdict(dict)
         self._stand_ins = StandIns()
         self._all: dict[Entry, None] = {}
-        self._by_route: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
+        self._by_route: dict[Key, list[Entry]] = defaultdict(list)
         self._ports: dict[tuple[str, str], dict[int, None]] = defaultdict(dict)
         self._handshakes: dict[str, bool] = {}
 
     def add(self, exchange: ExchangeRecord) -> Entry:
-        entry = Entry(exchange, self.shape_of(exchange.forwarded or exchange.request), len(self._all))
-        keys = _keys(entry.shape)
-        if is_redacted := has_marker(as_text(entry.shape)):
-            self._stand_ins.add(exchange.trial, entry.shape)
-        if has_marker(entry.shape["path"]):
-            keys[2] = _route(entry.shape)[:2]
-        entry.buckets = [self._buckets[key] for key in (keys if is_redacted else keys[:2])]
-        for bucket in (*entry.buckets, self._all):
-            bucket[entry] = None
-        self._by_route[_route(entry.shape)].append(entry)
-        if (port := exchange.request.port) and is_loopback(exchange.request.hostname):
-            self._ports[exchange.request.method, outline({"": without_model(exchange.request.path)})][
-                port
-            ] = None
+        entry = _HeldEntry(exchange, self.shape_of(exchange.forwarded or exchange.request), len(self._all))
+        self._file(entry, (fingerprint(entry.shape),))
+        self._note_port(exchange.request)
         if exchange.request.method == "GET" and media_type(exchange.response.headers) == "text/event-stream":
             self._handshakes[exchange.request.path] = bool(exchange.handshake)
         return entry
+
+    def _file(self, entry: Entry, *keys: Key) -> None:
+        """Puts the entry in these buckets, in that of its outline and, if it was redacted, in that of its route."""
+        shape = entry.shape
+        route = route_of(shape)
+        keys += (_outline_key(shape),)
+        if has_marker(as_text(shape)):
+            self._stand_ins.add(entry.exchange.trial, shape)
+            keys += (route[:2] if has_marker(shape["path"]) else route,)
+        if not entry.is_retired:
+            entry.buckets = tuple(self._buckets[key] for key in keys)
+        for bucket in (*entry.buckets, self._all):
+            bucket[entry] = None
+        self._by_route[route].append(entry)
+
+    def _note_port(self, request: RequestRecord) -> None:
+        if port := loopback_port(request):
+            self._ports[request.method, outline({"": without_model(request.path)})][port] = None
+
+    def _exact(self, shape: Object) -> Iterable[Entry]:
+        return self._bucket((fingerprint(shape),))
+
+    def _bucket(self, key: Key) -> Iterable[Entry]:
+        return self._buckets.get(key, ())
+
+    def _on_route(self, route: Key) -> Iterable[Entry]:
+        """This includes the entries that are retired."""
+        return self._by_route.get(route, ())
 
     def is_handshake(self, path: str) -> bool | None:
         """Whether the event stream that was recorded at this path was an MCP server's. None if there was none."""
@@ -84,10 +127,11 @@ class Index:
 
     def at_same_address(self, exchange: ExchangeRecord) -> list[ExchangeRecord]:
         """The other recordings with this one's method, host and path, whether or not they are used up."""
-        entries = self._by_route.get(_route(self.shape_of(exchange.request)), ())
+        entries = self._on_route(route_of(self.shape_of(exchange.request)))
         return [entry.exchange for entry in entries if entry.exchange is not exchange]
 
     def retire(self, entry: Entry) -> None:
+        entry.is_retired = True
         for bucket in entry.buckets:
             del bucket[entry]
 
@@ -122,20 +166,12 @@ class Index:
         return is_learned or self._stand_ins.allows(swap, entry.exchange.trial, entry.shape)
 
     def _matches_but_for_secrets(self, shape: Object, known: set[tuple[str, str]]) -> Iterator[RecordedMatch]:
-        exact, *alike = (self._buckets.get(key, {}) for key in _keys(shape))
-        yield from map(RecordedMatch, exact)
-        alike.append(self._buckets.get(_route(shape)[:2], {}))  # Those whose path was redacted.
-        if has_marker(as_text(shape)):
-            alike.append(
-                {
-                    entry: None
-                    for entry in self._by_route.get(_route(shape), ())[:_COMPARED]
-                    if entry in entry.buckets[0]
-                }
-            )
         seen = set()
-        for entry in itertools.islice(itertools.chain(*alike), _COMPARED):
-            if entry not in exact and entry not in seen:
+        for entry in self._exact(shape):
+            seen.add(entry)
+            yield RecordedMatch(entry)
+        for entry in itertools.islice(self._alike(shape), _COMPARED):
+            if entry not in seen:
                 seen.add(entry)
                 changes = self._changes(entry, shape)
                 if changes is not None and all(
@@ -143,9 +179,19 @@ class Index:
                 ):
                     yield RecordedMatch(entry, changes)
 
+    def _alike(self, shape: Object) -> Iterator[Entry]:
+        route = route_of(shape)
+        yield from self._bucket(_outline_key(shape))
+        yield from self._bucket(route)
+        yield from self._bucket(route[:2])  # Those whose path was redacted.
+        if has_marker(as_text(shape)):
+            yield from (
+                each for each in itertools.islice(self._on_route(route), _COMPARED) if not each.is_retired
+            )
+
     def learn_from(self, shape: Object, used: set[Entry]) -> RecordedMatch | None:
         """Match a second clean run with the first, and learn that the words which differ change in every run."""
-        entries = (entry for entry in self._buckets.get(_keys(shape)[1], {}) if entry not in used)
+        entries = (entry for entry in self._bucket(_outline_key(shape)) if entry not in used)
         found = [
             RecordedMatch(entry, changes + tuple(map(_change, swaps_in(entry.shape, shape))))
             for entry in entries
@@ -171,11 +217,10 @@ class Index:
 
         def distance(pair: tuple[Entry, list[Difference]]) -> tuple[int, bool]:
             entry, found = pair
-            return sum(
-                10 if each.path in ("method", "path") else 1 for each in found
-            ), entry not in entry.buckets[0]
+            return sum(10 if each.path in ("method", "path") else 1 for each in found), entry.is_retired
 
-        candidates = itertools.islice(self._by_route.get(_route(shape)) or self._all, _COMPARED)
+        on_route = list(itertools.islice(self._on_route(route_of(shape)), _COMPARED))
+        candidates = on_route or itertools.islice(self._all, _COMPARED)
         return min(((entry, unexplained(entry)) for entry in candidates), key=distance, default=None)
 
     def _masked(self, difference: Difference, then: datetime, now: datetime) -> Difference:
@@ -228,7 +273,11 @@ class Ports:
         return self._recorded[port]
 
 
-def _route(shape: Object) -> tuple[str, ...]:
+def loopback_port(request: RequestRecord) -> int | None:
+    return request.port if request.port and is_loopback(request.hostname) else None
+
+
+def route_of(shape: Object) -> Key:
     return shape["method"], shape["host"], without_labels(shape["path"])
 
 
@@ -236,9 +285,8 @@ def _change(swap: Swap) -> Change:
     return Change(swap.place, swap.recorded, swap.sent, is_incidental=True)
 
 
-def _keys(shape: Object) -> list[tuple[str, ...]]:
-    """The keys of a request's buckets, from the narrowest: the exact request, its outline, and its route."""
-    return [(fingerprint(shape),), (fingerprint({"": outline(shape)}), ""), _route(shape)]
+def _outline_key(shape: Object) -> Key:
+    return fingerprint({"": outline(shape)}), ""
 
 
 def _place(change: Change, shape: Object) -> str:

@@ -11,8 +11,10 @@ from stormproxy.session.records import ExchangeRecord, RequestRecord, Volatility
 
 
 class Recording:
-    def __init__(self, exchanges: Iterable[ExchangeRecord], volatility: Volatility) -> None:
-        self.index = Index(volatility)
+    def __init__(
+        self, exchanges: Iterable[ExchangeRecord], volatility: Volatility, index: Index | None = None
+    ) -> None:
+        self.index = index or Index(volatility)
         self.ports = Ports(self.index)
         self.size = 0
         self._carried = Index(volatility)
@@ -21,11 +23,13 @@ class Recording:
         exchanges, self._children = without_children(exchanges)
         for exchange in exchanges:
             if exchange.source != "proxy":
-                # We match on what the agent sent, because a replay does not repeat a fault's edit to the request.
-                self.index.add(exchange.model_copy(update={"forwarded": None}))
+                self.index.add(as_sent(exchange))
                 self.size += 1
                 if exchange.carried:
-                    self._carried.add(exchange.model_copy(update={"forwarded": None}))
+                    self._carried.add(as_sent(exchange))
+
+    async def finish_indexing(self) -> None:
+        """Does, between requests, any work that was put off so that the replay could start sooner."""
 
     def take(self, request: RequestRecord, *, keep: bool = False) -> Served | Miss:
         """Serve a request. `keep` leaves its recording unused, for the retry of a call that will be faulted."""
@@ -41,8 +45,10 @@ class Recording:
         if omitted := exchange.response.omitted or (exchange.opens_websocket and exchange.request.omitted):
             return Miss(f"recording #{exchange.id} is incomplete: {omitted}")
         response = adapted(exchange, exchange.response, request, match.changes)
-        children = self._children.get((exchange.trial, exchange.id), ())
-        return Served(response, exchange.faults, children, exchange)
+        return Served(response, exchange.faults, self._children_of(exchange), exchange)
+
+    def _children_of(self, exchange: ExchangeRecord) -> tuple[ExchangeRecord, ...]:
+        return self._children.get((exchange.trial, exchange.id), ())
 
     def _find(self, request: RequestRecord) -> tuple[RecordedMatch, Index] | None:
         """The first match. For a handshake, the first in the client's own version of MCP, if there is one."""
@@ -54,6 +60,11 @@ class Recording:
                     return match, index
                 first = first or (match, index)
         return first
+
+
+def as_sent(exchange: ExchangeRecord) -> ExchangeRecord:
+    """We match on what the agent sent, because a replay does not repeat a fault's edit to the request."""
+    return exchange.model_copy(update={"forwarded": None}) if exchange.forwarded else exchange
 
 
 def explain_miss(index: Index, request: RequestRecord) -> str:

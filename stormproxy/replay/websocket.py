@@ -15,7 +15,7 @@ from stormproxy.dialects.framing.websocket import HOLDS_MESSAGES, packed
 from stormproxy.dialects.openai_sockets import AUDIO_BYTES, TURN
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.replay.cassette import Playback, real_reply
-from stormproxy.replay.index import Entry, Index
+from stormproxy.replay.index import Entry, Index, time_of
 from stormproxy.replay.recording import explain_miss
 from stormproxy.replay.responses import Served, with_changes
 from stormproxy.replay.volatile import Change
@@ -134,7 +134,7 @@ def _as_request(exchange: ExchangeRecord, message: SocketMessage) -> RequestReco
 
 
 def _as_exchange(exchange: ExchangeRecord, message: SocketMessage) -> ExchangeRecord:
-    sent_at = Entry(exchange, {}, 0).time + timedelta(milliseconds=message.ms)
+    sent_at = time_of(exchange) + timedelta(milliseconds=message.ms)
     fields = {"request": _as_request(exchange, message), "time": sent_at.isoformat()}
     return exchange.model_copy(update=fields)
 

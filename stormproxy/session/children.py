@@ -1,19 +1,32 @@
 """Separates the agent's own calls from the requests that its tools made while they ran."""
 
 from collections.abc import Iterable
+from typing import Protocol
 
-from stormproxy.session.records import ExchangeRecord
 
-type Children = dict[tuple[str | None, int], tuple[ExchangeRecord, ...]]
+class _Linked(Protocol):
+    """An exchange, or a summary of one."""
+
+    @property
+    def id(self) -> int: ...
+    @property
+    def parent(self) -> int | None: ...
+    @property
+    def trial(self) -> str | None: ...
+
+
+type Children[T] = dict[tuple[str | None, int], tuple[T, ...]]
 """The requests that each call caused, at any depth, by the call's trial and id."""
 
 
-def without_children(exchanges: Iterable[ExchangeRecord]) -> tuple[list[ExchangeRecord], Children]:
+def without_children[T: _Linked](exchanges: Iterable[T]) -> tuple[list[T], Children[T]]:
     """A request whose parent is missing, as when it came after its trial had ended, counts as a call of its own."""
     exchanges = list(exchanges)
+    if not any(each.parent for each in exchanges):
+        return exchanges, {}
     parents = {(each.trial, each.id): each.parent for each in exchanges}
-    calls: list[ExchangeRecord] = []
-    children: Children = {}
+    calls: list[T] = []
+    children: Children[T] = {}
     for exchange in exchanges:
         root = exchange.trial, exchange.id
         # A parent always has a lower id, so a damaged file cannot make this loop endless.
