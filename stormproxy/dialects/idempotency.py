@@ -23,6 +23,10 @@ def is_idempotency_key(name: str, value: Any) -> bool:
     return is_sure or (is_possible and bool(_MADE_UP.fullmatch(str(value))))
 
 
+def may_name_a_key(name: str) -> bool:
+    return any(_names_a_key(name))
+
+
 @functools.lru_cache(maxsize=1024)
 def _names_a_key(name: str) -> tuple[bool, bool]:
     name = re.sub(r"[^a-z]", "", name.lower())

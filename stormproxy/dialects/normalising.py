@@ -12,13 +12,22 @@ _HISTORIES = ("messages", "input", "contents")
 
 def normalise(body: Object, order: Callable[[Any], str]) -> None:
     """Edits the body in place. Tools' results that came back side by side are sorted by `order`."""
+    normalise_rpc(body)
+    for key in _HISTORIES:
+        if isinstance(body.get(key), list):
+            body[key] = _renumbered(body[key], {}, order)
+
+
+def normalise_rpc(body: Object) -> None:
     if "jsonrpc" in body:
         body.pop("id", None)
         params = {key: value for key, value in object_at(body, "params").items() if key != "_meta"}
         body["params"] = {} if body.get("method") == "initialize" else params
-    for key in _HISTORIES:
-        if isinstance(body.get(key), list):
-            body[key] = _renumbered(body[key], {}, order)
+
+
+def may_be_renumbered(path: str) -> bool:
+    """Whether `normalise` may replace the value at this dotted path of a body, which has no list positions."""
+    return path.partition(".")[0] in _HISTORIES and path.rpartition(".")[2] in (*_CALL_IDS, "id")
 
 
 def _renumbered(value: Any, numbers: dict[str, str], order: Callable[[Any], str]) -> Any:

@@ -26,8 +26,7 @@ from stormproxy.proxy.replicas import replica_name
 from stormproxy.proxy.settings import Settings
 from stormproxy.proxy.startup import finish_loading
 from stormproxy.redaction.redactor import Redactor
-from stormproxy.replay.recording import Recording
-from stormproxy.session.reader import read_session
+from stormproxy.replay.loading import load_recording
 from stormproxy.session.records import SessionHeader, timestamp
 
 _DISK_BUDGET = 10**9
@@ -48,9 +47,10 @@ class ProxyServer:
         )
         for secret in (settings.control_token, (settings.credentials or "").partition(":")[2]):
             redactor.learn(secret or "", for_good=True)
-        self.interceptor = Interceptor(
-            event_log, redactor, _load_recording(settings, event_log), paced=settings.paced
+        recording = (
+            load_recording(settings.replay, settings.volatile, event_log.notice) if settings.replay else None
         )
+        self.interceptor = Interceptor(event_log, redactor, recording, paced=settings.paced)
         self.interceptor.marks_injected = settings.marks_injected
         self.profile_manager = ProfileManager(self.interceptor, settings.seed, settings.profiles)
         self._upstream_roots = self.state.upstream_roots(os.environ, settings.upstream_ca)
@@ -101,6 +101,8 @@ class ProxyServer:
             # Recording starts last, so that a failure to start leaves no empty session behind.
             await self._start_recording()
             stack.callback(asyncio.create_task(self.profile_manager.watch_files()).cancel)
+            if recording := self.interceptor.recording:
+                stack.callback(asyncio.create_task(recording.finish_indexing()).cancel)
             self._api.facts = {
                 "proxy": self.listen.url,
                 "replica": self.replica,
@@ -152,22 +154,6 @@ class ProxyServer:
     def _note_recorder_death(self) -> None:
         self.interceptor.metrics.recorder_restarts.inc()
         self.interceptor.event_log.warn("the recorder's process died, and is being started again.")
-
-
-def _load_recording(settings: Settings, event_log: EventLog) -> Recording | None:
-    if settings.replay is None:
-        return None
-    session = read_session(settings.replay)
-    if session.header.bodies is False:
-        raise UserError(
-            f"{session.path} was recorded with --no-bodies, so it cannot be replayed. Record it again."
-        )
-    for warning in session.warnings:
-        event_log.notice(warning)
-    return Recording(
-        session.exchanges,
-        session.volatility.model_copy(update={"fields": session.volatility.fields + settings.volatile}),
-    )
 
 
 async def _bind(option: str, address: Address, listening: Awaitable[Address]) -> Address:

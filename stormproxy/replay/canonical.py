@@ -25,7 +25,7 @@ def _stripped(value: Any, path: str, volatility: Volatility) -> Any:
         kept = (
             key
             for key in value
-            if not (is_idempotency_key(key, value[key]) or _is_named(f"{path}.{key}", volatility))
+            if not (is_idempotency_key(key, value[key]) or is_volatile_field(f"{path}.{key}", volatility))
         )
         return {key: _stripped(value[key], f"{path}.{key}", volatility) for key in kept}
     if isinstance(value, list):
@@ -35,6 +35,6 @@ def _stripped(value: Any, path: str, volatility: Volatility) -> Any:
     return value
 
 
-def _is_named(path: str, volatility: Volatility) -> bool:
+def is_volatile_field(path: str, volatility: Volatility) -> bool:
     globs = (re.sub(r"^\$\.?|\[[\d*]*\]", "", field) for field in volatility.fields)
     return path.count(".") > 1 and any(fnmatchcase(path, f"*.{glob}") for glob in globs)

@@ -27,14 +27,18 @@ def shape_of(request: RequestRecord) -> Object:
 
 
 def labelled_shape_of(request: RequestRecord) -> Object:
-    url = urlsplit(request.url)
+    return address_of(request.method, request.url) | {"body": _body(request)}
+
+
+def address_of(method: str, url: str) -> Object:
+    """The part of a shape that is not the body."""
+    parts = urlsplit(url)
     return {
-        "method": request.method,
-        "host": url.netloc.lower(),
+        "method": method,
+        "host": parts.netloc.lower(),
         # An agent that was served a marker may send it back in a path.
-        "path": _ENCODED_MARKER.sub(r"[\1]", url.path),
-        "query": _fields(url.query),
-        "body": _body(request),
+        "path": _ENCODED_MARKER.sub(r"[\1]", parts.path),
+        "query": _fields(parts.query) if parts.query else {},
     }
 
 

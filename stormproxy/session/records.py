@@ -25,6 +25,7 @@ from stormproxy.wire.messages import Headers
 FORMAT_VERSION = 1
 
 type Ended = Literal["complete", "cut", "reset", "abandoned", "open"]
+type Source = Literal["backend", "fault", "recording", "proxy"]
 type AnswerEnded = Literal["answered", "declined", "crashed", "hung", "not_run"]
 
 
@@ -180,7 +181,7 @@ class ExchangeRecord(Part):
     destructive: bool | None = None
     tool_results: tuple[ToolResultRecord, ...] | None = None
     """Those that the model has not seen before, as the agent sent them."""
-    source: Literal["backend", "fault", "recording", "proxy"]
+    source: Source
     edits: tuple[str, ...] | None = None
     """How the request's prompt, tools, model or parameters differ from those of the recording that answered it."""
     faults: tuple[FaultRecord, ...] = ()

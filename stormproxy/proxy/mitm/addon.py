@@ -27,11 +27,10 @@ from stormproxy.proxy.recorder.jobs import SessionPlan
 from stormproxy.proxy.replicas import replica_name
 from stormproxy.redaction.field_rules import FieldRules, field_name
 from stormproxy.redaction.redactor import Redactor
-from stormproxy.replay.recording import Recording
+from stormproxy.replay.loading import load_recording
 from stormproxy.rules.loading import distinct, load_profile
 from stormproxy.rules.profile import Profile
 from stormproxy.rules.schedule import Schedule
-from stormproxy.session.reader import read_session
 from stormproxy.session.records import SessionHeader, timestamp
 from stormproxy.wire.messages import Request
 
@@ -151,8 +150,8 @@ class Stormproxy:
 
     def _load_recording(self) -> None:
         path = ctx.options.stormproxy_replay
-        session = read_session(Path(path).expanduser()) if path else None
-        self._interceptor.recording = Recording(session.exchanges, session.volatility) if session else None
+        warn = self._interceptor.event_log.notice
+        self._interceptor.recording = load_recording(Path(path).expanduser(), (), warn) if path else None
         if path:
             # Without this option, mitmproxy would connect to the real host for each HTTPS connection.
             ctx.options.update(connection_strategy="lazy")
