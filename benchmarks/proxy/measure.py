@@ -12,6 +12,7 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import expansion
 import growth
 import load
 import psutil
@@ -156,6 +157,7 @@ PARTS = (
     delays,
     stamina.soak,
     stamina.gigabyte,
+    expansion.expansion,
     growth.bodies,
     growth.sessions,
     growth.trials,

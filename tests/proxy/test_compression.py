@@ -81,18 +81,20 @@ def test_a_bomb_passes_as_it_came_and_stays_out_of_the_record(proxy, backend, en
     assert len(json.dumps(exchange)) < 10_000
 
 
-def test_a_bomb_in_many_chunks_leaves_only_its_start(proxy, backend):
-    chunks = encode("gzip", [bytes(64 * 1024)] * 200)
-    backend.answer = stream(chunks, "application/octet-stream", [("content-encoding", "gzip")])
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_bomb_in_many_chunks_leaves_only_its_start(proxy, backend, encoding):
+    chunks = encode(encoding, [bytes(64 * 1024)] * 200)
+    backend.answer = stream(chunks, "application/octet-stream", [("content-encoding", encoding)])
     with proxy.trial() as trial, proxy.client() as client:
         assert received(client, "GET", backend.http) == b"".join(chunks)
     response = trial.exchanges[0]["response"]
     assert "expands beyond" in response["omitted"] and len(response["body"]) <= 64 * 1024
 
 
-def test_a_stream_that_is_cut_for_its_size_is_the_proxys_error(proxy, backend):
-    chunks = encode("gzip", [b"data: 1\n\n", b"data: " + bytes(8 * MIB) + b"\n\n"])
-    backend.answer = stream(chunks, headers=[("content-encoding", "gzip")])
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_stream_that_is_cut_for_its_size_is_the_proxys_error(proxy, backend, encoding):
+    chunks = encode(encoding, [b"data: 1\n\n", b"data: " + bytes(8 * MIB) + b"\n\n"])
+    backend.answer = stream(chunks, headers=[("content-encoding", encoding)])
     with (
         proxy.trial({"fault": "stall", "with": {"duration": "1ms"}}) as trial,
         proxy.client() as client,
