@@ -96,11 +96,13 @@ class Server:
 def running(command, port, folder, control=0):
     began = time.monotonic()
     with (folder / "log").open("w") as log:
-        process = subprocess.Popen(list(map(str, command)), cwd=folder, stdin=subprocess.DEVNULL, stdout=log)
+        process = subprocess.Popen(
+            list(map(str, command)), cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
     try:
         while not is_listening(control or port):
             if process.poll() is not None:
-                sys.exit(f"{command[0]} did not start")
+                sys.exit(f"{command[0]} did not start: {(folder / 'log').read_text()}")
             time.sleep(0.002)
         yield Server(port, psutil.Process(process.pid), time.monotonic() - began, control)
     finally:

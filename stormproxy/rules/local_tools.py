@@ -15,7 +15,6 @@ from stormproxy.faults import Firing
 from stormproxy.faults.outputs import ResultFault
 from stormproxy.rules.counting import RuleCounter
 from stormproxy.rules.tool_traffic import ToolTraffic
-from stormproxy.wire.json_values import serialise
 from stormproxy.wire.messages import Request, header
 
 _REMEMBERED = 20_000
@@ -80,7 +79,7 @@ class LocalTools:
 
 
 def _digest(value: Any) -> bytes:
-    return hashlib.blake2b(serialise(_shortened(value)), digest_size=12).digest()
+    return hashlib.blake2b(ascii(_shortened(value)).encode(), digest_size=12).digest()
 
 
 def _shortened(value: Any) -> Any:

@@ -15,7 +15,7 @@ REQUIRED = {
     "mitmproxy.http": "MessageData.__post_init__",
     "mitmproxy.net.http.http1": "assemble_response_head read_response_head",
     "mitmproxy.net.http.http1.read": "get_header_tokens",
-    "mitmproxy.net.http.url": "parse_authority",
+    "mitmproxy.net.http.url": "parse parse_authority",
     "mitmproxy.net.http.validate": "validate_headers",
     "mitmproxy.net.tls": "starts_like_tls_record",
     "mitmproxy.proxy.commands": """
