@@ -15,7 +15,7 @@ from typing import IO, Self
 from stormproxy.core.errors import UserError
 from stormproxy.core.programs import cannot_start, find_program
 
-_SUPERVISOR = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
+_SUPERVISOR = (sys.executable, "-I", "-S", str(Path(__file__).parents[1] / "probe" / "supervisor.py"))
 OUTPUT_LIMIT = 4 * 1024 * 1024
 _LOG_LIMIT = 16 * 1024 * 1024
 _LINE_LIMIT = 1000
