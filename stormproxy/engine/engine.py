@@ -38,6 +38,7 @@ from stormproxy.scenarios.base import OnePrompt, ScriptResult
 from stormproxy.scenarios.startup import started
 from stormproxy.session.records import AnswerRecord, ExchangeRecord, Volatility, timestamp
 from stormproxy.session.writer import redact_strings
+from stormproxy.suites.agents import CommandSpec
 from stormproxy.suites.functions import find_functions
 from stormproxy.suites.suite import Suite
 
@@ -119,7 +120,7 @@ class Engine:
 
     def add_finding(self, finding: Finding) -> None:
         self.findings.append(finding)
-        self.emit(events.FindingConfirmed(finding))
+        self.emit(events.FindingConfirmed(finding.outcome, finding.cause))
 
     async def start(
         self,
@@ -203,6 +204,12 @@ class Engine:
         self.emit(events.TrialFinished(run.result))
 
     @property
+    def can_run_apart(self) -> bool:
+        """Whether a trial can have a fresh process without ending one that has met faults."""
+        agent = self.suite.agent
+        return self._pool.lanes > 1 or isinstance(agent, CommandSpec) or not agent.is_ours_to_start
+
+    @property
     def used_agents(self) -> int:
         """How many running copies of the agent have met faults."""
         return self._pool.used_agents
@@ -268,7 +275,7 @@ class Engine:
             id=trial.id, seed_key=trial.seed_key, seed=seed, tools=tools, source=trial.source, lease_seconds=1
         )
         try:
-            async with self._pool.borrow(trial.busy_seconds, fresh=trial.fresh) as (instance, problem):
+            async with self._pool.borrow(trial) as (instance, problem):
                 if problem:
                     played = ScriptResult(Answer("not_run", error=problem), 0)
                 else:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from stormproxy.results.format import Finding, Results, TrialResult
+from stormproxy.checks.base import Outcome
+from stormproxy.results.format import Results, TrialResult
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class TrialFinished:
 
 @dataclass(frozen=True)
 class FindingConfirmed:
-    finding: Finding
+    outcome: Outcome
+    cause: str
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,7 @@ class AgentPool:
         defaults: Mapping[str, str],
         functions: Mapping[str, "Function"] | None,
     ) -> None:
+        self.lanes = most
         self._suite = suite
         self._proxy = proxy
         self._roots = roots
@@ -136,9 +137,7 @@ class AgentPool:
             await self._hold_writes(instance)
 
     @asynccontextmanager
-    async def borrow(
-        self, busy_seconds: float | None, *, fresh: bool
-    ) -> AsyncIterator[tuple[AgentInstance, str | None]]:
+    async def borrow(self, trial: Trial) -> AsyncIterator[tuple[AgentInstance, str | None]]:
         """A prepared instance, and why it is not ready if it is not.
 
         Of the trials with `busy_seconds`, no more work at once than there are cores. One that outlasts that time
@@ -146,17 +145,18 @@ class AgentPool:
         """
         loop = asyncio.get_running_loop()
         work = loop.create_future()
-        if busy_seconds is not None:
+        if trial.busy_seconds is not None:
             await self._cores.acquire()
             work.add_done_callback(lambda _: self._cores.release())
         try:
             async with self._room:
-                # The one that was used last is the likeliest to be running.
-                instance = self._idle.pop() if self._idle else await self._add()
+                instance = self._take_idle(apart=trial.apart and self.lanes > 1) or await self._add()
                 try:
-                    problem = await instance.prepare(fresh=fresh)
-                    loop.call_later(busy_seconds or 0, work.cancel)
+                    problem = await instance.prepare(fresh=trial.fresh)
+                    loop.call_later(trial.busy_seconds or 0, work.cancel)
                     yield instance, problem
+                    if trial.apart and sum(each.agent.is_warm for each in self._all) > self.lanes:
+                        await instance.agent.stop()
                 finally:
                     self._idle.insert(len(self._idle) if instance.agent.is_warm else 0, instance)
         finally:
@@ -169,6 +169,14 @@ class AgentPool:
         for instance in self._all if self._write_block else ():
             with suppress(ProxyError):
                 await self._proxy.set_write_block(instance.lane, None)
+
+    def _take_idle(self, *, apart: bool) -> AgentInstance | None:
+        # The one that was used last is the likeliest to be running, and those that have stopped come first.
+        choice = [each for each in self._idle if not each.is_used] if apart else self._idle[-1:]
+        if not choice:
+            return None
+        self._idle.remove(choice[0])
+        return choice[0]
 
     async def _add(self) -> AgentInstance:
         is_first, self._has_main_lane = self._has_main_lane, False

@@ -51,6 +51,8 @@ class Trial:
     """In place of the suite's."""
     fresh: bool = False
     """The agent is started anew for it."""
+    apart: bool = False
+    """Where the agent can have copies, its fresh start ends no process that has met faults."""
     busy_seconds: float | None = None
     """How long it is likely to keep a core busy. After that it is only waiting."""
     script: Script | None = None

@@ -1,6 +1,7 @@
 """Runs one planned fault, at the least cost in tokens that still shows what the agent does with it."""
 
-from collections.abc import Hashable
+import asyncio
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,14 +22,34 @@ class Attempts:
         """Those that were stopped at a model call, because another had brought the model to the same point."""
         self.doubtful: list[TrialRun] = []
         """Runs that never reached their fault in a used process, and did in a fresh one."""
+        self.on_judged: Callable[[Attempt], None] = lambda _: None
         self._engine = engine
         self._watch = watch
         self._prunes = prunes
         self._kinds: set[Hashable] = set()
         self._situations: set[Hashable] = set()
         self._swollen: list[Attempt] = []
+        self._running: dict[asyncio.Event, tuple[PlannedFault, ...]] = {}
 
     async def run(self, target: HuntTarget, plan: tuple[PlannedFault, ...]) -> Attempt:
+        done = asyncio.Event()
+        self._running[done] = plan
+        try:
+            return await self._attempt(target, plan)
+        finally:
+            del self._running[done]
+            done.set()
+
+    async def wait_for_others_like(self, attempt: Attempt) -> None:
+        """Waits for the trials that are now trying the same faults at other calls."""
+
+        def faults(plan: tuple[PlannedFault, ...]) -> list[tuple[str, bool]]:
+            return [(each.fault, each.persistent) for each in plan]
+
+        for done in [done for done, plan in self._running.items() if faults(plan) == faults(attempt.plan)]:
+            await done.wait()
+
+    async def _attempt(self, target: HuntTarget, plan: tuple[PlannedFault, ...]) -> Attempt:
         trial = target.trial_of(plan)
         kind = (target, *((each.point.key, each.traits.impact) for each in plan))
         # The first of its kind is sure to need the model, so it is not tried without it first.
@@ -64,6 +85,7 @@ class Attempts:
         self.judged.append(Attempt(target, plan, run))
         # A fallback may be the first to make a local write.
         self._watch.check([run.history])
+        self.on_judged(self.judged[-1])
         return self.judged[-1]
 
     async def _run(self, trial: Trial) -> TrialRun:

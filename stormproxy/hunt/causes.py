@@ -41,7 +41,7 @@ class Cause:
 
 def causes_of(attempts: Iterable[Attempt]) -> list[Cause]:
     causes: list[Cause] = []
-    for attempt in sorted((each for each in attempts if each.run.result.failed), key=_complexity):
+    for attempt in sorted((each for each in attempts if each.run.result.failed), key=complexity):
         outcome, (words, marks) = attempt.run.result.outcome, _describe(attempt)
         same = [each for each in causes if each.outcome is outcome and each.marks & marks]
         if not same:
@@ -57,6 +57,11 @@ def causes_of(attempts: Iterable[Attempt]) -> list[Cause]:
         if len(names := {call.name for call in struck if call.kind == "tool"}) == 1:
             cause.words = cause.words.replace("a tool call", names.pop())
     return causes
+
+
+def marks_of(attempt: Attempt) -> set[Hashable]:
+    """Two failed attempts that share any of these have one cause."""
+    return {(attempt.run.result.outcome, mark) for mark in _describe(attempt)[1]}
 
 
 def variants_of(first: Attempt, others: Sequence[Attempt]) -> list[Attempt]:
@@ -151,6 +156,6 @@ def _symptom(attempt: Attempt) -> Hashable:
     return result.check, _name(last.point.call), last.traits.impact, last.fault if last.traits.waits else None
 
 
-def _complexity(attempt: Attempt) -> tuple[object, ...]:
+def complexity(attempt: Attempt) -> tuple[object, ...]:
     last = attempt.plan[-1]
     return len(attempt.plan), last.persistent, rank(last.fault), len(attempt.run.trial.case.prompt), str(last)

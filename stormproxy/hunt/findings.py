@@ -4,16 +4,17 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
 from stormproxy.checks.base import Outcome
 from stormproxy.engine.engine import Engine
 from stormproxy.engine.interruption import gather
 from stormproxy.engine.trials import TrialRun
-from stormproxy.hunt.causes import Cause, causes_of, variants_of
+from stormproxy.hunt.causes import Cause, variants_of
 from stormproxy.hunt.points import delivered_faults
 from stormproxy.hunt.shrinking import shrink
-from stormproxy.hunt.targets import Attempt, HuntTarget
+from stormproxy.hunt.targets import HuntTarget
 from stormproxy.results.format import Finding, TrialResult
 from stormproxy.scenarios.steps import StepScript
 from stormproxy.session.writer import copy_session
@@ -31,10 +32,14 @@ class Confirmed:
     runs: int = RUNS
 
 
+type Repeats = Mapping[str, Confirmed | None]
+"""The trials that were run again, by id. None stands for one that did not fail again."""
+
+
 async def confirm(engine: Engine, run: TrialRun) -> Confirmed | None:
     """None unless it fails again in a fresh process. A hang must do so every time, since load can cause one."""
     run = await shrink(engine, run)
-    trial = replace(run.trial, seed_key=run.trial.seed_key or run.trial.id, fresh=True)
+    trial = replace(run.trial, seed_key=run.trial.seed_key or run.trial.id, fresh=True, apart=True)
     again = await gather(
         engine.run(replace(trial, round=trial.round + more), keep=False) for more in range(1, RUNS)
     )
@@ -43,17 +48,16 @@ async def confirm(engine: Engine, run: TrialRun) -> Confirmed | None:
     return Confirmed(run, failures) if failures >= (RUNS if outcome is Outcome.HUNG else 2) else None
 
 
-async def report(engine: Engine, cause: Cause) -> list[TrialRun]:
-    """Adds the finding of the simplest attempt that fails again. Returns those before it, which did not."""
-    for at, attempt in enumerate(cause.attempts):
-        if confirmed := await confirm(engine, attempt.run):
-            first = engine.trials[confirmed.run.trial.id] = confirmed.run.result
-            rest = cause.attempts[at:]
-            ids = dict.fromkeys([first.id, *(each.run.trial.id for each in rest)])
-            variants = [each.run.result for each in variants_of(attempt, rest)[:_MOST_VARIANTS]]
-            engine.add_finding(finding_of(engine, confirmed, cause.words, list(ids), variants))
-            return [each.run for each in cause.attempts[:at]]
-        result = attempt.run.result
+def doubted(cause: Cause, repeats: Repeats) -> list[TrialRun]:
+    """The runs that did not fail again, and are simpler than any that did."""
+    runs = takewhile(lambda run: not repeats.get(run.trial.id), (each.run for each in cause.attempts))
+    return [run for run in runs if run.trial.id in repeats]
+
+
+def report(engine: Engine, cause: Cause, repeats: Repeats) -> Finding | None:
+    """The finding of the simplest attempt that failed again. A hunt that was stopped may not have repeated any."""
+    dropped = {run.trial.id: run.result for run in doubted(cause, repeats)}
+    for result in dropped.values():
         why = f"It ended as {result.outcome}, but that did not happen again in a fresh process."
         doubt = {
             "outcome": Outcome.INCONCLUSIVE,
@@ -63,19 +67,17 @@ async def report(engine: Engine, cause: Cause) -> list[TrialRun]:
             "cause": why,
         }
         engine.trials[result.id] = result.model_copy(update=doubt | {"evidence": (why, *result.evidence)})
-    return [each.run for each in cause.attempts]
-
-
-def report_unconfirmed(engine: Engine, attempts: Sequence[Attempt]) -> None:
-    """So that a hunt that was stopped still leaves a file for each failure."""
-    reported = {name for finding in engine.findings for name in finding.trials}
-    for cause in causes_of(attempts):
-        runs = (each.run for each in cause.attempts if each.run.trial.id not in reported)
-        if standing := [run for run in runs if (now := engine.trials[run.trial.id]) and now.failed]:
-            once = Confirmed(standing[0], failures=1, runs=1)
-            engine.findings.append(
-                finding_of(engine, once, cause.words, [each.trial.id for each in standing])
-            )
+    standing = {each.run.trial.id: each for each in cause.attempts if each.run.trial.id not in dropped}
+    attempts = list(standing.values())
+    for name, attempt in standing.items():
+        if confirmed := repeats.get(name):
+            first = engine.trials[confirmed.run.trial.id] = confirmed.run.result
+            variants = [each.run.result for each in variants_of(attempt, attempts)[:_MOST_VARIANTS]]
+            ids = list(dict.fromkeys([first.id, *standing]))
+            return finding_of(engine, confirmed, cause.words, ids, variants)
+    if not attempts:
+        return None
+    return finding_of(engine, Confirmed(attempts[0].run, failures=1, runs=1), cause.words, list(standing))
 
 
 async def shrink_failures(engine: Engine, failures: Mapping[str, TrialRun]) -> None:

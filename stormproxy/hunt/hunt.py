@@ -1,4 +1,4 @@
-"""`stormproxy hunt`: clean runs, the sweep, deeper trials, and then the findings."""
+"""`stormproxy hunt`: clean runs, the sweep, deeper trials, and the findings."""
 
 import itertools
 import math
@@ -17,8 +17,7 @@ from stormproxy.engine.trials import Trial, TrialRun
 from stormproxy.history import Call, History
 from stormproxy.hunt.attempts import Attempts
 from stormproxy.hunt.candidates import Aim
-from stormproxy.hunt.causes import causes_of
-from stormproxy.hunt.findings import report, report_unconfirmed
+from stormproxy.hunt.confirmations import Confirmations
 from stormproxy.hunt.local_writes import LocalWriteWatch, UnheldWrite
 from stormproxy.hunt.planning import plan_of
 from stormproxy.hunt.recordings import Recording
@@ -63,6 +62,7 @@ async def hunt(engine: Engine, options: HuntOptions) -> list[Call]:
     trials, aim = _share_of(list(_clean_trials(engine, options.recordings)), options.aim)
     attempts = Attempts(engine, watch, prunes=options.live != "none" and not options.is_exhaustive)
     search, passed = Search(engine, lanes, aim, attempts), []
+    confirmations = Confirmations(engine, attempts)
     engine.extra_results = {"shard": options.aim.shard, "suite_digest": engine.suite.digest}
     try:
         watch.check([each.history for each in options.recordings])
@@ -84,19 +84,25 @@ async def hunt(engine: Engine, options: HuntOptions) -> list[Call]:
             timeout, deeper = engine.suite.agent.timeout, options.budget.seconds
             engine.extra_results["plan"] = plan_of(faults, lanes, timeout, deeper if deeper < math.inf else 0)
         else:
-            engine.emit(StageEntered("Sweep"))
-            await search.sweep(faults)
-            engine.emit(StageEntered("Deeper"))
-            await search.go_deeper(options.budget)
-            engine.emit(StageEntered("Confirming"))
-            await _confirm(engine, targets, attempts)
+            async with confirmations.meanwhile():
+                engine.emit(StageEntered("Sweep"))
+                await search.sweep(faults)
+                # No pair is simpler than a single fault, so these are the attempts that the findings will have.
+                confirmations.begin_the_simplest()
+                engine.emit(StageEntered("Deeper"))
+                await search.go_deeper(options.budget)
+                engine.emit(StageEntered("Confirming"))
+            # This comes first, because a confirmation that had to wait until now restarts the agent.
+            failed = await clean_failures(engine, targets[0]) if targets else []
+            unconfirmed = await confirmations.finish()
+            await report_recovery(engine, failed, [*attempts.doubtful, *unconfirmed])
             is_empty_shard = aim.shard and targets and not faults
             if not (is_empty_shard or any(each and each.tested_a_fault for each in engine.trials.values())):
                 engine.untested.append("No trial under a fault was conclusive.")
     except UnheldWrite as stop:
         engine.untested.append(str(stop))
     finally:
-        report_unconfirmed(engine, attempts.judged)
+        engine.findings[:0] = confirmations.findings()
         engine.extra_results |= {
             "coverage": search.coverage(),
             "cost": engine.cost,
@@ -126,13 +132,6 @@ async def _clean_runs(engine: Engine, trials: list[_Clean], live: Live) -> list[
             break
         runs.append(await _run_cleanly(engine, trial, recording, live))
     return [(trial.name, run) for (trial, _), run in zip(trials, runs, strict=False) if run]
-
-
-async def _confirm(engine: Engine, targets: Sequence[HuntTarget], attempts: Attempts) -> None:
-    # This comes first, because confirming a finding restarts the agent.
-    failed = await clean_failures(engine, targets[0]) if targets else []
-    unconfirmed = await gather(report(engine, cause) for cause in causes_of(attempts.judged))
-    await report_recovery(engine, failed, [*attempts.doubtful, *itertools.chain(*unconfirmed)])
 
 
 def _clean_trials(engine: Engine, recordings: Sequence[Recording]) -> Iterator[_Clean]:

@@ -17,7 +17,10 @@ _SECONDS_BETWEEN_LINES = 20
 
 
 class ProgressDisplay:
-    """A bar on a terminal, with a line for each trial that did not pass. Elsewhere, a line for every trial."""
+    """A bar on a terminal, with a line for each trial that did not pass. Elsewhere, a line for every trial.
+
+    Each finding gets a line on both, as it is confirmed.
+    """
 
     def __init__(
         self,
@@ -63,8 +66,8 @@ class ProgressDisplay:
                 self._say(f"{name}…")
             case events.TrialFinished(result):
                 self._finished(result)
-            case events.FindingConfirmed(finding):
-                self._say(f"  {finding.outcome}: {printable(finding.cause)}")
+            case events.FindingConfirmed(outcome, cause) if not self._quiet:
+                self._console.print(f"  {outcome}: {printable(cause)}")
 
     def _start(self, lanes: int, shared_proxy: str | None) -> None:
         if not (self._quiet or self._terse):

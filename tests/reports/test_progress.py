@@ -3,9 +3,11 @@
 import io
 from types import SimpleNamespace
 
+import pytest
 from rich.console import Console
 
-from stormproxy.engine.events import StageEntered, TrialFinished, TrialsPlanned
+from stormproxy.checks.base import Outcome
+from stormproxy.engine.events import FindingConfirmed, StageEntered, TrialFinished, TrialsPlanned
 from stormproxy.reports.progress import ProgressDisplay
 
 
@@ -24,3 +26,12 @@ def test_a_hunt_names_its_stage_and_counts_its_trials_by_the_clock():
         "  3 of 9 planned trials are done; 0 failed.",
         "  6 of 9 planned trials are done; 1 failed.",
     ]
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+@pytest.mark.parametrize(("quiet", "shown"), [(False, "  hung: waits for ever\n"), (True, "")])
+def test_a_finding_gets_one_plain_line(is_terminal, quiet, shown):
+    out = io.StringIO()
+    console = Console(file=out, force_terminal=is_terminal, highlight=False)
+    ProgressDisplay(console, quiet=quiet, terse=True).show(FindingConfirmed(Outcome.HUNG, "waits for ever"))
+    assert out.getvalue() == shown
