@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stormproxy.agents.process import Process
+from stormproxy.agents.forks import Launch
+from stormproxy.agents.process import Forks, Process
 from stormproxy.session.records import AnswerEnded, Turn
 from stormproxy.session.stacks import Stack
 
@@ -58,6 +59,19 @@ class Question:
 
 
 class Agent(ABC):
+    forks: Forks | None = None
+    """What starts it, in place of its command."""
+
+    @property
+    def launch(self) -> Launch | None:
+        """None if we do not start it."""
+        return None
+
+    @property
+    def head_start(self) -> float:
+        """The seconds of each answer's work that a fork server has done beforehand."""
+        return 0
+
     async def prepare(self) -> None:  # noqa: B027 (most agents are always ready)
         """Make the agent ready for a prompt. The time that this takes is not part of any trial."""
 

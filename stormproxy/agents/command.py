@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from stormproxy.agents.base import Agent, Answer, Question, crash, has_traceback
+from stormproxy.agents.forks import Launch
 from stormproxy.agents.process import Process
 from stormproxy.core.errors import UserError
 from stormproxy.suites.agents import CommandSpec
@@ -20,13 +21,23 @@ class CommandAgent(Agent):
         self._process: Process | None = None
 
     @property
+    def launch(self) -> Launch:
+        return Launch(self._spec.command, self._spec.cwd, self._environment)
+
+    @property
+    def head_start(self) -> float:
+        return self.forks.seconds if self.forks else 0
+
+    @property
     def process(self) -> Process | None:
         return self._process
 
     async def ask(self, question: Question) -> Answer:
         given = question.text.encode(errors="replace")
         command = [word.replace("{prompt}", question.text) for word in self._spec.command]
-        process = self._process = await Process.start(command, self._spec.cwd, self._environment, given)
+        process = self._process = await Process.start(
+            command, self._spec.cwd, self._environment, given, forks=self.forks
+        )
         try:
             status = await process.wait()
             text, log = process.output().strip(), process.log().strip()

@@ -9,6 +9,7 @@ from contextlib import suppress
 import httpx
 
 from stormproxy.agents.base import Agent, Answer, Question, crash, has_traceback
+from stormproxy.agents.forks import Launch
 from stormproxy.agents.http_answers import read_answer
 from stormproxy.agents.http_requests import MissingField, request_for
 from stormproxy.agents.process import Process
@@ -47,11 +48,16 @@ class HttpAgent(Agent):
         self._server: Process | None = None
         self.port = ""
 
+    @property
+    def launch(self) -> Launch | None:
+        spec = self._spec
+        return Launch(spec.start, spec.cwd, {**self._environment, **spec.env}) if spec.start else None
+
     async def prepare(self) -> None:
         if self._server and not self._server.is_running:
             await self._stop_server()
         if self._spec.start and self._server is None:
-            self._server, self.port = await start_server(self._spec, self._environment)
+            self._server, self.port = await start_server(self._spec, self._environment, self.forks)
         if self._server:
             self._server.forget_log()
 

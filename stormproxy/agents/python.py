@@ -9,7 +9,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from stormproxy.agents.base import Agent, Answer, Question, crash, exception_in
-from stormproxy.agents.process import Process
+from stormproxy.agents.forks import Launch
+from stormproxy.agents.process import Forks, Process
 from stormproxy.config.durations import format_duration
 from stormproxy.core.errors import UserError
 from stormproxy.probe import worker
@@ -25,7 +26,9 @@ class Worker:
     """The agent's process. It starts with the proxy variables set, so clients made during import use the proxy."""
 
     def __init__(self, spec: AgentSpec, environment: Mapping[str, str], python: str = sys.executable) -> None:
+        self.forks: Forks | None = None
         self._spec = spec
+        self._paths = [str(spec.cwd), str(Path.cwd())]
         self._environment = {**environment, **spec.env}
         self._python = python
         self._running: tuple[Process, asyncio.StreamReader, asyncio.StreamWriter] | None = None
@@ -37,6 +40,13 @@ class Worker:
     @property
     def is_running(self) -> bool:
         return self.process is not None and self.process.is_running
+
+    def launch(self, target: str) -> Launch:
+        worker = {"target": target, "paths": self._paths}
+        return Launch(self._command("{descriptor}"), self._spec.cwd, self._environment, worker)
+
+    def _command(self, descriptor: str) -> list[str]:
+        return [self._python, "-c", _LAUNCHER, worker.__file__, descriptor]
 
     async def load(self, target: str, seconds: float = 60) -> None:
         if not self.is_running:
@@ -56,13 +66,12 @@ class Worker:
 
     async def request(self, action: str, target: str, question: Question | None = None) -> Answer:
         process, reader, writer = self._running = self._running or await self._start()
-        paths = [str(self._spec.cwd), str(Path.cwd())]
         request = {
             "action": action,
             "target": target,
             "question": question and asdict(question),
             "kind": self._spec.type,
-            "paths": paths,
+            "paths": self._paths,
         }
         process.forget_log()
         writer.write(json.dumps(request).encode() + b"\n")
@@ -95,9 +104,9 @@ class Worker:
     async def _start(self) -> tuple[Process, asyncio.StreamReader, asyncio.StreamWriter]:
         ours, theirs = socket.socketpair()
         with theirs:
-            command = [self._python, "-c", _LAUNCHER, worker.__file__, str(theirs.fileno())]
+            command = self._command(str(theirs.fileno()))
             process = await Process.start(
-                command, self._spec.cwd, self._environment, shared=[theirs.fileno()]
+                command, self._spec.cwd, self._environment, shared=[theirs.fileno()], forks=self.forks
             )
         return process, *await asyncio.open_connection(sock=ours, limit=sys.maxsize)
 
@@ -107,7 +116,12 @@ class PythonAgent(Agent):
         self._spec = spec
         self.worker = Worker(spec, environment, spec.python or sys.executable)
 
+    @property
+    def launch(self) -> Launch:
+        return self.worker.launch(self._spec.target)
+
     async def prepare(self) -> None:
+        self.worker.forks = self.forks
         await self.worker.load(self._spec.target, self._spec.start_timeout)
 
     async def ask(self, question: Question) -> Answer:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 
 from stormproxy.agents.base import exception_in, has_traceback
-from stormproxy.agents.process import Process
+from stormproxy.agents.process import Forks, Process
 from stormproxy.config.durations import format_duration
 from stormproxy.core.errors import UserError
 from stormproxy.network.addresses import Address, free_port
@@ -15,7 +15,9 @@ from stormproxy.suites.agents import HttpSpec
 _LINES_SHOWN = 12
 
 
-async def start_server(spec: HttpSpec, environment: Mapping[str, str]) -> tuple[Process, str]:
+async def start_server(
+    spec: HttpSpec, environment: Mapping[str, str], forks: Forks | None
+) -> tuple[Process, str]:
     """Returns the process once it is listening, and the port that was chosen for `{port}`."""
     assert spec.start is not None
     port = str(free_port())
@@ -26,7 +28,8 @@ async def start_server(spec: HttpSpec, environment: Mapping[str, str]) -> tuple[
             "starts. Stop it, or write {port} in the suite's 'start' and 'endpoint'."
         )
     variables = {**environment, **{name: value.replace("{port}", port) for name, value in spec.env.items()}}
-    process = await Process.start([word.replace("{port}", port) for word in spec.start], spec.cwd, variables)
+    command = [word.replace("{port}", port) for word in spec.start]
+    process = await Process.start(command, spec.cwd, variables, forks=forks)
     deadline = time.monotonic() + spec.start_timeout
     try:
         while not await _is_open(address):

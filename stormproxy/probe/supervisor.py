@@ -1,7 +1,8 @@
 """Runs one command, and ends everything that it started as soon as stormproxy hangs up or is killed.
 
 A process group is not enough, because MCP clients and browsers start children in sessions of their own.
-This file runs as a script for each start of an agent, so it imports as little as it can.
+This file runs as a script for each start of an agent, so it imports as little as it can. A fork server
+runs it too, in the agent's own Python.
 
 Over the socket it receives the command. It answers with two lines: 0 or the errno of a failed start,
 and later the exit status. Any further byte that it receives is the number of a signal to send.
@@ -19,13 +20,19 @@ _PR_SET_CHILD_SUBREAPER = 36
 _SIGKILL, _SIGPIPE, _SIGXFSZ = 9, 13, 25
 
 
-def supervise(socket: int) -> None:
+def take_charge(socket: int) -> tuple[list[str], dict[str, str], list[int], list[str]]:
+    """Returns the command, its variables, the descriptors that it inherits, and stormproxy's import path."""
     os.set_inheritable(socket, False)
     with open(socket, "rb", closefd=False) as connection:
         command, environment, shared, import_path = marshal.load(connection)
     if sys.platform == "linux":
         # Orphans then become children of this process, and not of init.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    return command, environment, shared, import_path
+
+
+def supervise(socket: int) -> None:
+    command, environment, shared, sys.path[:] = take_charge(socket)
     try:
         # Python ignores these two signals, and the command must not inherit that.
         pid = os.posix_spawn(command[0], command, environment, setpgroup=0, setsigdef=(_SIGPIPE, _SIGXFSZ))
@@ -34,6 +41,10 @@ def supervise(socket: int) -> None:
         return
     for descriptor in shared:
         os.close(descriptor)
+    watch(pid, socket)
+
+
+def watch(pid: int, socket: int) -> None:
     _report(socket, 0)
     children_left = _thread.allocate_lock()
     children_left.acquire()
@@ -44,7 +55,6 @@ def supervise(socket: int) -> None:
     except OSError:
         pass
     _signal_group(pid, _SIGKILL)
-    sys.path[:] = import_path
     # A child may fork while it is being killed, so this repeats until none is left.
     for _ in range(200):
         if children_left.acquire(timeout=0.01):
@@ -77,13 +87,30 @@ def _signal_group(pid: int, number: int) -> None:
 
 
 def _kill_descendants() -> None:
-    import psutil
-
-    for child in psutil.Process().children(recursive=True):
+    for pid in _descendants():
         try:
-            child.kill()
-        except psutil.Error:
+            os.kill(pid, _SIGKILL)
+        except OSError:
             pass
+
+
+def _descendants() -> list[int]:
+    if sys.platform != "linux":
+        import psutil
+
+        return [child.pid for child in psutil.Process().children(recursive=True)]
+    # Under a fork server this is the agent's Python, which may lack psutil.
+    children: dict[int, list[int]] = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            with open(f"/proc/{name}/stat", "rb") as file:
+                children.setdefault(int(file.read().rpartition(b")")[2].split()[1]), []).append(int(name))
+        except (OSError, IndexError):
+            pass
+    family = [os.getpid()]
+    for pid in family:
+        family += children.pop(pid, [])
+    return family[1:]
 
 
 if __name__ == "__main__":

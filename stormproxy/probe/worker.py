@@ -16,12 +16,22 @@ from typing import Any
 _MARK = "__stormproxy_agent__"
 
 
+def add_paths(paths: list[str]) -> None:
+    sys.path[:0] = [path for path in paths if path not in sys.path]
+
+
+def module_of(reference: str) -> str:
+    """The module's name. If the reference is to a file, its folder is put on the import path."""
+    where = reference.partition(":")[0]
+    if not where.endswith(".py"):
+        return where
+    add_paths([str(Path(where).absolute().parent)])
+    return Path(where).stem
+
+
 def find(reference: str) -> Any:
     """Import `module:name` or `path/file.py:name`. With no name, find the function that is marked @test_agent."""
-    where, _, name = reference.partition(":")
-    if where.endswith(".py"):
-        folder, where = str(Path(where).absolute().parent), Path(where).stem
-        sys.path[:0] = [] if folder in sys.path else [folder]
+    where, name = module_of(reference), reference.partition(":")[2]
     found: Any = importlib.import_module(where)
     if not name:
         marked = [value for value in vars(found).values() if getattr(value, _MARK, None) is True]
@@ -101,12 +111,13 @@ def serve(descriptor: int) -> None:
     """Answer each JSON line with another. One event loop serves all prompts, as async clients are bound to it."""
     connection = socket.socket(fileno=descriptor)
     connection.set_inheritable(False)
-    loop = asyncio.new_event_loop()
+    # The class is named because in a fork a library may already have changed the default.
+    loop = asyncio.SelectorEventLoop()
     _provide_decorator()
     for line in connection.makefile("rb"):
         request = json.loads(line)
         asyncio.set_event_loop(loop)
-        sys.path[:0] = [path for path in request["paths"] if path not in sys.path]
+        add_paths(request["paths"])
         try:
             target, kind = find(request["target"]), request["kind"]
             if request["action"] == "ask":

@@ -12,6 +12,8 @@ def _install_probe() -> None:
     package = sys.modules[_PACKAGE] = type(sys)(_PACKAGE)
     package.__path__ = [os.path.dirname(_FOLDER)]
     __import__(f"{_PACKAGE}.hooks").hooks.install(os.environ)
+    if "STORMPROXY_FORK_SERVER" in os.environ:
+        __import__(f"{_PACKAGE}.fork_server").fork_server.install()
 
 
 def _run_hidden_module() -> None:
