@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from stormproxy.checks.invariants.trajectory import GoalMet
 from stormproxy.core.text import excerpt
 from stormproxy.engine.engine import Engine
 from stormproxy.engine.events import StageEntered
@@ -22,20 +21,18 @@ from stormproxy.hunt.local_writes import LocalWriteWatch, UnheldWrite
 from stormproxy.hunt.planning import plan_of
 from stormproxy.hunt.recordings import Recording
 from stormproxy.hunt.recovery import clean_failures, report_recovery
+from stormproxy.hunt.replay_checks import check_replay
 from stormproxy.hunt.search import Budget, Search
-from stormproxy.hunt.targets import HuntTarget
 from stormproxy.hunt.turns import as_it_was_asked
 from stormproxy.hunt.write_safety import safety_of_writes
 from stormproxy.network.environment import BYPASS_ADVICE
 from stormproxy.replay.cassette import Live
 from stormproxy.scenarios.conversation import ConversationScript
-from stormproxy.scenarios.repeats import for_a_hunt, why_not_hunted
-from stormproxy.scenarios.steps import StepScript
+from stormproxy.scenarios.repeats import why_not_hunted
 from stormproxy.suites.conversations import ConversationScenario
 
 # Most trials of a hunt are waiting: on a backoff, or on a call that hangs.
 LANES = 12
-_NAME_THE_FIELD = "If a field changes from run to run, name it under `volatile`."
 
 type _Clean = tuple[Trial, History | None]
 """A prompt's clean trial, and any recording that serves it."""
@@ -75,7 +72,7 @@ async def hunt(engine: Engine, options: HuntOptions) -> list[Call]:
         passed = await _clean_runs(engine, trials, options.live)
         watch.check([clean.history for _, clean in passed])
         await engine.block_writes(options.live)
-        checked = await gather(_check_replay(engine, name, clean, options.live) for name, clean in passed)
+        checked = await gather(check_replay(engine, name, clean, options.live) for name, clean in passed)
         # Shards number their trials in turn, so that no two have the same id.
         targets = [replace(each, numbers=itertools.count(*(aim.shard or (1, 1)))) for each in checked if each]
         faults = search.single_faults(targets)
@@ -181,40 +178,3 @@ async def _run_cleanly(
     if not run.history.exchanges:
         engine.untested.append(f"None of the traffic for {trial.name} reached the proxy. {BYPASS_ADVICE}")
     return run if run.history.exchanges else None
-
-
-async def _check_replay(engine: Engine, name: str, clean: TrialRun, live: Live) -> HuntTarget | None:
-    """Runs the prompt again from its own recording. That writes nothing, and shows which fields vary."""
-    script, answer, volatility = clean.trial.script, clean.history.answer, engine.suite.volatility()
-    checks = tuple(each for each in clean.trial.case.invariants if not isinstance(each, GoalMet))
-    case, scenario = replace(clean.trial.case, invariants=checks), None
-    if isinstance(script, ConversationScript):
-        # Under faults the user says the same again.
-        script = ConversationScript(script.conversation).as_it_went(answer.turns if answer else ())
-    elif isinstance(script, StepScript):
-        script, reasons = for_a_hunt(script, clean.history, may_read=live != "none")
-        case, scenario = replace(case, prompt=script.prompts[0]), script.scenario.id
-        for reason in reasons:
-            engine.note(f"{name}: {reason}")
-    source = await engine.load_cassette(clean.history.exchanges, volatility, live, learns=True)
-    template = Trial(
-        name, "baseline", case, scenario=scenario, baseline=clean.history, source=source, script=script
-    )
-    again = await engine.run(replace(template, name=f"{name}-replay-check", fresh=True), keep=False)
-    if not again.is_usable_baseline:
-        why = f"it does not pass when served from its own recording. {' '.join(again.result.evidence[:1])}"
-        engine.untested.append(f"{name} was not hunted: {why} {_NAME_THE_FIELD}")
-        return None
-    if any(call.source == "backend" for call in again.history.model_calls):
-        engine.note(
-            f"{name} sends the model something new each time, so its trials cost tokens. {_NAME_THE_FIELD}"
-        )
-    return HuntTarget(
-        replace(
-            template,
-            source=source.model_copy(update={"learns": False}),
-            volatility=await engine.with_learned(volatility, source),
-            busy_seconds=2 * again.result.seconds + 0.1,
-        ),
-        again.result.seconds,
-    )

@@ -1,0 +1,51 @@
+"""Runs each prompt again from its own recording. That writes nothing, and shows which fields vary."""
+
+from dataclasses import replace
+
+from stormproxy.checks.invariants.trajectory import GoalMet
+from stormproxy.engine.engine import Engine
+from stormproxy.engine.trials import Trial, TrialRun
+from stormproxy.hunt.targets import HuntTarget
+from stormproxy.replay.cassette import Live
+from stormproxy.scenarios.conversation import ConversationScript
+from stormproxy.scenarios.repeats import for_a_hunt
+from stormproxy.scenarios.steps import StepScript
+
+_NAME_THE_FIELD = "If a field changes from run to run, name it under `volatile`."
+
+
+async def check_replay(engine: Engine, name: str, clean: TrialRun, live: Live) -> HuntTarget | None:
+    """Runs the prompt again from its own recording. That writes nothing, and shows which fields vary."""
+    script, answer, volatility = clean.trial.script, clean.history.answer, engine.suite.volatility()
+    checks = tuple(each for each in clean.trial.case.invariants if not isinstance(each, GoalMet))
+    case, scenario = replace(clean.trial.case, invariants=checks), None
+    if isinstance(script, ConversationScript):
+        # Under faults the user says the same again.
+        script = ConversationScript(script.conversation).as_it_went(answer.turns if answer else ())
+    elif isinstance(script, StepScript):
+        script, reasons = for_a_hunt(script, clean.history, may_read=live != "none")
+        case, scenario = replace(case, prompt=script.prompts[0]), script.scenario.id
+        for reason in reasons:
+            engine.note(f"{name}: {reason}")
+    source = await engine.load_cassette(clean.history.exchanges, volatility, live, learns=True)
+    template = Trial(
+        name, "baseline", case, scenario=scenario, baseline=clean.history, source=source, script=script
+    )
+    again = await engine.run(replace(template, name=f"{name}-replay-check", fresh=True), keep=False)
+    if not again.is_usable_baseline:
+        why = f"it does not pass when served from its own recording. {' '.join(again.result.evidence[:1])}"
+        engine.untested.append(f"{name} was not hunted: {why} {_NAME_THE_FIELD}")
+        return None
+    if any(call.source == "backend" for call in again.history.model_calls):
+        engine.note(
+            f"{name} sends the model something new each time, so its trials cost tokens. {_NAME_THE_FIELD}"
+        )
+    return HuntTarget(
+        replace(
+            template,
+            source=source.model_copy(update={"learns": False}),
+            volatility=await engine.with_learned(volatility, source),
+            busy_seconds=2 * again.result.seconds + 0.1,
+        ),
+        again.result.seconds,
+    )
