@@ -84,6 +84,9 @@ def hunt(
     ] = None,
     start_services: StartServices = False,
     no_probe: NoProbe = False,
+    no_fork: Annotated[
+        bool, option("--no-fork", "Let a Python agent import its libraries anew at every start.")
+    ] = False,
     redact_keep: RedactKeep = None,
     redact_also: RedactAlso = None,
     out: Out = None,
@@ -146,6 +149,7 @@ def hunt(
         allow_writes,
         exhaustive,
         plan,
+        forks=not no_fork,
     )
     copies = {"json": json, "html": html, "junit": junit, "markdown": markdown}
     options = EngineOptions(

@@ -68,10 +68,12 @@ class TrialContext:
         question = Question.after(
             earlier, prompt, self._session_id, transcript=self._spec.history == "transcript"
         )
-        started = time.monotonic()
+        # A command's imports are part of its answer's time, even where a fork server has done them.
+        head_start = self._instance.agent.head_start
+        started = time.monotonic() - head_start
         asking = asyncio.create_task(self._instance.agent.ask(question))
         try:
-            if (await asyncio.wait([asking], timeout=self._spec.timeout))[0]:
+            if (await asyncio.wait([asking], timeout=self._spec.timeout - head_start))[0]:
                 answer = asking.result()
             else:
                 # The stack is read before the task is cancelled, because that ends the agent.

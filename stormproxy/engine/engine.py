@@ -110,8 +110,9 @@ class Engine:
         self._events.put_nowait(event)
 
     def note(self, message: str) -> None:
-        self.notes.append(message)
-        self.emit(events.Noted(message))
+        if message not in self.notes:
+            self.notes.append(message)
+            self.emit(events.Noted(message))
 
     def plan(self, trials: Iterable[Trial]) -> None:
         planned = dict.fromkeys(trial.id for trial in trials)
@@ -128,10 +129,14 @@ class Engine:
         *,
         needs_traffic: bool = True,
         lazy: bool = False,
+        forks: bool = False,
         offline_startup: Sequence[ExchangeRecord] | None = None,
         default_variables: Mapping[str, str] | None = None,
     ) -> None:
-        """Start the proxy and the agent. `lazy` starts further copies only as they are needed."""
+        """Start the proxy and the agent. `lazy` starts further copies only as they are needed.
+
+        `forks` starts a fork server too, if the agent can have one. It is not used before `use_forks`.
+        """
         agent, where = self.suite.agent, self.options.proxy
         if offline_startup is None and (unset := agent.unset_variables()):
             raise UserError(f"the suite's agent uses ${{{unset[0]}}}, which is not set. Export it.")
@@ -167,7 +172,7 @@ class Engine:
             self._startup = offline_startup
             await self.block_writes("none")
         watched = offline_startup is None and agent.is_ours_to_start
-        sent = await self._pool.start(1 if lazy else lanes, watched=watched)
+        sent = await self._pool.start(1 if lazy else lanes, watched=watched, forks=forks)
         self._startup = offline_startup or sent
         self.emit(events.Started(lanes, proxy.main_lane.proxy_url if shared else None))
 
@@ -202,6 +207,16 @@ class Engine:
     def keep(self, run: TrialRun) -> None:
         self.trials[run.trial.id] = run.result
         self.emit(events.TrialFinished(run.result))
+
+    def use_forks(self, wanted: bool) -> bool:
+        """Whether the agent's later starts are forks."""
+        self._pool.uses_forks = wanted and self._pool.fork_server is not None
+        return self._pool.uses_forks
+
+    @property
+    def head_start(self) -> float:
+        """The seconds in each answer's time that were spent only once, by a fork server."""
+        return self._pool.head_start
 
     @property
     def can_run_apart(self) -> bool:
@@ -243,9 +258,8 @@ class Engine:
             run, self.options.out, seed, volatility, self._startup, redactor, was_probed=self._has_probe
         )
         for each in run.history.exchanges:
-            note = f"{each.label}: {each.response.omitted}."
-            if each.response.omitted and not each.is_http and note not in self.notes:
-                self.note(note)
+            if each.response.omitted and not each.is_http:
+                self.note(f"{each.label}: {each.response.omitted}.")
         self.cost = self.cost.with_calls(run.history.calls)
         return run
 

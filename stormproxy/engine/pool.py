@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stormproxy.agents import agent_for
+from stormproxy.agents.forks import ForkServer
 from stormproxy.agents.resets import Resetter
 from stormproxy.core.errors import ProxyError
 from stormproxy.engine.interruption import together
@@ -94,6 +95,8 @@ class AgentPool:
         functions: Mapping[str, "Function"] | None,
     ) -> None:
         self.lanes = most
+        self.fork_server: ForkServer | None = None
+        self.uses_forks = False
         self._suite = suite
         self._proxy = proxy
         self._roots = roots
@@ -107,7 +110,7 @@ class AgentPool:
         self._has_main_lane = True
         self._write_block: TrialSpec | None = None
 
-    async def start(self, count: int, *, watched: bool) -> tuple[ExchangeRecord, ...]:
+    async def start(self, count: int, *, watched: bool, forks: bool = False) -> tuple[ExchangeRecord, ...]:
         """All at once and before any trial, so that no start-up slows a trial that is being timed."""
         self._idle = [await self._add() for _ in range(count)]
         lane = self._idle[0].lane
@@ -122,7 +125,21 @@ class AgentPool:
         async with together() as tasks:
             for instance in self._idle:
                 tasks.create_task(instance.agent.prepare())
+            if forks:
+                await self._start_fork_server(self._idle[0])
         return (await self._proxy.end_trial(lane)).exchanges if watched else ()
+
+    async def _start_fork_server(self, instance: AgentInstance) -> None:
+        if instance.probe and (launch := instance.agent.launch):
+            own = (instance.lane.proxy_url, "{port}")
+            varying = [
+                name for name, value in launch.environment.items() if any(each in value for each in own)
+            ]
+            self.fork_server = await ForkServer.start(launch, varying, self._suite.agent.start_timeout)
+
+    @property
+    def head_start(self) -> float:
+        return max(each.agent.head_start for each in self._all)
 
     @property
     def used_agents(self) -> int:
@@ -152,6 +169,7 @@ class AgentPool:
             async with self._room:
                 instance = self._take_idle(apart=trial.apart and self.lanes > 1) or await self._add()
                 try:
+                    instance.agent.forks = self.fork_server if self.uses_forks else None
                     problem = await instance.prepare(fresh=trial.fresh)
                     loop.call_later(trial.busy_seconds or 0, work.cancel)
                     yield instance, problem
@@ -166,6 +184,8 @@ class AgentPool:
         async with together() as tasks:
             for instance in self._all:
                 tasks.create_task(instance.close())
+        if self.fork_server:
+            await self.fork_server.close()
         for instance in self._all if self._write_block else ():
             with suppress(ProxyError):
                 await self._proxy.set_write_block(instance.lane, None)

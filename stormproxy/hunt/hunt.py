@@ -21,7 +21,7 @@ from stormproxy.hunt.local_writes import LocalWriteWatch, UnheldWrite
 from stormproxy.hunt.planning import plan_of
 from stormproxy.hunt.recordings import Recording
 from stormproxy.hunt.recovery import clean_failures, report_recovery
-from stormproxy.hunt.replay_checks import check_replay
+from stormproxy.hunt.replay_checks import check_replays
 from stormproxy.hunt.search import Budget, Search
 from stormproxy.hunt.turns import as_it_was_asked
 from stormproxy.hunt.write_safety import safety_of_writes
@@ -48,6 +48,7 @@ class HuntOptions:
     allow_writes: bool = False
     is_exhaustive: bool = False
     only_plans: bool = False
+    forks: bool = True
 
 
 async def hunt(engine: Engine, options: HuntOptions) -> list[Call]:
@@ -66,15 +67,18 @@ async def hunt(engine: Engine, options: HuntOptions) -> list[Call]:
         engine.plan(_as_baseline(trial) for trial, _ in trials)
         is_offline = options.recordings and options.live == "none"
         await engine.start(
-            lanes, lazy=True, offline_startup=options.recordings[0].history.exchanges if is_offline else None
+            lanes,
+            lazy=True,
+            forks=options.forks,
+            offline_startup=options.recordings[0].history.exchanges if is_offline else None,
         )
         engine.emit(StageEntered("Clean runs"))
         passed = await _clean_runs(engine, trials, options.live)
         watch.check([clean.history for _, clean in passed])
         await engine.block_writes(options.live)
-        checked = await gather(check_replay(engine, name, clean, options.live) for name, clean in passed)
+        checked = await check_replays(engine, passed, options.live)
         # Shards number their trials in turn, so that no two have the same id.
-        targets = [replace(each, numbers=itertools.count(*(aim.shard or (1, 1)))) for each in checked if each]
+        targets = [replace(each, numbers=itertools.count(*(aim.shard or (1, 1)))) for each in checked]
         faults = search.single_faults(targets)
         if options.only_plans:
             engine.untested += [] if targets else ["No prompt can be hunted."]
