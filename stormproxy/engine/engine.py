@@ -218,6 +218,9 @@ class Engine:
         """The seconds in each answer's time that were spent only once, by a fork server."""
         return self._pool.head_start
 
+    def add_lanes(self, count: int) -> None:
+        self._pool.add_lanes(count)
+
     @property
     def can_run_apart(self) -> bool:
         """Whether a trial can have a fresh process without ending one that has met faults."""

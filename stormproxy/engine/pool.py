@@ -141,6 +141,11 @@ class AgentPool:
     def head_start(self) -> float:
         return max(each.agent.head_start for each in self._all)
 
+    def add_lanes(self, count: int) -> None:
+        self.lanes += count
+        for _ in range(count):
+            self._room.release()
+
     @property
     def used_agents(self) -> int:
         return sum(instance.is_used for instance in self._all)

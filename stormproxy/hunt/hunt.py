@@ -33,6 +33,8 @@ from stormproxy.suites.conversations import ConversationScenario
 
 # Most trials of a hunt are waiting: on a backoff, or on a call that hangs.
 LANES = 12
+# An agent that starts and answers in this many seconds gets as many lanes again, for the calls that hang.
+_QUICK_START = 2
 
 type _Clean = tuple[Trial, History | None]
 """A prompt's clean trial, and any recording that serves it."""
@@ -80,6 +82,9 @@ async def hunt(engine: Engine, options: HuntOptions) -> list[Call]:
         # Shards number their trials in turn, so that no two have the same id.
         targets = [replace(each, numbers=itertools.count(*(aim.shard or (1, 1)))) for each in checked]
         faults = search.single_faults(targets)
+        is_chosen = engine.options.concurrency or engine.suite.advanced.concurrency
+        if lanes > 1 and not is_chosen and any(each.fresh_seconds < _QUICK_START for each in targets):
+            search.add_waiting_lanes(lanes)
         if options.only_plans:
             engine.untested += [] if targets else ["No prompt can be hunted."]
             timeout, deeper = engine.suite.agent.timeout, options.budget.seconds

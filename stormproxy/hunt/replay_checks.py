@@ -1,5 +1,6 @@
 """Runs each prompt again from its own recording. That writes nothing, and shows which fields vary."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -49,6 +50,7 @@ async def _check_replay(engine: Engine, name: str, clean: TrialRun, live: Live) 
     template = Trial(
         name, "baseline", case, scenario=scenario, baseline=clean.history, source=source, script=script
     )
+    began = time.monotonic()
     again = await engine.run(replace(template, name=f"{name}-replay-check", fresh=True), keep=False)
     if not again.is_usable_baseline:
         why = f"it does not pass when served from its own recording. {' '.join(again.result.evidence[:1])}"
@@ -66,4 +68,5 @@ async def _check_replay(engine: Engine, name: str, clean: TrialRun, live: Live) 
             busy_seconds=2 * seconds + 0.1,
         ),
         seconds,
+        time.monotonic() - began,
     )

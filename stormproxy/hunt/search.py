@@ -4,8 +4,9 @@ import asyncio
 import math
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, filterfalse
 from typing import Self
 
 from stormproxy.config.durations import parse_duration
@@ -51,14 +52,20 @@ class Search:
         self._attempts = attempts
         self._engine = engine
         self._lanes = lanes
+        self._waiting_lanes = 0
         self._aim = aim
         self._points: list[tuple[HuntTarget, InjectionPoint]] = []
         self._recovery_points: dict[str, None] = {}
-        self._singles = self._implied = self._deeper = self._deeper_started = 0
+        self._singles = self._implied = self._deeper = 0
 
     @property
     def targets(self) -> list[HuntTarget]:
         return list(dict.fromkeys(target for target, _ in self._points))
+
+    def add_waiting_lanes(self, count: int) -> None:
+        """Lanes for the faults that make the agent wait. Those then start at once, and hold up no others."""
+        self._waiting_lanes = count
+        self._engine.add_lanes(count)
 
     def coverage(self) -> Coverage:
         tried = [*self._attempts.judged, *self._attempts.alike]
@@ -100,26 +107,23 @@ class Search:
     async def sweep(self, faults: Sequence[tuple[HuntTarget, PlannedFault]]) -> None:
         self._singles = 2 * len(faults)
         self._engine.emit(TrialsPlanned(len(faults)))
-        await self._carry_out([(target, (fault,)) for target, fault in faults], lambda: True)
+        await self._carry_out([(target, (fault,)) for target, fault in faults], math.inf)
 
     async def go_deeper(self, budget: Budget) -> None:
         tasks = self._deeper_tasks()
-        self._deeper, deadline = len(tasks), time.monotonic() + budget.seconds
-        self._engine.emit(TrialsPlanned(int(min(len(tasks), budget.trials))))
+        self._deeper, count = len(tasks), int(min(len(tasks), budget.trials))
+        self._engine.emit(TrialsPlanned(count))
+        await self._carry_out(tasks[:count], time.monotonic() + budget.seconds)
 
-        def may_start() -> bool:
-            allowed = self._deeper_started < budget.trials and time.monotonic() < deadline
-            self._deeper_started += allowed
-            return allowed
+    async def _carry_out(self, tasks: list[_Task], deadline: float) -> None:
+        def is_set_apart(task: _Task) -> bool:
+            return self._waiting_lanes > 0 and task[1][-1].traits.waits
 
-        await self._carry_out(tasks, may_start)
+        waiting, others = filter(is_set_apart, tasks), filterfalse(is_set_apart, tasks)
 
-    async def _carry_out(self, tasks: list[_Task], may_start: Callable[[], bool]) -> None:
-        pending = iter(tasks)
-
-        async def work() -> None:
+        async def work(pending: Iterator[_Task]) -> None:
             for target, plan in pending:
-                if not may_start():
+                if time.monotonic() >= deadline:
                     return
                 once = await self._attempts.run(target, plan)
                 if len(plan) > 1:
@@ -134,8 +138,8 @@ class Search:
                     self._implied += 1
 
         async with together() as workers:
-            for _ in range(self._lanes):
-                workers.create_task(work())
+            for lane in range(self._lanes + self._waiting_lanes):
+                workers.create_task(work(chain(others, waiting) if lane < self._lanes else waiting))
                 await asyncio.sleep(0)
         await self._attempts.finish()
 

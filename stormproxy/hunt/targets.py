@@ -1,6 +1,7 @@
 """A prompt that is being hunted, and the trials that try faults on it."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -18,6 +19,8 @@ class HuntTarget:
     """Its trial with no fault: the case, the baseline, and the cassette that serves it."""
     seconds: float = 0
     """How long that trial takes."""
+    fresh_seconds: float = math.inf
+    """The same, with a start of the agent."""
     numbers: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
 
     @property
