@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from stormproxy.agents import agent_for
 from stormproxy.agents.forks import ForkServer
 from stormproxy.agents.resets import Resetter
 from stormproxy.core.errors import ProxyError
+from stormproxy.engine.cores import Cores
 from stormproxy.engine.interruption import together
 from stormproxy.engine.proxy_client import LaneAddress, ProxyClient
 from stormproxy.engine.trials import Trial
@@ -106,7 +107,7 @@ class AgentPool:
         self._all: list[AgentInstance] = []
         self._idle: list[AgentInstance] = []
         self._room = asyncio.Semaphore(most)
-        self._cores = asyncio.Semaphore(os.cpu_count() or 1)
+        self._cores = Cores()
         self._has_main_lane = True
         self._write_block: TrialSpec | None = None
 
@@ -165,25 +166,18 @@ class AgentPool:
         Of the trials with `busy_seconds`, no more work at once than there are cores. One that outlasts that time
         is only waiting, and gives its core up.
         """
-        loop = asyncio.get_running_loop()
-        work = loop.create_future()
-        if trial.busy_seconds is not None:
-            await self._cores.acquire()
-            work.add_done_callback(lambda _: self._cores.release())
-        try:
-            async with self._room:
-                instance = self._take_idle(apart=trial.apart and self.lanes > 1) or await self._add()
-                try:
-                    instance.agent.forks = self.fork_server if self.uses_forks else None
-                    problem = await instance.prepare(fresh=trial.fresh)
-                    loop.call_later(trial.busy_seconds or 0, work.cancel)
-                    yield instance, problem
-                    if trial.apart and sum(each.agent.is_warm for each in self._all) > self.lanes:
-                        await instance.agent.stop()
-                finally:
-                    self._idle.insert(len(self._idle) if instance.agent.is_warm else 0, instance)
-        finally:
-            work.cancel()
+        core = nullcontext(lambda: None) if trial.busy_seconds is None else self._cores.take()
+        async with core as give_up_core, self._room:
+            instance = self._take_idle(apart=trial.apart and self.lanes > 1) or await self._add()
+            try:
+                instance.agent.forks = self.fork_server if self.uses_forks else None
+                problem = await instance.prepare(fresh=trial.fresh)
+                asyncio.get_running_loop().call_later(trial.busy_seconds or 0, give_up_core)
+                yield instance, problem
+                if trial.apart and sum(each.agent.is_warm for each in self._all) > self.lanes:
+                    await instance.agent.stop()
+            finally:
+                self._idle.insert(len(self._idle) if instance.agent.is_warm else 0, instance)
 
     async def close(self) -> None:
         async with together() as tasks:
