@@ -3,7 +3,7 @@ BIN := $(VENV)/bin
 # pip is the default because every Python has it. .ci/run sets this to uv, which is much faster.
 PIP_INSTALL ?= $(BIN)/python -m pip install --disable-pip-version-check
 
-.PHONY: demo test test-slow test-frameworks test-lowest check-frameworks bench bench-goaway bench-probe bench-hunt bench-field bench-audit bench-gameday bench-mutations bench-answers bench-triage fuzz mutants lint install docs
+.PHONY: demo test test-slow test-frameworks test-lowest check-frameworks bench bench-goaway bench-probe bench-hunt bench-hunt-time bench-field bench-audit bench-gameday bench-mutations bench-answers bench-triage fuzz mutants lint install docs
 
 demo: install
 	$(BIN)/stormproxy demo
@@ -50,6 +50,10 @@ bench-hunt: install
 # FRAMEWORKS='langgraph crewai' narrows it, ARGS goes to each hunt, and OUT names a folder for the reports.
 bench-field: install
 	bash -c 'source scripts/use_uv.sh && $(BIN)/python benchmarks/field/measure.py $(FRAMEWORKS) -- $(ARGS)'
+
+# BEFORE names another version's `stormproxy` program. Without it, the other hunt is this version's with --no-fork.
+bench-hunt-time: install
+	bash -c 'source scripts/use_uv.sh && $(BIN)/python benchmarks/field/compare.py $(FRAMEWORKS) -- $(ARGS)'
 
 bench-gameday: install
 	$(BIN)/python -m benchmarks.gameday

@@ -9,7 +9,9 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from aiohttp import web
@@ -92,10 +94,19 @@ async def serving(backend):
         await runner.cleanup()
 
 
-async def hunt(name, folder, options):
-    """Returns the agent's row of the table."""
-    version, agent = install(name)
-    model, shop = Model(), Shop()
+@dataclass(frozen=True)
+class Hunt:
+    results: dict
+    seconds: float
+    lines: list[tuple[float, str]]
+    """What it printed, and after how many seconds."""
+    model: Model
+    shop: Shop
+
+
+async def hunt(name, agent, folder, options, program=STORMPROXY):
+    model, shop, lines = Model(), Shop(), []
+    folder.mkdir(parents=True, exist_ok=True)
     async with serving(model) as model_url, serving(shop) as shop_url:
         variables = environment(model_url, shop_url)
         suite = {
@@ -104,58 +115,53 @@ async def hunt(name, folder, options):
         }
         path, out = folder / f"{name}.yaml", folder / name
         path.write_text(json.dumps(suite, indent=2))
-        arguments = [
-            "hunt",
-            "-c",
-            path,
-            "--out",
-            out,
-            "--state-dir",
-            folder / "state",
-            "--seed",
-            "1",
-            *options,
-        ]
-        with (folder / f"{name}.txt").open("w") as report:
-            process = await asyncio.create_subprocess_exec(
-                STORMPROXY, *arguments, stdout=report, stderr=report
-            )
-            status = await process.wait()
+        arguments = ["-c", path, "--out", out, "--state-dir", folder / "state", "--seed", "1", *options]
+        began = time.monotonic()
+        process = await asyncio.create_subprocess_exec(
+            program, "hunt", *arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
+        with (folder / f"{name}.txt").open("wb", buffering=0) as report:
+            async for line in process.stdout:
+                report.write(line)
+                lines.append((time.monotonic() - began, line.decode()))
+        status, seconds = await process.wait(), time.monotonic() - began
     if status not in (0, 1) or not shop.refunds:
         sys.exit(f"{name} could not be hunted. See {report.name}")
-
-    results = json.loads((out / "results.json").read_text())
-    # The stand-ins do the counting, so these figures do not rest on stormproxy's own.
-    multiple = sum(model.tokens) / sum(model.tokens[:CLEAN_MODEL_CALLS])
-    cells = len(results["trials"]), f"{results['seconds']:.0f}", f"{multiple:.0f}", len(shop.refunds)
-    return name, version, *cells, len(results["findings"])
+    return Hunt(json.loads((out / "results.json").read_text()), seconds, lines, model, shop)
 
 
 def print_row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def main(arguments):
+def print_headings(*headings):
+    print_row(*headings)
+    print_row(*["---"] * len(headings))
+
+
+def read_arguments(arguments):
+    """The agents' names, the hunt's options, and the folder for its reports."""
     split = arguments.index("--") if "--" in arguments else len(arguments)
     names, options = arguments[:split] or NAMES, arguments[split + 1 :]
     if unknown := [name for name in names if name not in NAMES]:
         sys.exit(f"There is no agent named {unknown[0]}. Choose from: {' '.join(NAMES)}")
     folder = Path(os.environ.get("OUT") or tempfile.mkdtemp(prefix="field-benchmark-")).resolve()
-    folder.mkdir(parents=True, exist_ok=True)
     print(f"Each hunt's report and findings go to {folder}\n")
-    headings = (
-        "Agent",
-        "Version",
-        "Trials",
-        "Seconds",
-        "Live tokens, in clean runs",
-        "Refunds paid",
-        "Findings",
+    return names, options, folder
+
+
+def main(arguments):
+    names, options, folder = read_arguments(arguments)
+    print_headings(
+        "Agent", "Version", "Trials", "Seconds", "Live tokens, in clean runs", "Refunds paid", "Findings"
     )
-    print_row(*headings)
-    print_row(*["---"] * len(headings))
     for name in names:
-        print_row(*asyncio.run(hunt(name, folder, options)))
+        version, agent = install(name)
+        done = asyncio.run(hunt(name, agent, folder, options))
+        # The stand-ins do the counting, so these figures do not rest on stormproxy's own.
+        multiple = sum(done.model.tokens) / sum(done.model.tokens[:CLEAN_MODEL_CALLS])
+        cells = len(done.results["trials"]), f"{done.seconds:.0f}", f"{multiple:.0f}", len(done.shop.refunds)
+        print_row(name, version, *cells, len(done.results["findings"]))
 
 
 if __name__ == "__main__":
