@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import traceback
 import weakref
 from collections.abc import Callable, Collection, Iterator
 from types import CodeType
@@ -20,6 +21,7 @@ _EFFECTS = (
     "sqlite3.connect",
     "tempfile.mkdtemp",
 )
+_USES = "getattribute bool len eq ne lt gt hash str repr format int float add radd mod contains iter getitem fspath"
 
 
 class _WatchedArguments(list[str]):
@@ -43,6 +45,11 @@ def _is_unfinished(words: list[str]) -> bool:
     return any(word == "-m" or "{prompt}" in word or "{port}" in word for word in words)
 
 
+def _withheld(on_use: Callable[..., NoReturn]) -> object:
+    """Stands in for a variable's value. Many libraries, such as tqdm, go through all variables to use a few."""
+    return type("Withheld", (), {f"__{name}__": on_use for name in _USES.split()})()
+
+
 class ImportWatch:
     """`give_up` is called with the reason. Where it can be, that is before the import has had its effect."""
 
@@ -52,12 +59,16 @@ class ImportWatch:
         self._varying = set(varying)
         self._descriptors = {0, 1, 2, control}
         self._give_up = give_up
+        self._withheld: list[weakref.ref[object]] = []
         environ: Any = type(os.environ)
         self._environ, self._read = environ, environ.__getitem__
 
         def read(environment: object, name: str | bytes) -> Any:
-            self._check_variable(name)
-            return self._read(environment, name)
+            if os.fsdecode(name) not in self._varying:
+                return self._read(environment, name)
+            value = _withheld(lambda *_: give_up(f"uses {os.fsdecode(name)}"))
+            self._withheld.append(weakref.ref(value))
+            return value
 
         environ.__getitem__ = read
 
@@ -72,6 +83,8 @@ class ImportWatch:
         is_changed, sys.argv = sys.argv != words, real
         if is_changed or (stand_in and stand_in() is not None):
             self._give_up("changes or keeps the command line")
+        if any(each() is not None for each in self._withheld):
+            self._give_up("keeps a variable that differs between starts")
         self.check_what_is_left()
 
     def stop(self) -> None:
@@ -80,10 +93,11 @@ class ImportWatch:
     def audit(self, event: str, details: tuple[Any, ...]) -> None:
         if event in _EFFECTS:
             self._give_up(event)
-        elif event in ("os.putenv", "os.unsetenv"):
-            self._check_variable(details[0])
+        elif event in ("os.putenv", "os.unsetenv") and os.fsdecode(details[0]) in self._varying:
+            self._give_up(f"changes {os.fsdecode(details[0])}")
         elif event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR) and not isinstance(details[0], int):
-            if (path := os.fsdecode(details[0])) != os.devnull and ".pyc" not in os.path.basename(path):
+            path = os.fsdecode(details[0])
+            if path != os.devnull and ".pyc" not in os.path.basename(path) and not _is_finding_tempdir():
                 self._give_up(f"writes {path}")
         elif event == "exec" and details[0] is not self._statement:
             path = getattr(details[0], "co_filename", "")
@@ -108,6 +122,7 @@ class ImportWatch:
             return
         self._give_up("leaves a process")
 
-    def _check_variable(self, name: str | bytes) -> None:
-        if os.fsdecode(name) in self._varying:
-            self._give_up(f"uses {os.fsdecode(name)}")
+
+def _is_finding_tempdir() -> bool:
+    """`tempfile.gettempdir` tries its folder with a file, which it removes at once."""
+    return any(frame.f_code.co_name == "_get_default_tempdir" for frame, _ in traceback.walk_stack(sys._getframe()))

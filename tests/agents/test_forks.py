@@ -124,6 +124,12 @@ def test_each_fork_draws_other_numbers_from_numpy():
         "open('log', 'a').close()",
         "lane = os.environ['LANE']",
         "everything = dict(os.environ)",
+        "lane = int(os.environ['LANE'])",
+        "is_first = os.getenv('LANE') == '1'",
+        "lane = 'lane ' + os.environ['LANE']",
+        "lane = ''.join([os.environ['LANE']])",
+        "lane = os.environb[b'LANE'].decode()",
+        "os.environ['LANE'] = '3'",
         "import sys; prompt = sys.argv[1]",
         "import sys; sys.argv.append('--more')",
         "from sys import argv",
@@ -136,6 +142,18 @@ def test_an_import_that_cannot_be_shared_is_made_in_each_fork_as_are_those_after
         write_library(name, code)
     code = "import first, second, third\nprint(first.is_shared(), second.is_shared(), third.is_shared())"
     assert outputs(code) == ["True False False"]
+
+
+@pytest.mark.parametrize(
+    "harmless",
+    [
+        "settings = {name: value for name, value in os.environ.items() if name.startswith('LIBRARY_')}",
+        "import tempfile; folder = tempfile.gettempdir()",
+    ],
+)
+def test_an_import_that_only_looks_around_is_shared(harmless):
+    write_library("library", harmless)
+    assert outputs("import library, os\nprint(library.is_shared(), os.environ['LANE'])") == ["True 2"]
 
 
 def test_the_agents_own_code_runs_only_in_forks_and_before_the_imports_that_follow_it():
