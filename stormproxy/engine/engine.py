@@ -214,6 +214,10 @@ class Engine:
         return self._pool.uses_forks
 
     @property
+    def uses_forks(self) -> bool:
+        return self._pool.uses_forks
+
+    @property
     def head_start(self) -> float:
         """The seconds in each answer's time that were spent only once, by a fork server."""
         return self._pool.head_start

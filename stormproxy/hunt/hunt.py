@@ -33,7 +33,7 @@ from stormproxy.suites.conversations import ConversationScenario
 
 # Most trials of a hunt are waiting: on a backoff, or on a call that hangs.
 LANES = 12
-# An agent that starts and answers in this many seconds gets as many lanes again, for the calls that hang.
+# An agent that starts and answers in this many seconds gets further lanes, for the calls that hang.
 _QUICK_START = 2
 
 type _Clean = tuple[Trial, History | None]
@@ -84,7 +84,8 @@ async def hunt(engine: Engine, options: HuntOptions) -> list[Call]:
         faults = search.single_faults(targets)
         is_chosen = engine.options.concurrency or engine.suite.advanced.concurrency
         if lanes > 1 and not is_chosen and any(each.fresh_seconds < _QUICK_START for each in targets):
-            search.add_waiting_lanes(lanes)
+            # Forks share most of their memory, so there is room for more of them.
+            search.add_waiting_lanes(2 * lanes if engine.uses_forks else lanes)
         if options.only_plans:
             engine.untested += [] if targets else ["No prompt can be hunted."]
             timeout, deeper = engine.suite.agent.timeout, options.budget.seconds

@@ -125,4 +125,6 @@ class ImportWatch:
 
 def _is_finding_tempdir() -> bool:
     """`tempfile.gettempdir` tries its folder with a file, which it removes at once."""
-    return any(frame.f_code.co_name == "_get_default_tempdir" for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any(
+        frame.f_code.co_name == "_get_default_tempdir" for frame, _ in traceback.walk_stack(sys._getframe())
+    )
