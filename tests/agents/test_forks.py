@@ -106,8 +106,8 @@ def test_nothing_passes_from_one_fork_to_the_next():
 
 def test_each_fork_draws_other_numbers_from_numpy():
     pytest.importorskip("numpy")
-    write_library("library")
-    code = "import numpy.random, library\nprint(library.is_shared(), numpy.random.rand())"
+    write_library("library", "os.environ['OPENBLAS_NUM_THREADS'] = '1'; import numpy.random")
+    code = "import library, numpy.random\nprint(library.is_shared(), numpy.random.rand())"
     first, second = outputs(code, count=2)
     assert (first[:4], first == second) == ("True", False)
 

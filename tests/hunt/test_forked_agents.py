@@ -66,10 +66,11 @@ def test_an_agent_that_fails_only_in_a_fork_is_hunted_with_ordinary_starts(backe
 def test_a_commands_time_includes_the_imports_that_were_made_for_it(backend):
     library = """
         import time
-        while time.process_time() < 0.7: pass
+        began = time.process_time()
+        while time.process_time() < began + 0.5: pass
         def work(): pass
     """
     write_agent(backend, "command", library)
     trials = hunt("overloaded").results["trials"]
     assert set(starts()[1:]) == {"fork"}
-    assert min(each["seconds"] for each in trials) >= 0.4
+    assert min(each["seconds"] for each in trials) >= 0.5
