@@ -1,5 +1,6 @@
 """Whether ten times the size takes no more than ten times as long."""
 
+import asyncio
 import json
 import statistics
 import subprocess
@@ -78,15 +79,57 @@ def sessions(folder, http, _):
             for number in numbers
         ]
 
-    figures = []
+    def replay(count):
+        return servers.stormproxy(folder, "--replay", f"{count}.jsonl", "--no-record")
+
+    def first_answer(count):
+        """The request is for the file's last exchange, which an index that is built in order reaches last."""
+        with replay(count) as proxy:
+            return proxy.seconds_to_start + uvloop.run(load.ask(proxy.port, texts([count - 1])))
+
+    def look_ups(proxy, numbers):
+        return uvloop.run(load.ask(proxy.port, texts(numbers)))
+
+    async def miss(proxy):
+        reader, writer = await asyncio.open_connection("127.0.0.1", proxy.port)
+        began = time.monotonic()
+        writer.write(texts(["unknown"])[0])
+        assert await load.read_reply(reader) == 400
+        writer.close()
+        return time.monotonic() - began
+
+    figures, memory = [], []
     for count in (10**4, 10**5):
         with servers.stormproxy(folder, "--record", f"{count}.jsonl") as proxy:
-            uvloop.run(load.ask(proxy.port, texts(range(count + 1))))
-        with servers.stormproxy(folder, "--replay", f"{count}.jsonl", "--no-record") as replay:
-            look_ups = uvloop.run(load.ask(replay.port, texts(range(count - 1, 0, -count // 1000))))
-            figures.append((replay.seconds_to_start, look_ups, timed(folder, "show", f"{count}.jsonl")))
-    for title, *pair in zip(("Loading a replay", "1,000 replayed requests", "show"), *figures, strict=True):
+            look_ups(proxy, range(count))
+            proxy.assert_all_recorded()
+        ready = statistics.median(first_answer(count) for _ in range(3))
+        with replay(count) as proxy:
+            first_miss = uvloop.run(miss(proxy))
+        with replay(count) as proxy:
+            at_start = proxy.megabytes
+            early = look_ups(proxy, range(count - 1, 0, -count // 1000))
+            while proxy.process.cpu_percent(0.2) > 10:
+                pass
+            late = look_ups(proxy, range(count - 2, 0, -count // 1000))
+            late_miss = uvloop.run(miss(proxy))
+            size = (folder / f"{count}.jsonl").stat().st_size / 1e6
+            memory.append(
+                f"Memory for a replay of {count:,} exchanges, in a file of {size:.0f} MB: "
+                f"{at_start:.0f} MB at the start, {proxy.megabytes:.0f} MB at the end"
+            )
+        figures.append((ready, early, late, first_miss, late_miss, timed(folder, "show", f"{count}.jsonl")))
+    titles = (
+        "From the start of a replay to its first answer",
+        "1,000 replayed requests at the start",
+        "1,000 replayed requests once the index is complete",
+        "A miss at the start",
+        "A miss once the index is complete",
+        "show",
+    )
+    for title, *pair in zip(titles, *figures, strict=True):
         show(f"{title}, with 10,000 and 100,000 exchanges", *pair)
+    print(*memory, sep="\n", flush=True)
 
 
 def trials(folder, http, _):
