@@ -13,4 +13,5 @@ verdicts = (naive["verdict"], hardened["verdict"], replay["verdict"])
 assert verdicts == ("fail", "pass", "pass"), verdicts
 outcomes = [finding["outcome"] for finding in hunt["findings"]]
 assert set(outcomes) >= {"leaked", "duplicate_write", "hung", "crashed", "wrong"}, outcomes
-assert len(outcomes) < 12 < sum(trial["failed"] for trial in hunt["trials"]), outcomes
+# Many failed trials must come down to a few findings.
+assert 3 * len(outcomes) < sum(trial["failed"] for trial in hunt["trials"]), outcomes
