@@ -140,15 +140,14 @@ class Accounting:
         del self._pending[finished]
         try:
             if recorded:
-                self._account_for(
-                    finished, ExchangeRecord.model_validate(parse(recorded.record)), recorded.ending
-                )
+                record, ending, failure = recorded
+                self._account_for(finished, ExchangeRecord.model_validate(parse(record)), Ending(*ending))
             else:
                 self._account_without_record(finished)
         except Exception as error:
             failure = f"stormproxy failed to record an exchange: {error!r}"
-        if why := failure or (recorded and recorded.write_error):
-            self.note_loss(finished.ticket.scope, why)
+        if failure:
+            self.note_loss(finished.ticket.scope, failure)
 
     def _account_without_record(self, finished: _Finished) -> None:
         learn_secrets(finished.captured, finished.redactor)

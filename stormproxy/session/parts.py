@@ -13,8 +13,8 @@ class Part(BaseModel):
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(exclude_none=True)
 
-    def as_bytes(self) -> bytes:
+    def as_bytes(self, exclude: dict[str, Any] | None = None) -> bytes:
         try:
-            return self.__pydantic_serializer__.to_json(self, exclude_none=True)
+            return self.__pydantic_serializer__.to_json(self, exclude_none=True, exclude=exclude)
         except ValueError:  # A lone surrogate.
-            return serialise(self.as_json())
+            return serialise(self.model_dump(exclude_none=True, exclude=exclude))

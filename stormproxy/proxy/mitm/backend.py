@@ -5,7 +5,7 @@ from mitmproxy.proxy import commands, layer
 from mitmproxy.proxy.layers import http as mitm
 
 from stormproxy.network.addresses import Address
-from stormproxy.proxy.mitm.events import StreamRefused
+from stormproxy.proxy.mitm.events import HeadBeforeBody, StreamRefused
 from stormproxy.proxy.mitm.http1 import reset_backends
 from stormproxy.proxy.mitm.http2 import draining
 from stormproxy.proxy.mitm.link import Link
@@ -14,6 +14,7 @@ from stormproxy.wire.messages import BODY_LIMIT, Request
 
 # How often a request that the backend refuses unprocessed is sent again.
 _MOST_RETRIES = 5
+_TLS_RECORD_BYTES = 16 * 1024
 
 
 class _GetConnection(mitm.GetHttpConnection):
@@ -88,7 +89,8 @@ class BackendSide:
             elif body:
                 request.headers["Content-Length"] = str(len(body))
         bare = self.uploaded and not body and not request.trailers
-        yield from self._send(mitm.RequestHeaders(self._stream_id, request, bare))
+        head = HeadBeforeBody if 0 < len(body) <= _TLS_RECORD_BYTES else mitm.RequestHeaders
+        yield from self._send(head(self._stream_id, request, bare))
         if body and self.server is server:
             yield from self._send(mitm.RequestData(self._stream_id, body))
         if self.uploaded and self.server is server:

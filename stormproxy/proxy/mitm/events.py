@@ -27,6 +27,10 @@ class ChunkedResponse(mitm.ResponseHeaders):
     set_shortcut: Callable[[Shortcut], None] = field(kw_only=True)
 
 
+class HeadBeforeBody(mitm.RequestHeaders):
+    """The head of a request whose short body follows at once, so that both can go in one TLS record."""
+
+
 class BackendReset(mitm.ResponseProtocolError):
     """An HTTP/1 backend's connection was reset in the middle of a response."""
 

@@ -12,7 +12,13 @@ from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http as mitm
 
-from stormproxy.proxy.mitm.events import BackendReset, ChunkedResponse, InterimResponse, Shortcut
+from stormproxy.proxy.mitm.events import (
+    BackendReset,
+    ChunkedResponse,
+    HeadBeforeBody,
+    InterimResponse,
+    Shortcut,
+)
 from stormproxy.proxy.mitm.translation import with_one_length
 from stormproxy.wire.messages import has_body
 
@@ -130,6 +136,7 @@ class Http1Client(_Http1, mitm.Http1Client):
 
     ReceiveTrailers = mitm.ResponseTrailers
     _shortcut: Shortcut | None = None
+    _unsent_head = b""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -198,7 +205,12 @@ class Http1Client(_Http1, mitm.Http1Client):
         )
 
     def send(self, event: mitm.HttpEvent) -> Commands:
-        if isinstance(event, mitm.RequestTrailers):
+        if isinstance(event, HeadBeforeBody):
+            self._unsent_head = _data_of(super().send(event))
+        elif self._unsent_head and isinstance(event, mitm.RequestData):
+            head, self._unsent_head = self._unsent_head, b""
+            yield commands.SendData(self.conn, head + _data_of(super().send(event)))
+        elif isinstance(event, mitm.RequestTrailers):
             self._trailers_to_send = event.trailers
         elif isinstance(event, mitm.RequestEndOfMessage):
             assert self.request
@@ -227,6 +239,10 @@ def _whole_chunks(data: bytes) -> list[bytes] | None:
         contents.append(data[line.end() : end])
         at = end + 2
     return contents
+
+
+def _data_of(sending: Commands) -> bytes:
+    return b"".join(each.data for each in sending if isinstance(each, commands.SendData))
 
 
 def _is_end(command: commands.Command) -> bool:

@@ -2,18 +2,25 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from stormproxy.core.errors import reason
-from stormproxy.history.endings import Ending, ending_of
+from stormproxy.history.endings import Result, Source, ending_of
 from stormproxy.proxy.recorder.captured import CapturedExchange
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.redaction.redactor import Redactor
-from stormproxy.session.recorder import Excerpt, Recorder, without_bodies
+from stormproxy.session.recorder import Excerpt, Recorder
 from stormproxy.session.records import ExchangeRecord, ProfilesRecord, Record, SessionHeader, timestamp
 
-# Larger bodies are not sent back unless they are needed, because the proxy would pause to read them.
-_LONGEST_RETURNED = 64 * 1024
+# The proxy's log and metrics need none of these, and it would take time to read them.
+_BODY = {"body": True, "body_base64": True, "messages": {"__all__": True}}
+_RESPONSE = _BODY | {"headers": True, "chunks": True, "reply": {"text": True}}
+_BULK = {
+    "request": _BODY,
+    "forwarded": _BODY,
+    "response": _RESPONSE,
+    "upstream": _RESPONSE,
+    "tool_results": True,
+}
 
 
 @dataclass(frozen=True)
@@ -32,13 +39,8 @@ class SessionPlan:
         return replace(self, header=self.header.model_copy(update={"profiles": record.profiles}))
 
 
-class Recorded(NamedTuple):
-    record: bytes
-    """As JSON, which is quicker to write than a pickle."""
-    ending: Ending
-    write_error: str | None
-
-
+type Recorded = tuple[bytes, tuple[Result, Source], str | None]
+"""A record as JSON, how it ended, and why it was not written. Plain values are the quickest to unpickle."""
 type Notice = str | tuple[str, Path]
 """A warning, or a change to a session file."""
 type OpenStream = tuple[CapturedExchange, FieldRules | None, float]
@@ -73,9 +75,8 @@ class Jobs:
         self, captured: CapturedExchange, rules: FieldRules | None, origin: float, returns_bodies: bool
     ) -> Recorded:
         record = self.snapshot(captured, rules)
-        is_large = len(captured.call.request.body) + captured.given.size > _LONGEST_RETURNED
-        returned = _slimmed(record) if is_large and not returns_bodies else record
-        return Recorded(returned.as_bytes(), ending_of(record), self.write(record, origin))
+        returned = record.as_bytes(exclude=None if returns_bodies else _BULK)
+        return returned, ending_of(record)[:], self.write(record, origin)
 
     def write(self, record: Record, origin: float) -> str | None:
         """Returns why the record was lost, if it was."""
@@ -106,14 +107,3 @@ class Jobs:
     def _header(self) -> SessionHeader:
         assert self._plan is not None
         return self._plan.header.model_copy(update={"time": timestamp()})
-
-
-def _slimmed(record: ExchangeRecord) -> ExchangeRecord:
-    """The proxy's log and metrics still need the errors, and the tool calls that a later result will name."""
-    bare = without_bodies(record)
-    reply = record.response.reply and record.response.reply.model_copy(update={"text": ""})
-    response = bare.response.model_copy(update={"reply": reply, "omitted": record.response.omitted})
-    upstream = bare.upstream
-    if upstream and record.upstream:
-        upstream = upstream.model_copy(update={"omitted": record.upstream.omitted})
-    return bare.model_copy(update={"response": response, "upstream": upstream})
