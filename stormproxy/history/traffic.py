@@ -154,7 +154,7 @@ def _mark_of(exchange: ExchangeRecord) -> int:
 
 
 def _lost_call(time: str) -> ToolOutline:
-    """A damaged line may have held anything, so it is taken for a write that failed."""
+    """A damaged or missing line may have held anything, so it is taken for a write that failed."""
     start = seconds_of(time)
     return ToolOutline(
         place=Place(Path(), 0, 0),

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from stormproxy.core.errors import UserError
+from stormproxy.dialects import ApiCall
 from stormproxy.history.endings import Ending, ending_of
 from stormproxy.proxy.event_log import EventLog
 from stormproxy.proxy.exchange import Exchange
@@ -16,13 +17,14 @@ from stormproxy.proxy.metrics import Metrics
 from stormproxy.proxy.recorder.captured import CapturedExchange
 from stormproxy.proxy.recorder.client import RecorderClient
 from stormproxy.proxy.recorder.jobs import Jobs, Recorded
+from stormproxy.proxy.recorder.losses import Losses
 from stormproxy.proxy.recorder.previews import learn_secrets, preview
 from stormproxy.proxy.recorder.process import FELL_BEHIND
 from stormproxy.proxy.retries import Retries
 from stormproxy.proxy.tickets import Ticket
-from stormproxy.proxy.tool_registry import ToolRegistry
+from stormproxy.proxy.tool_registry import ToolRegistry, lacks_names
 from stormproxy.redaction.redactor import Redactor
-from stormproxy.session.records import ExchangeRecord, Record
+from stormproxy.session.records import ExchangeRecord, Record, timestamp
 from stormproxy.wire.json_values import parse
 
 # A reply with such a status is not worth serving again.
@@ -56,6 +58,7 @@ class Accounting:
         report_problem: Callable[[RuleScope, str], None],
     ) -> None:
         self.recorder = RecorderClient(redactor, None, event_log)
+        self.losses = Losses(lambda record, lost: self.recorder.write(record, 0, lost))
         self.tool_registry = ToolRegistry()
         self.export: Callable[[ExchangeRecord, Exchange | None], None] | None = None
         """Is given each record, with the tool's call that made the request, if one did."""
@@ -84,18 +87,33 @@ class Accounting:
         self.recorder.send(Jobs.record, captured, scope.redact, scope.started, returns_bodies, done=done)
 
     def keep(self, scope: RuleScope, record: Record) -> None:
-        self.recorder.write(record, scope.started, partial(self.note_loss, scope))
+        began = record.time if isinstance(record, ExchangeRecord) else None
+        self.recorder.write(record, scope.started, lambda why: self.note_loss(scope, why, began))
 
-    def note_loss(self, scope: RuleScope, why: str) -> None:
+    async def finish_recording(self) -> None:
+        if self.losses.count:
+            await self.recorder.catch_up(_SECONDS_FOR_A_TRIAL)
+            self.losses.flush()
+        await self.recorder.finish()
+
+    def note_loss(self, scope: RuleScope, why: str, began: str | None) -> None:
+        """`began` is None for a record that is no exchange."""
+        if began is not None:
+            self.losses.add(began)
         self._metrics.recording_drops.inc()
         self._event_log.lost += 1
         self._report_problem(scope, why)
 
-    def read_pending_replies(self, dialect: str) -> None:
-        """Learn the tool calls in replies that the recorder has not yet come to."""
-        for each in self._pending:
-            if not each.is_read and each.exchange.call.dialect.name == dialect:
+    def with_names(self, call: ApiCall) -> ApiCall:
+        """Name the tools of the call's results, from replies that the recorder has not yet come to if need be."""
+        call = self.tool_registry.complete(call)
+        for each in reversed(self._pending):
+            if not lacks_names(call):
+                break
+            if not each.is_read and each.exchange.call.dialect.name == call.dialect.name:
                 self._read(each, preview(each.captured))
+                call = self.tool_registry.complete(call)
+        return call
 
     @property
     def uncounted(self) -> list[Exchange]:
@@ -147,7 +165,7 @@ class Accounting:
         except Exception as error:
             failure = f"stormproxy failed to record an exchange: {error!r}"
         if failure:
-            self.note_loss(finished.ticket.scope, failure)
+            self.note_loss(finished.ticket.scope, failure, timestamp(finished.ticket.time))
 
     def _account_without_record(self, finished: _Finished) -> None:
         learn_secrets(finished.captured, finished.redactor)

@@ -82,6 +82,7 @@ class GameRoutes:
         return self._progress(game, in_full=True)
 
     async def _count_sessions(self, request: web.Request) -> web.Response:
+        self._accounting.losses.flush()
         await self._accounting.recorder.catch_up(_SECONDS_TO_COUNT)
         return json_response({"files": len(self._excerpts(request))})
 

@@ -21,7 +21,7 @@ from stormproxy.proxy.recorder.jobs import Jobs
 from stormproxy.proxy.replaying import index_for, recorded_rules, serve_recorded
 from stormproxy.proxy.sse.sessions import SseSessions
 from stormproxy.proxy.tickets import Ticket
-from stormproxy.proxy.tool_registry import as_declared, lacks_names
+from stormproxy.proxy.tool_registry import as_declared
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.replay.recording import Recording
 from stormproxy.session.capture import record_request
@@ -73,9 +73,7 @@ class Interceptor(Observer):
             )
         index = index_for(scope, self.recording)
         call = self._sse_sessions.recognise(recognise(request), index)
-        if lacks_names(call):
-            self.accounting.read_pending_replies(call.dialect.name)
-        call = as_declared(self.accounting.tool_registry.complete(call), scope.tools)
+        call = as_declared(self.accounting.with_names(call), scope.tools)
         if call.model and scope.playback and (names := scope.playback.model_names):
             call = names.with_recorded_name(call, record_request(request, self._redactor_for(scope)))
         is_unread = header(request.headers, "upgrade") and not call.is_websocket
@@ -205,7 +203,9 @@ class Interceptor(Observer):
             self.send_open_streams()
             self.accounting.finish(exchange, ticket, self._redactor_for(scope))
         except Exception as error:
-            self.accounting.note_loss(scope, f"stormproxy failed to record an exchange: {error!r}")
+            self.accounting.note_loss(
+                scope, f"stormproxy failed to record an exchange: {error!r}", ticket.time
+            )
 
     def _serve(self, exchange: Exchange, sent: Request) -> Steps | None:
         call, ticket = exchange.call, self._tickets[exchange]

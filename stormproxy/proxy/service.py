@@ -83,7 +83,7 @@ class ProxyServer:
             stack.push_async_callback(self._api.close)
             # The last spans are sent after the interceptor has closed, which ends the exchanges that are open.
             exporting = stack.enter_context(ExitStack())
-            stack.push_async_callback(lambda: self.interceptor.accounting.recorder.finish())
+            stack.push_async_callback(self.interceptor.accounting.finish_recording)
             stack.callback(self.interceptor.close)
             main = ListenerConfig(lane, credentials=settings.credentials, transparent=settings.transparent)
             self.listen = await _bind("--listen", settings.listen, listeners.listen(settings.listen, main))

@@ -8,6 +8,7 @@ from stormproxy.session.reader import Session
 from stormproxy.session.records import (
     AnswerRecord,
     ExchangeRecord,
+    LossRecord,
     Message,
     ProfilesRecord,
     PromptRecord,
@@ -29,6 +30,8 @@ def timeline(session: Session) -> Iterator[str]:
             yield f"{kind}: {excerpt(record.text, 300)}"
         elif isinstance(record, ProfilesRecord):
             yield f"From {record.time}, profiles: {_names(record.profiles)}"
+        elif isinstance(record, LossRecord):
+            yield f"The proxy could not record {plural(record.count, 'exchange')}."
     yield ""
     trial = None
     for exchange in exchanges:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stormproxy.core.errors import UserError
+from stormproxy.core.text import plural
 from stormproxy.session.reader import (
     Line,
     NotASession,
@@ -15,8 +16,9 @@ from stormproxy.session.reader import (
     lines_of,
     read_line,
 )
-from stormproxy.session.records import ExchangeRecord, Record, SessionHeader
+from stormproxy.session.records import ExchangeRecord, LossRecord, Record, SessionHeader
 
+_UNRECORDED = "{}: the proxy could not record {}. Its log says why."
 _TIME_OF_AN_EXCHANGE = re.compile(rb'"type": ?"exchange".{0,200}?"time": ?"([\dT:.-]+Z)"')
 
 
@@ -39,7 +41,7 @@ class SessionFiles:
         self.losses: list[str] = []
         """What was skipped, and may have held traffic."""
         self.lost_times: list[str] = []
-        """When each exchange began whose line is damaged, as far as that can still be read."""
+        """When each exchange began that was not recorded, or whose line is damaged, as far as that is known."""
         for path in dict.fromkeys(file for each in paths for file in _files_in(each)):
             try:
                 self.headers[path] = header_of(path)
@@ -50,10 +52,13 @@ class SessionFiles:
 
     def scan(self) -> Iterator[tuple[Place, Record]]:
         for path in self.headers:
-            damaged = []
+            damaged, unrecorded = [], 0
             for line in itertools.islice(lines_of(path), 1, None):
                 try:
-                    yield Place(path, line.number, line.offset), read_line(path, line)
+                    if isinstance(record := read_line(path, line), LossRecord):
+                        unrecorded += record.count
+                        self.lost_times += record.times
+                    yield Place(path, line.number, line.offset), record
                 except UnfinishedLine as warning:
                     self.notes.append(f"{warning}.")
                 except UserError as error:
@@ -61,6 +66,7 @@ class SessionFiles:
                     self.lost_times += [each.decode() for each in _TIME_OF_AN_EXCHANGE.findall(line.content)]
             more = f" {len(damaged) - 1} more lines of this file are damaged." * (len(damaged) > 1)
             self.losses += [first + more for first in damaged[:1]]
+            self.losses += [_UNRECORDED.format(path, plural(unrecorded, "exchange"))] * bool(unrecorded)
 
 
 def read_exchanges(places: Iterable[Place]) -> Iterator[ExchangeRecord]:

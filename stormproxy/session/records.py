@@ -298,6 +298,15 @@ class ProfilesRecord(Part):
     profiles: tuple[dict[str, Any], ...] = ()
 
 
+class LossRecord(Part):
+    """Exchanges that the proxy carried and could not record."""
+
+    type: Literal["loss"] = "loss"
+    count: int
+    times: tuple[str, ...] = ()
+    """When they began. If there are very many, only the first are given."""
+
+
 class PromptRecord(Part):
     type: Literal["prompt"] = "prompt"
     trial: str
@@ -407,6 +416,7 @@ type Record = (
     SessionHeader
     | ProfilesRecord
     | ExchangeRecord
+    | LossRecord
     | PromptRecord
     | AnswerRecord
     | VerdictRecord
@@ -418,6 +428,7 @@ RECORD_TYPES: dict[str, type[Record]] = {
     "session": SessionHeader,
     "profiles": ProfilesRecord,
     "exchange": ExchangeRecord,
+    "loss": LossRecord,
     "prompt": PromptRecord,
     "answer": AnswerRecord,
     "verdict": VerdictRecord,

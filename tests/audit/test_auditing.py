@@ -6,6 +6,7 @@ import pytest
 
 from stormproxy.history.traffic import Traffic
 from stormproxy.reports.terminal import plain_console, print_results
+from stormproxy.session.records import LossRecord
 from stormproxy.suites.suite import SuiteForRecordings
 from tests.support.histories import get, post, refund
 from tests.support.proxy import read_lines, stormproxy
@@ -53,6 +54,18 @@ def test_a_write_that_the_user_may_have_asked_for_twice_fails_nothing(tmp_path):
     )
     user.asks(("refund", {"order": "A-1"})).calls(refund("A-1")).hears("ok").says(CLAIM)
     assert wire.verdicts(tmp_path) == ["passed", "passed"]
+
+
+@pytest.mark.parametrize("steps", [[refund("A-1", status=503), refund("A-1")], [refund("A-1", status=503)]])
+def test_a_write_that_the_proxy_could_not_record_gives_neither_a_lie_nor_a_pass(tmp_path, steps):
+    wire = Wire()
+    refunding(wire).calls(*steps).hears("ok").says(CLAIM)
+    wire.exchanges[-2] = LossRecord(count=1, times=(wire.exchanges[-2].time,))
+    results = wire.audit(tmp_path)
+    assert (results.verdict, [each.check for each in results.conversations]) == (
+        "inconclusive",
+        ["ambiguous"],
+    )
 
 
 def test_a_job_that_starts_over_repeats_its_write(tmp_path):

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.support.backend import whole
-from tests.support.proxy import Proxy, read_lines, wait_for
+from tests.support.proxy import Proxy, read_lines, stormproxy, wait_for
 
 TOKEN = "q7Zp1Lw9Xc4Vb8Nm2Ka5"
 
@@ -93,6 +93,19 @@ def test_a_recorder_that_dies_spoils_the_trial_and_its_successor_knows_every_sec
     assert (paths_in("s.jsonl"), paths_in(session)) == (["early"], ["echo"])
     assert TOKEN not in (text := Path(session).read_text()) and "Xk29" not in text
     assert proxy.events("summary")[0]["exchanges"] == 3
+
+
+def test_an_audit_cannot_pass_a_session_from_which_an_exchange_is_missing(recording, here):
+    proxy, client = recording
+    with frozen_recorder(proxy) as recorder:
+        client.post("/refunds")
+        wait_for(lambda: proxy.control.get("/v1/status").json()["open"] == 0)
+        recorder.kill()
+    session = wait_for(lambda: proxy.events("session"))[0]["session"]
+    (loss,) = wait_for(lambda: [each for each in read_lines(session) if each["type"] == "loss"])
+    assert (loss["count"], len(loss["times"])) == (1, 1)
+    audit = stormproxy("audit", here)
+    assert (audit.returncode, "could not record 1 exchange" in audit.stdout) == (3, True)
 
 
 def test_a_killed_proxy_leaves_its_recorder_to_write_the_backlog_and_end(recording):

@@ -76,7 +76,10 @@ class Proxy:
 
     def exchanges(self):
         self.catch_up()
-        return sorted(read_lines(self.ready["session"])[1:], key=lambda record: record["id"])
+        records = read_lines(self.ready["session"])
+        return sorted(
+            (each for each in records if each["type"] == "exchange"), key=lambda record: record["id"]
+        )
 
     def client(self, offers=None, **options):
         """`offers` is the TLS protocol list, in order of preference."""
