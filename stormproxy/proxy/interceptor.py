@@ -25,7 +25,7 @@ from stormproxy.proxy.tool_registry import as_declared
 from stormproxy.redaction.redactor import Redactor
 from stormproxy.replay.recording import Recording
 from stormproxy.session.capture import record_request
-from stormproxy.session.records import ExchangeRecord
+from stormproxy.session.records import ExchangeRecord, timestamp
 from stormproxy.wire.messages import Head, Request, Steps, header
 from stormproxy.wire.pump import play
 
@@ -204,7 +204,7 @@ class Interceptor(Observer):
             self.accounting.finish(exchange, ticket, self._redactor_for(scope))
         except Exception as error:
             self.accounting.note_loss(
-                scope, f"stormproxy failed to record an exchange: {error!r}", ticket.time
+                scope, f"stormproxy failed to record an exchange: {error!r}", timestamp(ticket.time)
             )
 
     def _serve(self, exchange: Exchange, sent: Request) -> Steps | None:
