@@ -59,6 +59,8 @@ async def _worst_waits(proxy, go):
         while not gaps or proxy.is_recording:
             (heard,) = await load.listen(backend, proxy.port, 1, 0)
             gaps += (later - earlier for earlier, later in itertools.pairwise(heard.arrivals))
+            # The recorder has the stream itself to record first.
+            await asyncio.sleep(0.1)
     probing.cancel()
     return max(gaps), max(probes)
 
