@@ -64,18 +64,14 @@ class Server:
         own = (child.memory_full_info().uss for child in self.process.children())
         return (self.process.memory_info().rss + sum(own)) / 1e6
 
-    @property
-    def is_recording(self):
-        """Whether the recorder is at work, and not just waking for a moment."""
-        (recorder,) = self.process.children()
-        return sum(recorder.status() == "running" for _ in range(10)) == 10
-
     def wait_for_recorder(self):
-        """Returns the seconds that it took."""
+        """Returns the seconds that it took. The status is held back for up to a second while the recorder is behind."""
         began = time.monotonic()
-        while self.is_recording:
-            time.sleep(0.005)
-        return time.monotonic() - began
+        while True:
+            asked = time.monotonic()
+            urllib.request.urlopen(f"http://127.0.0.1:{self.control}/v1/status").close()
+            if time.monotonic() - asked < 0.9:
+                return time.monotonic() - began
 
     def assert_all_recorded(self):
         with urllib.request.urlopen(f"http://127.0.0.1:{self.control}/metrics") as page:

@@ -52,15 +52,18 @@ async def _worst_waits(proxy, go):
             probes.append((time.monotonic() - began) * 1000)
             await asyncio.sleep(0.02)
 
+    async def record():
+        await asyncio.sleep(1.5)
+        await asyncio.to_thread(proxy.wait_for_recorder)
+
     probes, gaps = [], []
     probing = asyncio.create_task(probe())
     go.set()
+    recording = asyncio.create_task(record())
     async with load.stream_source(150, 50) as backend:
-        while not gaps or proxy.is_recording:
+        while not recording.done():
             (heard,) = await load.listen(backend, proxy.port, 1, 0)
             gaps += (later - earlier for earlier, later in itertools.pairwise(heard.arrivals))
-            # The recorder has the stream itself to record first.
-            await asyncio.sleep(0.1)
     probing.cancel()
     return max(gaps), max(probes)
 
