@@ -11,7 +11,7 @@ import load
 import servers
 import uvloop
 
-EXCHANGES, WARM_UP = 200_000, 20_000
+EXCHANGES, STEP = 200_000, 20_000
 FAULTS = (
     "overloaded",
     "rate_limit",
@@ -55,10 +55,11 @@ def soak(folder, http, _):
     async def run(proxy):
         idle = _holdings(proxy)
         async with load.stream_source(8, 0) as source:
-            for start, until in ((0, WARM_UP), (WARM_UP, EXCHANGES)):
+            for start, until in itertools.pairwise(range(0, EXCHANGES + 1, STEP)):
                 numbers = itertools.count(start)
                 await asyncio.gather(*(client(proxy.port, (http, source), numbers, until) for _ in range(32)))
                 await asyncio.sleep(1)
+                proxy.wait_for_recorder()
                 yield proxy.megabytes
         print(f"  sockets and files, tasks, open exchanges: {idle} before, {_holdings(proxy)} after")
         print("  {exchanges:,} exchanges, {faults:,} faults".format(**_ask(proxy, "/v1/status")))
@@ -71,12 +72,9 @@ def soak(folder, http, _):
         for name in FAULTS
     ]
     with servers.stormproxy(folder, "--disk-budget", "200MB", rules=rules) as proxy:
-        warm, last = uvloop.run(sizes(proxy))
+        memory = uvloop.run(sizes(proxy))
         proxy.assert_all_recorded()
-    print(
-        f"Memory: {warm:.0f} MB after {WARM_UP:,} exchanges, {last:.0f} MB after {EXCHANGES:,}: {last / warm - 1:+.1%}",
-        flush=True,
-    )
+    print(f"Memory in MB after each {STEP:,} exchanges:", *(f"{each:.0f}" for each in memory), flush=True)
 
 
 def _ask(proxy, path):
