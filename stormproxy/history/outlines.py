@@ -84,6 +84,7 @@ class ModelOutline(Outline):
 @dataclass(eq=False, slots=True, kw_only=True)
 class ToolOutline(Outline):
     tool: str | None
+    label: str
     words: frozenset[str]
     """The stems of the words in its name and path."""
     values: Values
@@ -136,6 +137,7 @@ def _tool_outline(exchange: ExchangeRecord, common: dict[str, Any]) -> ToolOutli
     return ToolOutline(
         **common,
         tool=exchange.tool,
+        label=exchange.label[:200],
         words=telling_words(" ".join([exchange.tool or "", *route])),
         values=values,
         result_ids=ids_in_result(result) - values.ids,

@@ -1,8 +1,9 @@
 """Recorded sessions, as conversations that can each be read on their own."""
 
 import bisect
+import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,13 +40,38 @@ class RecordedConversation:
 class Traffic:
     """The sessions of one proxy or several. Only outlines are kept in memory, and the rest is read on demand."""
 
-    def __init__(self, paths: Sequence[Path], group_by: GroupBy | None = None) -> None:
+    def __init__(
+        self, paths: Sequence[Path], group_by: GroupBy | None = None, most: int | None = None
+    ) -> None:
+        """`most` limits how many exchanges are read for now."""
         self.files = SessionFiles(paths)
         self._group_by = group_by or GroupBy()
         self._prompts: dict[Hashable, str] = {}
         self._answers: dict[Hashable, AnswerRecord] = {}
         self._handshakes: defaultdict[Hashable, dict[Hashable, Outline]] = defaultdict(dict)
-        outlines = list(self._read())
+        self._seen: set[int] = set()
+        self._keys: dict[Outline, Hashable] = {}
+        if not self.read_more(most):
+            self._sort()
+
+    def read_more(
+        self, most: int | None, on_exchange: Callable[[Place, ExchangeRecord], None] = lambda *_: None
+    ) -> int:
+        """Read on in the files, which may have grown, and sort everything anew. Returns how many were read."""
+        count = 0
+        for place, record in itertools.islice(self._new_exchanges(), most):
+            count += 1
+            self._note(place, record)
+            on_exchange(place, record)
+        if count:
+            self._sort()
+        return count
+
+    def _sort(self) -> None:
+        # Grouping drops the keys that seem useless, and more traffic may show that they are not.
+        for outline, key in self._keys.items():
+            outline.key = key
+        outlines = list(self._keys)
         self.exchange_count = len(outlines)
         self.seconds = max((each.end for each in outlines), default=0) - min(
             (each.start for each in outlines), default=0
@@ -126,24 +152,25 @@ class Traffic:
             bisect.bisect_left(starts, first.start - seconds) : bisect.bisect(starts, last.end + seconds)
         ]
 
-    def _read(self) -> Iterator[Outline]:
-        seen: set[int] = set()
+    def _new_exchanges(self) -> Iterator[tuple[Place, ExchangeRecord]]:
         for place, record in self.files.scan():
-            header = self.files.headers[place.path]
             if isinstance(record, PromptRecord):
                 self._prompts[place.path, record.trial] = record.text
             elif isinstance(record, AnswerRecord):
                 self._answers[place.path, record.trial] = record
             # One exchange may be in two files, if one is a copy or an excerpt of the other.
-            elif isinstance(record, ExchangeRecord) and (mark := _mark_of(record)) not in seen:
-                seen.add(mark)
-                outline = outline_of(record, place)
-                outline.process = hash((header.replica, header.seed, place.path if record.trial else None))
-                outline.key = (place.path, record.trial) if record.trial else self._group_by.key_of(record)
-                if record.handshake or record.backend == "credentials":
-                    self._handshakes[outline.process].setdefault((record.request.url, record.rpc), outline)
-                if record.trial or isinstance(outline, ModelOutline | ToolOutline):
-                    yield outline
+            elif isinstance(record, ExchangeRecord) and (mark := _mark_of(record)) not in self._seen:
+                self._seen.add(mark)
+                yield place, record
+
+    def _note(self, place: Place, record: ExchangeRecord) -> None:
+        header, outline = self.files.headers[place.path], outline_of(record, place)
+        outline.process = hash((header.replica, header.seed, place.path if record.trial else None))
+        outline.key = (place.path, record.trial) if record.trial else self._group_by.key_of(record)
+        if record.handshake or record.backend == "credentials":
+            self._handshakes[outline.process].setdefault((record.request.url, record.rpc), outline)
+        if record.trial or isinstance(outline, ModelOutline | ToolOutline):
+            self._keys[outline] = outline.key
 
 
 def _mark_of(exchange: ExchangeRecord) -> int:
@@ -164,6 +191,7 @@ def _lost_call(time: str) -> ToolOutline:
         end=start,
         failed=True,
         tool=None,
+        label="",
         words=frozenset(),
         values=values_of(None),
         result_ids=frozenset(),

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +19,6 @@ from stormproxy.session.reader import (
 )
 from stormproxy.session.records import ExchangeRecord, LossRecord, Record, SessionHeader
 
-_UNRECORDED = "{}: the proxy could not record {}. Its log says why."
 _TIME_OF_AN_EXCHANGE = re.compile(rb'"type": ?"exchange".{0,200}?"time": ?"([\dT:.-]+Z)"')
 
 
@@ -36,37 +36,71 @@ class SessionFiles:
     def __init__(self, paths: Sequence[Path]) -> None:
         """A folder stands for every .jsonl file in it, at any depth."""
         self.headers: dict[Path, SessionHeader] = {}
-        self.notes: list[str] = []
-        """What was skipped, and held no traffic."""
-        self.losses: list[str] = []
-        """What was skipped, and may have held traffic."""
         self.lost_times: list[str] = []
         """When each exchange began that was not recorded, or whose line is damaged, as far as that is known."""
-        for path in dict.fromkeys(file for each in paths for file in _files_in(each)):
-            try:
-                self.headers[path] = header_of(path)
-            except UserError as error:
-                (self.notes if isinstance(error, NotASession) else self.losses).append(str(error))
+        self._paths = paths
+        self._unread: dict[Path, UserError] = {}
+        self._unfinished: dict[Path, str] = {}
+        self._damaged: dict[Path, list[str]] = {}
+        self._unrecorded: Counter[Path] = Counter()
+        self._next: dict[Path, Place] = {}
+        self.find_new_files()
         if not self.headers:
             raise UserError("\n".join((self.losses + self.notes)[:10]))
 
+    @property
+    def notes(self) -> list[str]:
+        """What was skipped, and held no traffic."""
+        others = (str(each) for each in self._unread.values() if isinstance(each, NotASession))
+        return [*others, *self._unfinished.values()]
+
+    @property
+    def losses(self) -> list[str]:
+        """What was skipped, and may have held traffic."""
+        losses = [str(each) for each in self._unread.values() if not isinstance(each, NotASession)]
+        losses += [
+            f"{path}: the proxy could not record {plural(count, 'exchange')}. Its log says why."
+            for path, count in self._unrecorded.items()
+        ]
+        return losses + [
+            first + f" {len(rest)} more lines of this file are damaged." * bool(rest)
+            for first, *rest in self._damaged.values()
+        ]
+
+    def bytes_read(self, path: Path) -> int:
+        return self._next[path].offset if path in self._next else 0
+
+    def find_new_files(self) -> None:
+        for path in (file for each in self._paths for file in files_in(each) if file not in self.headers):
+            try:
+                self.headers[path] = header_of(path)
+                self._unread.pop(path, None)
+            except UserError as error:
+                self._unread[path] = error
+
     def scan(self) -> Iterator[tuple[Place, Record]]:
+        """The records that no earlier scan gave."""
         for path in self.headers:
-            damaged, unrecorded = [], 0
-            for line in itertools.islice(lines_of(path), 1, None):
+            self._unfinished.pop(path, None)
+            start = self._next.get(path, Place(path, 1, 0))
+            for line in itertools.islice(
+                lines_of(path, start.line, start.offset), path not in self._next, None
+            ):
+                record = None
                 try:
-                    if isinstance(record := read_line(path, line), LossRecord):
-                        unrecorded += record.count
-                        self.lost_times += record.times
-                    yield Place(path, line.number, line.offset), record
+                    record = read_line(path, line)
                 except UnfinishedLine as warning:
-                    self.notes.append(f"{warning}.")
+                    self._unfinished[path] = f"{warning}."
+                    break
                 except UserError as error:
-                    damaged.append(str(error))
+                    self._damaged.setdefault(path, []).append(str(error))
                     self.lost_times += [each.decode() for each in _TIME_OF_AN_EXCHANGE.findall(line.content)]
-            more = f" {len(damaged) - 1} more lines of this file are damaged." * (len(damaged) > 1)
-            self.losses += [first + more for first in damaged[:1]]
-            self.losses += [_UNRECORDED.format(path, plural(unrecorded, "exchange"))] * bool(unrecorded)
+                self._next[path] = Place(path, line.number + 1, line.offset + len(line.content))
+                if isinstance(record, LossRecord):
+                    self._unrecorded[path] += record.count
+                    self.lost_times += record.times
+                if record:
+                    yield Place(path, line.number, line.offset), record
 
 
 def read_exchanges(places: Iterable[Place]) -> Iterator[ExchangeRecord]:
@@ -85,7 +119,7 @@ def read_exchanges(places: Iterable[Place]) -> Iterator[ExchangeRecord]:
             ) from None
 
 
-def _files_in(path: Path) -> list[Path]:
+def files_in(path: Path) -> list[Path]:
     if not path.exists():
         raise UserError(f"{path}: cannot read it: no such file or directory. Check the path.")
     files = sorted(each for each in path.rglob("*.jsonl") if each.is_file()) if path.is_dir() else [path]

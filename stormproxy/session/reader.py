@@ -92,11 +92,12 @@ def read_line(path: Path, line: Line) -> Record:
     return _read_record(path, line.number, data)
 
 
-def lines_of(path: Path) -> Iterator[Line]:
-    offset = 0
+def lines_of(path: Path, first: int = 1, offset: int = 0) -> Iterator[Line]:
+    """To go on from an earlier reading, give the next line's number and offset."""
     try:
         with path.open("rb") as file:
-            for number, content in enumerate(file, 1):
+            file.seek(offset)
+            for number, content in enumerate(file, first):
                 if not content.isspace():
                     yield Line(number, offset, content)
                 offset += len(content)
