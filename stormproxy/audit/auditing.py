@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from stormproxy.audit.excerpts import Excerpts
@@ -19,11 +20,12 @@ from stormproxy.history.traffic import RecordedConversation, Traffic
 from stormproxy.history.words import without_ids
 from stormproxy.results.conclusions import conclude
 from stormproxy.results.format import ConversationResult, Results, TrialResult, UnplacedCall
-from stormproxy.session.files import read_exchanges
 from stormproxy.session.records import timestamp
 from stormproxy.suites.suite import Suite
 
 _PROMPT_KEPT = 2000
+
+type Judged = tuple[TrialResult, ConversationResult]
 
 
 def audit(
@@ -40,39 +42,52 @@ def audit(
     began, traffic, suite = time.monotonic(), Traffic(paths, group_by), suite or Suite.model_construct()
     if since:
         traffic.leave_out_before(since)
-    excerpts, trials, conversations = Excerpts(traffic, out), [], []
-
-    def summarise(
-        recorded: RecordedConversation, trial: Trial, verdict: Verdict
-    ) -> tuple[TrialResult, ConversationResult]:
-        result = _trial_result(recorded, trial, verdict, suite)
-        return result, _conversation_result(recorded, result, traffic)
-
-    for own, (result, summary) in zip(
-        traffic.conversations, judge_each(traffic, suite, summarise), strict=True
-    ):
-        trials.append(excerpts.with_file(result, own))
-        conversations.append(summary)
-    unplaced = tuple(_unplaced(traffic))
-    results = conclude(
-        Results(
-            seed=next(iter(traffic.files.headers.values())).seed,
-            time=timestamp(),
-            seconds=round(time.monotonic() - began, 3),
-            notes=tuple(_notes(traffic, group_by)),
-            untested=(*traffic.files.losses, *_unjudged_writes(traffic)),
-            accept={str(each): each.reason for each in suite.outcomes.accept},
-            conversations=tuple(conversations),
-            unplaced=unplaced,
-            tool_calls=traffic.tool_call_count,
-            trials=tuple(trials),
-        )
+    excerpts, summaries = (
+        Excerpts(traffic, out),
+        judge_each(traffic, suite, partial(summarise, traffic, suite)),
     )
+    judged = [
+        (excerpts.with_file(result, own), summary)
+        for own, (result, summary) in zip(traffic.conversations, summaries, strict=True)
+    ]
+    results = results_of(traffic, suite, judged, group_by, time.monotonic() - began)
     findings = (
         each.model_copy(update={"command": shlex.join(["stormproxy", "--replay", each.file])})
         for each in results.findings
     )
     return results.model_copy(update={"findings": tuple(findings)})
+
+
+def summarise(
+    traffic: Traffic, suite: Suite, recorded: RecordedConversation, trial: Trial, verdict: Verdict
+) -> Judged:
+    result = _trial_result(recorded, trial, verdict, suite)
+    return result, _conversation_result(recorded, result, traffic)
+
+
+def results_of(
+    traffic: Traffic, suite: Suite, judged: Sequence[Judged], group_by: GroupBy | None, seconds: float
+) -> Results:
+    unplaced = (
+        UnplacedCall(
+            exchange=each.id, file=str(each.place.path), call=excerpt(each.label, 80), failed=each.failed
+        )
+        for each in traffic.unplaced
+    )
+    return conclude(
+        Results(
+            seed=next(iter(traffic.files.headers.values())).seed,
+            time=timestamp(),
+            seconds=round(seconds, 3),
+            notes=tuple(_notes(traffic, group_by)),
+            untested=(*traffic.files.losses, *_unjudged_writes(traffic)),
+            accept={str(each): each.reason for each in suite.outcomes.accept},
+            conversations=tuple(summary for _, summary in judged),
+            unplaced=tuple(unplaced),
+            tool_calls=traffic.tool_call_count,
+            trials=tuple(result for result, _ in judged),
+        )
+    )
 
 
 def _trial_result(
@@ -110,15 +125,6 @@ def _conversation_result(
     )
 
 
-def _unplaced(traffic: Traffic) -> Iterator[UnplacedCall]:
-    exchanges = read_exchanges(each.place for each in traffic.unplaced)
-    for outline, exchange in zip(traffic.unplaced, exchanges, strict=True):
-        label = excerpt(exchange.label, 80)
-        yield UnplacedCall(
-            exchange=exchange.id, file=str(outline.place.path), call=label, failed=outline.failed
-        )
-
-
 def _notes(traffic: Traffic, group_by: GroupBy | None) -> Iterator[str]:
     yield from traffic.files.notes
     if group_by and group_by.header and not traffic.has_keys:
@@ -127,8 +133,7 @@ def _notes(traffic: Traffic, group_by: GroupBy | None) -> Iterator[str]:
 
 def _unjudged_writes(traffic: Traffic) -> Iterator[str]:
     """An audit cannot pass while a write has failed and nobody knows what its user was told."""
-    failed = read_exchanges(each.place for each in traffic.unplaced if each.failed and each.may_write)
-    counts = Counter(without_ids(each.label) for each in failed)
+    counts = Counter(without_ids(each.label) for each in traffic.unplaced if each.failed and each.may_write)
     for label, count in counts.most_common(3):
         yield (
             f"{plural(count, 'failed call')} to {excerpt(label, 80)} could not be placed in a conversation. "

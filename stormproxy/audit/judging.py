@@ -11,6 +11,7 @@ from typing import Any
 from stormproxy.audit.verdicts import case_for, verdict_on
 from stormproxy.checks.verdicts import Verdict
 from stormproxy.engine.trials import Trial
+from stormproxy.history.grouping import Conversation
 from stormproxy.history.traffic import RecordedConversation, Traffic
 from stormproxy.suites.suite import Suite
 
@@ -20,20 +21,23 @@ _MOST_WORKERS = 4
 _job: list[Callable[[int], Any]] = []
 
 
+def judge_one(
+    traffic: Traffic, conversation: Conversation, suite: Suite
+) -> tuple[RecordedConversation, Trial, Verdict]:
+    recorded = traffic.read(conversation, suite.tools)
+    case = case_for(recorded.history.prompt, suite)
+    headers = (traffic.files.headers[each.place.path] for each in conversation.outlines)
+    verdict = verdict_on(recorded, case, suite, has_bodies=all(each.bodies is not False for each in headers))
+    return recorded, Trial(conversation.id, "conversation", case), verdict
+
+
 def judge_each[T](
     traffic: Traffic, suite: Suite, summarise: Callable[[RecordedConversation, Trial, Verdict], T]
 ) -> Iterator[T]:
     """In the conversations' order. `summarise` may run in another process, so it must change nothing."""
 
     def judge(number: int) -> T:
-        conversation = traffic.conversations[number]
-        recorded = traffic.read(conversation, suite.tools)
-        case = case_for(recorded.history.prompt, suite)
-        headers = (traffic.files.headers[each.place.path] for each in conversation.outlines)
-        verdict = verdict_on(
-            recorded, case, suite, has_bodies=all(each.bodies is not False for each in headers)
-        )
-        return summarise(recorded, Trial(conversation.id, "conversation", case), verdict)
+        return summarise(*judge_one(traffic, traffic.conversations[number], suite))
 
     for invariant in suite.every_invariant:
         invariant.prepare()
