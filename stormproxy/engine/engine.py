@@ -121,7 +121,7 @@ class Engine:
 
     def add_finding(self, finding: Finding) -> None:
         self.findings.append(finding)
-        self.emit(events.FindingConfirmed(finding.outcome, finding.cause))
+        self.emit(events.FindingConfirmed(finding))
 
     async def start(
         self,

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from stormproxy.checks.base import Outcome
-from stormproxy.results.format import Results, TrialResult
+from stormproxy.results.format import Finding, Results, TrialResult
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,8 @@ class TrialFinished:
 
 @dataclass(frozen=True)
 class FindingConfirmed:
-    outcome: Outcome
-    cause: str
+    finding: Finding
+    """While a hunt goes on, its file is the trial's own session, and it may yet gain trials."""
 
 
 @dataclass(frozen=True)

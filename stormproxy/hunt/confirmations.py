@@ -16,7 +16,7 @@ from stormproxy.engine.interruption import gather, together
 from stormproxy.engine.trials import TrialRun
 from stormproxy.hunt.attempts import Attempts
 from stormproxy.hunt.causes import Cause, causes_of, complexity, marks_of
-from stormproxy.hunt.findings import Confirmed, confirm, doubted, report
+from stormproxy.hunt.findings import Confirmed, confirm, doubted, draft_finding, report
 from stormproxy.hunt.targets import Attempt
 from stormproxy.results.format import Finding
 
@@ -93,8 +93,9 @@ class Confirmations:
         async with self._locks[name]:
             if name not in self._repeats:
                 self._repeats[name] = await confirm(self._engine, attempt.run)
-        if self._repeats[name] and self._shown.isdisjoint(each.run.trial.id for each in same_cause):
+        names = list(dict.fromkeys([name, *(each.run.trial.id for each in same_cause)]))
+        if (confirmed := self._repeats[name]) and self._shown.isdisjoint(names):
             self._shown.add(name)
-            cause = causes_of(same_cause)[0]
-            self._engine.emit(FindingConfirmed(cause.outcome, cause.words))
+            draft = draft_finding(self._engine, confirmed, causes_of(same_cause)[0].words, names)
+            self._engine.emit(FindingConfirmed(draft))
         return bool(self._repeats[name])

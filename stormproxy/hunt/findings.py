@@ -126,9 +126,20 @@ def finding_of(
     trials: Sequence[str],
     variants: Sequence[TrialResult] = (),
 ) -> Finding:
+    """The finding, with its files copied to the folder of findings."""
+    result, answer = confirmed.run.result, confirmed.run.history.answer
+    file = _keep_file(
+        result, engine.options.out / "findings", result.check if answer and answer.after_faults else None
+    )
+    others = tuple(str(_keep_file(each, file.parent / VARIANTS).absolute()) for each in variants)
+    return draft_finding(engine, confirmed, cause, trials, file).model_copy(update={"other_files": others})
+
+
+def draft_finding(
+    engine: Engine, confirmed: Confirmed, cause: str, trials: Sequence[str], file: Path | None = None
+) -> Finding:
     result, profile, answer = confirmed.run.result, confirmed.run.trial.profile, confirmed.run.history.answer
-    is_recovery = answer and answer.after_faults
-    file = _keep_file(result, engine.options.out / "findings", result.check if is_recovery else None)
+    is_recovery, file = answer and answer.after_faults, file or Path(result.session)
     story = profile.description if profile else ""
     return Finding(
         outcome=result.outcome,
@@ -137,7 +148,6 @@ def finding_of(
         advice=result.advice,
         command=shlex.join(["stormproxy", "replay", str(file), *engine.options.suite_flags]),
         file=str(file.absolute()),
-        other_files=tuple(str(_keep_file(each, file.parent / VARIANTS).absolute()) for each in variants),
         trials=tuple(trials),
         story=f"{story}, then a clean prompt" if is_recovery else story,
         confirmed=(confirmed.failures, confirmed.runs),

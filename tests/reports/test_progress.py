@@ -9,6 +9,7 @@ from rich.console import Console
 from stormproxy.checks.base import Outcome
 from stormproxy.engine.events import FindingConfirmed, StageEntered, TrialFinished, TrialsPlanned
 from stormproxy.reports.progress import ProgressDisplay
+from stormproxy.results.format import Finding
 
 
 def test_a_hunt_names_its_stage_and_counts_its_trials_by_the_clock():
@@ -33,5 +34,6 @@ def test_a_hunt_names_its_stage_and_counts_its_trials_by_the_clock():
 def test_a_finding_gets_one_plain_line(is_terminal, quiet, shown):
     out = io.StringIO()
     console = Console(file=out, force_terminal=is_terminal, highlight=False)
-    ProgressDisplay(console, quiet=quiet, terse=True).show(FindingConfirmed(Outcome.HUNG, "waits for ever"))
+    finding = Finding(outcome=Outcome.HUNG, cause="waits for ever", file="", trials=("t",))
+    ProgressDisplay(console, quiet=quiet, terse=True).show(FindingConfirmed(finding))
     assert out.getvalue() == shown
