@@ -3,7 +3,7 @@
 from typing import Literal
 
 from stormproxy.checks.base import Observation
-from stormproxy.checks.provenance import traced_values
+from stormproxy.checks.provenance import ANSWER, traced_values
 from stormproxy.checks.statements import Clause
 from stormproxy.checks.writes import Write, writes_of
 from stormproxy.core.text import excerpt
@@ -19,7 +19,7 @@ def ledger_of(trial: Observation) -> Ledger:
     values = dict.fromkeys(
         ValueEntry(
             value=excerpt(each.value.text, 80),
-            used_in=each.write.label if each.write else "the answer",
+            used_in=each.write.label if each.write else ANSWER,
             source=each.source,
         )
         for each in traced_values(trial)

@@ -12,6 +12,7 @@ from stormproxy.history import Call
 from stormproxy.history.words import values_in
 
 PROMPT, CONTEXT, DERIVED = "the prompt", "the model's context", "worked out from others"
+ANSWER = "the answer"
 # These limits keep the cost of a very long answer, or of very many writes, in step with its length.
 _MOST_VALUES = 200
 _MOST_TRACED_WRITES = 20
@@ -46,9 +47,17 @@ def traced_values(trial: Observation) -> list[Traced]:
             if source is None:
                 # A backend that echoes a made-up value does not make it true.
                 text = text.replace(value.text, " ")
-        sources.append(Source(f"the reply to {call.label}", text))
+        sources.append(Source(reply_to(call), text))
     found = _trace([value for _, value in said], sources, trial)
     return traced + [Traced(value, name, clause) for (clause, value), name in zip(said, found, strict=True)]
+
+
+def reply_to(call: Call) -> str:
+    return f"the reply to {call.label}"
+
+
+def status_of(call: Call) -> str:
+    return f"the status of {call.label}"
 
 
 def _given_by(call: Call) -> str:
@@ -88,4 +97,4 @@ def _context(trial: Observation) -> Source:
 
 @memoised
 def _statuses(trial: Observation) -> dict[str, str]:
-    return {str(call.status): f"the status of {call.label}" for call in trial.history.calls if call.status}
+    return {str(call.status): status_of(call) for call in trial.history.calls if call.status}
