@@ -52,7 +52,7 @@ def print_comparison(results: GameDayResults, console: Console) -> None:
                 cell.ljust(widths[at]) if at < 2 else cell.rjust(widths[at]) for at, cell in enumerate(row)
             )
             console.print("  ".join(cells), style="bold" if row is _HEADINGS else None)
-    for line in (*_recoveries(results), *results.notes):
+    for line in (*recoveries_of(results), *results.notes):
         console.print(printable(line))
 
 
@@ -75,7 +75,7 @@ def game_day_markdown(results: GameDayResults) -> bytes:
         lines.append(f"| {' | '.join([name and as_code(name).replace('|', r'\|'), *cells])} |")
     lines += [
         "",
-        *(f"- {as_code(each, 600)}" for each in (*_recoveries(results), *results.notes, *results.gaps)),
+        *(f"- {as_code(each, 600)}" for each in (*recoveries_of(results), *results.notes, *results.gaps)),
     ]
     if results.audit:
         lines += ["", f"### Audit: {results.audit}", ""]
@@ -87,7 +87,7 @@ def game_day_markdown(results: GameDayResults) -> bytes:
     return "\n".join([*lines, ""]).encode(errors="backslashreplace")
 
 
-def _groups(stage: StageResult) -> dict[str, GroupResult]:
+def groups_of(stage: StageResult) -> dict[str, GroupResult]:
     if stage.in_scope and stage.out_of_scope:
         return {"in scope": stage.in_scope, "out of scope": stage.out_of_scope}
     return {"all": stage.all}
@@ -100,7 +100,7 @@ def _line(number: int, count: int, stage: StageResult) -> str:
     start = f"{number}/{count} {excerpt(stage.name, 24):<13} {clock:<8}"
     if stage.status == "not_run":
         return start
-    counts = [f"{each.failed}/{each.calls}" for each in _groups(stage).values()]
+    counts = [f"{each.failed}/{each.calls}" for each in groups_of(stage).values()]
     failed = "{} in scope, {} out".format(*counts) if len(counts) == 2 else counts[0]
     return f"{start} failed: {failed}; faulted: {stage.all.faulted}"
 
@@ -108,7 +108,7 @@ def _line(number: int, count: int, stage: StageResult) -> str:
 def _rows(results: GameDayResults) -> Iterator[tuple[str, ...]]:
     for number, stage in enumerate(results.stages, 1):
         label = f"{number} {excerpt(stage.name, 24)}{' (aborted)' * (stage.status == 'aborted')}"
-        for name, each in _groups(stage).items() if stage.status != "not_run" else ():
+        for name, each in groups_of(stage).items() if stage.status != "not_run" else ():
             times = ("-" if ms is None else format_duration(ms / 1000) for ms in (each.p50_ms, each.p95_ms))
             counts = ("-" if n is None else str(n) for n in (each.conversations, each.failed_conversations))
             yield (
@@ -123,7 +123,7 @@ def _rows(results: GameDayResults) -> Iterator[tuple[str, ...]]:
             label = ""
 
 
-def _recoveries(results: GameDayResults) -> Iterator[str]:
+def recoveries_of(results: GameDayResults) -> Iterator[str]:
     for number, stage in enumerate(results.stages, 1):
         start = f"Time to recover from stage {number}:"
         if stage.recovery_seconds is not None:

@@ -39,9 +39,13 @@ def interval(rate: Rate) -> str:
 
 
 def extent(finding: Finding, unit: str) -> str:
+    return f"{recurrence(finding, unit)}; {finding.risk} risk"
+
+
+def recurrence(finding: Finding, unit: str) -> str:
     failures, runs = finding.confirmed or (0, 0)
     confirmed = {0: "", 1: "; not confirmed"}.get(runs, f"; failed {failures} of {runs} when repeated")
-    return f"{plural(len(finding.trials), unit)}{confirmed}; {finding.risk} risk"
+    return f"{plural(len(finding.trials), unit)}{confirmed}"
 
 
 def place_of(finding: Finding) -> str:
@@ -119,13 +123,19 @@ def warnings_of(results: Results) -> list[str]:
         f"{warning} In {_few([each.id for each in trials], 2)}" for warning, trials in groups[:_WARNINGS]
     ]
     more = len(groups) - _WARNINGS
+    return (
+        lines
+        + unused_acceptances(results)
+        + ([f"… and {more} more, which --json lists."] if more > 0 else [])
+    )
+
+
+def unused_acceptances(results: Results) -> list[str]:
     # One shard, or a few files, could not show that an entry is of no use.
-    if not (results.shard or results.plan or any(each.kind == "replay" for each in results.trials)):
-        used = {each.accepted_by for each in results.trials}
-        lines += [
-            f"Nothing matched {each} under `outcomes.accept`." for each in results.accept if each not in used
-        ]
-    return lines + ([f"… and {more} more, which --json lists."] if more > 0 else [])
+    if results.shard or results.plan or any(each.kind == "replay" for each in results.trials):
+        return []
+    used = {each.accepted_by for each in results.trials}
+    return [f"Nothing matched {each} under `outcomes.accept`." for each in results.accept if each not in used]
 
 
 def _hunt_remarks(coverage: Coverage, cost: Cost, unproven: int) -> Iterator[str]:
