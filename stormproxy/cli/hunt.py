@@ -179,7 +179,9 @@ def hunt(
     async def job(engine: Engine) -> None:
         writes.extend(await hunting.hunt(engine, settings))
 
-    results = drive(f"{heading} with seed {options.seed}.", caution, engine, job, quiet=quiet, terse=True)
+    results = drive(
+        f"{heading} with seed {options.seed}.", caution, engine, job, options.out, quiet=quiet, terse=True
+    )
     write_reports(results, options.out, copies)
     # A plan that met no obstacle has no verdict to give.
     is_only_a_plan = not (results.findings or results.untested or results.interrupted)
@@ -281,6 +283,7 @@ def replay(
         caution,
         Engine(suite, options),
         lambda engine: replay_files(engine, regressions, live, updates=update),
+        out,
         quiet=quiet,
     )
     write_reports(results, out, {"json": json, "junit": junit})

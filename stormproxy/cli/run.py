@@ -167,7 +167,7 @@ def run(
         if shrink:
             await shrink_failures(engine, failures)
 
-    results = drive(heading, caution, Engine(suite, shared), job, quiet=quiet)
+    results = drive(heading, caution, Engine(suite, shared), job, shared.out, quiet=quiet)
     results = compared(results, old, str(baseline)) if old else results
     write_reports(results, shared.out, copies, own_copy)
     announce(results, shared.out)

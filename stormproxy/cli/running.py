@@ -13,6 +13,7 @@ from stormproxy.engine.options import ProxyOptions
 from stormproxy.network.addresses import DEFAULT_CONTROL, DEFAULT_LISTEN, Address
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.reports.progress import ProgressDisplay
+from stormproxy.reports.progress_file import progress_file
 from stormproxy.reports.terminal import plain_console, print_results, short_path
 from stormproxy.results.format import Results
 from stormproxy.suites.suite import Suite
@@ -53,14 +54,22 @@ def flags(**values: object) -> list[str]:
 
 
 def drive(
-    heading: str, caution: str, engine: Engine, job: Job, *, quiet: bool, terse: bool = False
+    heading: str,
+    caution: str,
+    engine: Engine,
+    job: Job,
+    out: Path | None,
+    *,
+    quiet: bool,
+    terse: bool = False,
 ) -> Results:
+    """`out` is the folder for the reports, if there will be any."""
     console = plain_console()
     console.print(printable(heading))
     if caution:
         console.print(caution, style="yellow")
-    with ProgressDisplay(console, quiet=quiet, terse=terse) as progress:
-        return asyncio.run(progress.follow(engine.execute(job)))
+    with progress_file(out) as file, ProgressDisplay(console, quiet=quiet, terse=terse) as progress:
+        return asyncio.run(progress.follow(engine.execute(job), file.note))
 
 
 def announce(results: Results, out: Path | None) -> None:

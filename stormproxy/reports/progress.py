@@ -40,12 +40,15 @@ class ProgressDisplay:
         self._bar = Progress(*columns, console=console, transient=True)
         self._task = self._bar.add_task("Trials")
 
-    async def follow(self, stream: AsyncIterator[events.Event]) -> Results:
-        """Show each event, and return the results that the last one holds."""
+    async def follow(
+        self, stream: AsyncIterator[events.Event], *others: Callable[[events.Event], None]
+    ) -> Results:
+        """Show each event, pass it to the `others`, and return the results that the last one holds."""
         async for event in stream:
             if isinstance(event, events.Finished):
                 results = event.results
-            self.show(event)
+            for take in (self.show, *others):
+                take(event)
         return results
 
     def show(self, event: events.Event) -> None:
@@ -66,8 +69,8 @@ class ProgressDisplay:
                 self._say(f"{name}…")
             case events.TrialFinished(result):
                 self._finished(result)
-            case events.FindingConfirmed(outcome, cause) if not self._quiet:
-                self._console.print(f"  {outcome}: {printable(cause)}")
+            case events.FindingConfirmed(finding) if not self._quiet:
+                self._console.print(f"  {finding.outcome}: {printable(finding.cause)}")
 
     def _start(self, lanes: int, shared_proxy: str | None) -> None:
         if not (self._quiet or self._terse):
