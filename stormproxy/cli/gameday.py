@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
     from stormproxy.gameday.coordinator import Coordinator
     from stormproxy.history.grouping import GroupBy
+    from stormproxy.reports.progress_file import ProgressFile
     from stormproxy.results.format import Results
     from stormproxy.suites.suite import Suite
 
@@ -44,17 +45,17 @@ def gameday(
 
     Exits 0 if it passed, 1 if it was aborted or the audit failed, 2 if it could not start, 3 if inconclusive.
     """
-    from stormproxy.cli.outputs import prepare_outputs, write_output, write_reports
+    from stormproxy.cli.outputs import prepare_outputs, write_game_day
     from stormproxy.config.documents import Document
     from stormproxy.core.seeds import fresh_seed
     from stormproxy.gameday.conclusions import conclude, has_conversations
     from stormproxy.gameday.coordinator import Coordinator
     from stormproxy.history.grouping import GroupBy
-    from stormproxy.reports.game_days import game_day_markdown, print_comparison, print_verdict
+    from stormproxy.reports.game_days import print_comparison, print_verdict
+    from stormproxy.reports.progress_file import progress_file
     from stormproxy.reports.terminal import plain_console, print_results, short_path
     from stormproxy.suites.loading import optional_suite
     from stormproxy.suites.plans import read_plan
-    from stormproxy.wire.json_values import serialise
 
     plan, console = read_plan(document := Document(plan_file)), plain_console()
     for note in document.notes:
@@ -62,14 +63,11 @@ def gameday(
     suite, grouping = optional_suite(config, needs_work=False), GroupBy.parse(group_by)
     game = Coordinator(plan, fresh_seed() if seed is None else seed, control_urls(control), control_token)
     out = prepare_outputs(out, json)
-    _play(game, out, console)
+    with progress_file(out) as progress:
+        _play(game, out, console, progress)
     audit = _audit(game, suite, out, grouping) if game.sessions and has_conversations(game) else None
     results = conclude(game, audit)
-    for path in filter(None, (out / "gameday.json", json)):
-        write_output(path, serialise(results.model_dump(mode="json"), indent=2) + b"\n")
-    write_output(out / "gameday.md", game_day_markdown(results))
-    if audit:
-        write_reports(audit, out)
+    write_game_day(results, audit, out, json)
     # The exit status must tell of an abort even if nobody reads the output any more.
     with suppress(OSError):
         print_comparison(results, console)
@@ -81,15 +79,22 @@ def gameday(
     raise typer.Exit({"pass": 0, "fail": EXIT_FAILED, "inconclusive": EXIT_INCONCLUSIVE}[results.verdict])
 
 
-def _play(game: "Coordinator", out: Path, console: "Console") -> None:
+def _play(game: "Coordinator", out: Path, console: "Console", progress: "ProgressFile") -> None:
     import asyncio
 
     from stormproxy.gameday.conclusions import stages_of
     from stormproxy.reports.game_days import StageLines
+    from stormproxy.reports.progress_file import Entry
+
+    noted: list[tuple[str, int]] = []
 
     def show() -> None:
+        stages = tuple(stages_of(game).results())
+        if (state := [(each.status, int(each.seconds)) for each in stages]) != noted:
+            noted[:] = state
+            progress.add(Entry(stages=stages))
         with suppress(OSError):
-            lines.show(list(stages_of(game).results()))
+            lines.show(stages)
 
     def announce() -> None:
         proxies = "1 proxy" if len(game.replicas) == 1 else f"{len(game.replicas)} proxies"

@@ -7,11 +7,15 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from stormproxy.core.errors import UserError, reason
-from stormproxy.reports.html import html
+from stormproxy.reports.game_days import game_day_markdown
 from stormproxy.reports.junit import junit
 from stormproxy.reports.markdown import markdown
+from stormproxy.reports.progress_file import PROGRESS_FILE
 from stormproxy.results.format import Results
+from stormproxy.results.game_days import GameDayResults
 from stormproxy.suites.suite import Output
+from stormproxy.viewer.report import html
+from stormproxy.wire.json_values import serialise
 
 type Copies = Mapping[str, Path | None]
 """For each report format, an extra path to write that report to."""
@@ -58,6 +62,20 @@ def write_reports(results: Results, out: Path | None, *copies: Copies) -> None:
             content = render(results)
             for path in paths:
                 write_output(path, content)
+    if out:
+        (out / PROGRESS_FILE).unlink(missing_ok=True)
+
+
+def write_game_day(results: GameDayResults, audit: Results | None, out: Path, copy: Path | None) -> None:
+    for path in filter(None, (out / "gameday.json", copy)):
+        write_output(path, serialise(results.model_dump(mode="json"), indent=2) + b"\n")
+    write_output(out / "gameday.md", game_day_markdown(results))
+    for name, render in _FORMS.values():
+        if render is html:
+            write_output(out / name, html(audit, results))
+        elif audit:
+            write_output(out / name, render(audit))
+    (out / PROGRESS_FILE).unlink(missing_ok=True)
 
 
 def write_output(path: Path, content: bytes) -> None:
