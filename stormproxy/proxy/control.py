@@ -1,5 +1,6 @@
 """The control port. Metrics and probes are open to anyone, and the API only to authorised clients."""
 
+import asyncio
 import hmac
 import secrets
 from collections.abc import Awaitable, Callable
@@ -22,12 +23,14 @@ from stormproxy.proxy.interceptor import Interceptor
 from stormproxy.proxy.lanes import Lane
 from stormproxy.proxy.profile_manager import ProfileManager
 from stormproxy.proxy.recorder.jobs import Jobs
+from stormproxy.proxy.session_tail import lines_after
 from stormproxy.proxy.settings import Settings
 from stormproxy.proxy.trial_routes import TrialRoutes
 from stormproxy.rules.profile import Profile
 from stormproxy.wire.messages import BODY_LIMIT, Request, Response
 
 _PUBLIC = ("/metrics", "/healthz", "/readyz")
+_NOT_RECORDING = "the proxy is not recording. Start it without --no-record."
 _TEXT = (("content-type", "text/plain"),)
 # Counts include every exchange that had ended when they were asked for, unless the recorder is this far behind.
 _SECONDS_TO_COUNT = 1
@@ -68,6 +71,7 @@ class ControlServer:
                 web.get("/v1/status", self._status),
                 web.put("/v1/profiles", self._apply),
                 web.delete("/v1/profiles", self._clear),
+                web.get("/v1/session", self._follow_session),
                 web.post("/v1/session", self._new_session),
                 *TrialRoutes(interceptor, profile_manager, listen_for).routes(),
                 *self._games.routes(),
@@ -148,6 +152,7 @@ class ControlServer:
         await recorder.catch_up(_SECONDS_TO_COUNT)
         now = {
             "profiles": [profile.name for profile in manager.profiles],
+            "own_profiles": manager.own_names,
             "seconds_left": manager.seconds_left,
             "rules": [asdict(stats) for stats in manager.main.standing.schedule.rule_stats.values()],
             "gameday": self._games.status(),
@@ -170,10 +175,25 @@ class ControlServer:
         self._profile_manager.clear()
         return await self._status(request)
 
+    async def _follow_session(self, request: web.Request) -> web.Response:
+        paths = self._interceptor.accounting.recorder.paths
+        if not paths:
+            raise web.HTTPConflict(text=_NOT_RECORDING)
+        # The viewer may come from an earlier proxy at this address, whose cursor means nothing here.
+        instance, _, cursor = request.query.get("after", "").partition(":")
+        lines = await asyncio.to_thread(
+            lines_after, tuple(paths), cursor if instance == self._instance else ""
+        )
+        headers = {
+            "x-cursor": f"{self._instance}:{lines.cursor}",
+            "x-follows-on": str(lines.follows_on).lower(),
+        }
+        return web.Response(body=lines.content, headers=headers, content_type="application/jsonl")
+
     async def _new_session(self, request: web.Request) -> web.Response:
         recorder = self._interceptor.accounting.recorder
         if recorder.path is None:
-            raise web.HTTPConflict(text="the proxy is not recording. Start it without --no-record.")
+            raise web.HTTPConflict(text=_NOT_RECORDING)
         self._interceptor.send_open_streams()
         await recorder.ask(Jobs.rotate)
         return await self._status(request)

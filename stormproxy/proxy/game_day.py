@@ -1,6 +1,7 @@
 """A game day on one proxy, which keeps the deadlines itself so that no fault outlives `stormproxy gameday`."""
 
 import asyncio
+import itertools
 import time
 from typing import Any
 
@@ -89,7 +90,22 @@ class GameDay:
         )
 
     def status(self) -> dict[str, Any]:
-        return {"stage": len(self.counts.stages), "stages": len(self._timetable.stages)}
+        timetable, shown = self._timetable, {"calls", "failed", "faulted"}
+        stages = [
+            {
+                "seconds": stage.seconds,
+                "profiles": [each.name for each in stage.profiles],
+                "counts": {group: tally.model_dump(include=shown) for group, tally in (counts or {}).items()},
+            }
+            for stage, counts in itertools.zip_longest(timetable.stages, self.counts.stages)
+        ]
+        return {
+            "stage": len(self.counts.stages),
+            "stages": len(stages),
+            "seconds": round(self._elapsed(), 1),
+            "scope": timetable.scope and str(timetable.scope),
+            "timetable": stages,
+        }
 
     def _elapsed(self) -> float:
         return 0 if self._started is None else max(0, time.monotonic() - self._origin)

@@ -47,6 +47,11 @@ class ProfileManager:
     def seconds_left(self) -> float | None:
         return self._temporary and max(0.0, round(self._temporary[2] - time.monotonic(), 1))
 
+    @property
+    def own_names(self) -> list[str]:
+        """The profiles that were given as files at the start, which can be applied by name."""
+        return [each.name for each in self._files.values()]
+
     def new_lane(self, profiles: Iterable[Profile] = ()) -> Lane:
         return Lane(RuleScope(Schedule(profiles, self._seed, time.monotonic())))
 

@@ -27,14 +27,14 @@ class RecorderClient:
         self._plan = plan
         self._event_log = event_log
         self._jobs = Jobs(redactor, plan)
-        self._paths = [self._jobs.recorder.path] if self._jobs.recorder else []
+        self.paths = [self._jobs.recorder.path] if self._jobs.recorder else []
         self._process: RecorderProcess | None = None
         self._watch: asyncio.Task[None] | None = None
 
     @property
     def path(self) -> Path | None:
         """The file that is being written, if any is."""
-        return self._paths[-1] if self._paths else None
+        return self.paths[-1] if self.paths else None
 
     @property
     def pid(self) -> int | None:
@@ -73,7 +73,7 @@ class RecorderClient:
 
     def since(self, mark: Excerpt) -> list[Excerpt]:
         """What has been recorded since then. The budget may have deleted some of the files."""
-        return [mark, *map(Excerpt, self._paths[self._paths.index(mark.path) + 1 :])]
+        return [mark, *map(Excerpt, self.paths[self.paths.index(mark.path) + 1 :])]
 
     async def catch_up(self, seconds: float) -> None:
         if self._process:
@@ -119,5 +119,5 @@ class RecorderClient:
         if isinstance(notice, str):
             self._event_log.notice(notice)
         else:
-            self._paths += [notice[1]] if notice[0] == "started" else []
+            self.paths += [notice[1]] if notice[0] == "started" else []
             self._event_log.session_file(*notice)
