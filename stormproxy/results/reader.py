@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from stormproxy.core.errors import UserError, reason
 from stormproxy.results.format import RESULTS_VERSION, Results, TrialResult
+from stormproxy.results.game_days import GameDayResults
 from stormproxy.session.reader import is_session
 from stormproxy.wire.json_values import dig, parse
 
@@ -18,7 +19,8 @@ def read_results(path: Path) -> Results:
         raise UserError(f"{path}: cannot read it: {reason(error)}. Check the path.") from None
     if data is None and is_session(path):
         raise UserError(
-            f"{path} is a session, which has no results yet. Judge it with `stormproxy audit {path}`."
+            f"{path} is a session, which has no results yet. "
+            f"Judge it with `stormproxy audit {path}`, or look at it with `stormproxy ui {path}`."
         )
     if dig(data, "format") != "stormproxy-results":
         raise UserError(
@@ -34,6 +36,15 @@ def read_results(path: Path) -> Results:
             f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}. Restore the file."
         ) from None
     return results.model_copy(update={"trials": tuple(_relocated(trial, path) for trial in results.trials)})
+
+
+def read_game_day(path: Path) -> GameDayResults | None:
+    """None if the file holds anything else."""
+    try:
+        data = parse(path.read_bytes())
+        return GameDayResults.model_validate(data) if dig(data, "format") == "stormproxy-gameday" else None
+    except (OSError, ValidationError):
+        raise UserError(f"{path}: cannot read the game day's results. Restore the file.") from None
 
 
 def _relocated(trial: TrialResult, results: Path) -> TrialResult:
