@@ -27,6 +27,7 @@ from stormproxy.cli import (
     scenario,
     show,
     triage,
+    ui,
     validate,
 )
 from stormproxy.cli.options import EXIT_USAGE
@@ -40,6 +41,7 @@ _COMMANDS = (
     hunt.replay,
     run.run,
     run.report,
+    ui.ui,
     audit.audit,
     triage.triage,
     gameday.gameday,
