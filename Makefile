@@ -3,7 +3,7 @@ BIN := $(VENV)/bin
 # pip is the default because every Python has it. .ci/run sets this to uv, which is much faster.
 PIP_INSTALL ?= $(BIN)/python -m pip install --disable-pip-version-check
 
-.PHONY: demo test test-slow test-frameworks test-lowest check-frameworks bench bench-goaway bench-probe bench-hunt bench-hunt-time bench-field bench-audit bench-gameday bench-mutations bench-answers bench-triage fuzz mutants lint install docs
+.PHONY: demo test test-slow test-frameworks test-lowest check-frameworks bench bench-goaway bench-probe bench-hunt bench-hunt-time bench-field bench-audit bench-gameday bench-viewer bench-mutations bench-answers bench-triage fuzz mutants lint install docs
 
 demo: install
 	$(BIN)/stormproxy demo
@@ -54,6 +54,9 @@ bench-field: install
 # BEFORE names another version's `stormproxy` program. Without it, the other hunt is this version's with --no-fork.
 bench-hunt-time: install
 	bash -c 'source scripts/use_uv.sh && $(BIN)/python benchmarks/field/compare.py $(FRAMEWORKS) -- $(ARGS)'
+
+bench-viewer: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.viewer
 
 bench-gameday: install
 	$(BIN)/python -m benchmarks.gameday

@@ -41,15 +41,16 @@ def timed(folder, *arguments):
     return f"{time.monotonic() - began:.0f} s, {usage.ru_maxrss >> 10} MB"
 
 
-with tempfile.TemporaryDirectory() as scratch:
-    folder = Path(scratch)
-    record(folder, 300)
-    print("| Exchanges | File | `audit` | `triage` |\n|---|---|---|---|")
-    for count in map(int, sys.argv[1:] or (25_000, 100_000)):
-        enlarge(folder / "session.jsonl", large := folder / "large.jsonl", count)
-        cells = (
-            f"{large.stat().st_size >> 20} MB",
-            timed(folder, "audit", large),
-            timed(folder, "triage", large),
-        )
-        print(f"| {count:,} | {' | '.join(cells)} |", flush=True)
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        record(folder, 300)
+        print("| Exchanges | File | `audit` | `triage` |\n|---|---|---|---|")
+        for count in map(int, sys.argv[1:] or (25_000, 100_000)):
+            enlarge(folder / "session.jsonl", large := folder / "large.jsonl", count)
+            cells = (
+                f"{large.stat().st_size >> 20} MB",
+                timed(folder, "audit", large),
+                timed(folder, "triage", large),
+            )
+            print(f"| {count:,} | {' | '.join(cells)} |", flush=True)
