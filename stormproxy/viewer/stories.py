@@ -6,6 +6,7 @@ from stormproxy.core.errors import UserError
 from stormproxy.core.text import excerpt
 from stormproxy.history import Call, History
 from stormproxy.reports.phrases import capitalised, cause_sentence, trial_phrase
+from stormproxy.reports.terminal import short_path
 from stormproxy.results.format import TrialResult
 from stormproxy.session.records import AnswerRecord
 from stormproxy.viewer.calls import call_detail, shortened
@@ -54,7 +55,7 @@ def story_of(trial: TrialResult, histories: Histories | None, why_no_calls: str 
         "advice": trial.advice if trial.failed else "",
         "where": str(trial.location or ""),
         "stack": [{"text": str(each), "library": each.library} for each in stack.frames] if stack else [],
-        "session": trial.session,
+        "session": trial.session and short_path(trial.session),
         "said": said_and_did(trial, run["answer"], history.calls),
         "run": run,
         "clean": _run(clean) | {"trial": baseline and baseline.id} if clean else None,

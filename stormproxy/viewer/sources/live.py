@@ -15,9 +15,6 @@ _LINES_IN_A_FILE = 1000
 _BYTES_IN_A_FILE = 16 * 1024 * 1024
 # Forgetting a file means reading the others again, so several go at once.
 _MOST_FILES, _FILES_KEPT = 8, 4
-_FORGETS = (
-    "Only the latest traffic is shown. To judge all of it, run `stormproxy audit` on the proxy's sessions."
-)
 
 
 class LiveTraffic:
@@ -40,11 +37,7 @@ class LiveTraffic:
         if not (snapshot or self._has_shown):
             snapshot = Snapshot("live", "", no_results(), Histories(no_results()))
         self._has_shown = True
-        if snapshot is None:
-            return None
-        notes = (_FORGETS, *snapshot.results.notes)
-        results = snapshot.results.model_copy(update={"notes": notes})
-        return replace(snapshot, kind="live", name=self._proxy.address, results=results)
+        return snapshot and replace(snapshot, kind="live", name=self._proxy.address)
 
     def _copy(self) -> None:
         content, self._cursor, follows_on = self._proxy.lines_after(self._cursor)

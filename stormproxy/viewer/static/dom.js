@@ -50,7 +50,7 @@ function badge(shade, text) {
 }
 
 function faultTag(name) {
-  return el("span.fault", el("span", { "aria-hidden": "true" }, "↯ "), name);
+  return el("span.fault", el("span", { "aria-hidden": "true" }, "↯\u00a0"), name);
 }
 
 function plural(count, noun) {
@@ -64,7 +64,8 @@ function capitalised(text) {
 function duration(seconds) {
   if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
   if (seconds < 60) return `${Number(seconds.toFixed(seconds < 10 ? 1 : 0))} s`;
-  return `${Math.floor(Math.round(seconds) / 60)} min ${Math.round(seconds) % 60} s`;
+  const rest = Math.round(seconds) % 60;
+  return `${Math.floor(Math.round(seconds) / 60)} min${rest ? ` ${rest} s` : ""}`;
 }
 
 /** Our own messages put commands between backticks. */

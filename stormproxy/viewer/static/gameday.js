@@ -21,7 +21,8 @@ function groupFigures(group) {
 
 function stageCard(stage, at) {
   const [shade, word] = STAGE_STATES[stage.status];
-  const clock = stage.status === "not_run" ? duration(stage.planned_seconds) : `${Math.round(stage.seconds)} of ${Math.round(stage.planned_seconds)} s`;
+  const isPartial = stage.status === "running" || stage.status === "aborted";
+  const clock = `${isPartial ? `${duration(Math.max(1, Math.round(stage.seconds)))} of ` : ""}${duration(stage.planned_seconds)}`;
   return el(
     `li.card.stage.${stage.status}`,
     el("p.title", `${at + 1}. ${stage.name}`),
@@ -35,7 +36,7 @@ function gameDayBody(game) {
     game.abort_reason && el("p.banner.bad", sign("bad"), `It was aborted: ${game.abort_reason}`),
     game.scope && el("p.quiet", `Scope: ${game.scope}`),
     el("ol.tiles", game.stages.map(stageCard)),
-    game.remarks.map((line) => el("p.quiet", withCode(line))),
+    game.remarks.map((line) => el("p.quiet.remark", withCode(line))),
   ];
 }
 

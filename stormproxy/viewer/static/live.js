@@ -58,6 +58,7 @@ function liveView() {
     game,
     el("div.runs.paired", el("section.card", el("h2", "Rules in force"), rules), el("section.card", el("h2", "Apply a profile"), form)),
     el("div.runs.paired.narrow", el("section.card", el("h2", "Latest conversations"), conversations), el("section.card", el("h2", "Latest faults"), faults)),
+    el("p.quiet", withCode("Only the latest traffic is kept here, and findings go with it. `stormproxy audit` judges all of a proxy's sessions.")),
   );
   const absent = el("div");
   async function update() {
