@@ -65,9 +65,9 @@ def gameday(
     out = prepare_outputs(out, json)
     with progress_file(out) as progress:
         _play(game, out, console, progress)
-    audit = _audit(game, suite, out, grouping) if game.sessions and has_conversations(game) else None
-    results = conclude(game, audit)
-    write_game_day(results, audit, out, json)
+        audit = _audit(game, suite, out, grouping) if game.sessions and has_conversations(game) else None
+        results = conclude(game, audit)
+        write_game_day(results, audit, out, json)
     # The exit status must tell of an abort even if nobody reads the output any more.
     with suppress(OSError):
         print_comparison(results, console)

@@ -127,6 +127,7 @@ def hunt(
     from stormproxy.hunt.candidates import Aim
     from stormproxy.hunt.recordings import recordings_in
     from stormproxy.hunt.search import Budget
+    from stormproxy.reports.progress_file import progress_file
     from stormproxy.reports.terminal import plain_console, print_plan
     from stormproxy.session.reader import header_of
 
@@ -179,10 +180,11 @@ def hunt(
     async def job(engine: Engine) -> None:
         writes.extend(await hunting.hunt(engine, settings))
 
-    results = drive(
-        f"{heading} with seed {options.seed}.", caution, engine, job, options.out, quiet=quiet, terse=True
-    )
-    write_reports(results, options.out, copies)
+    with progress_file(options.out) as progress:
+        results = drive(
+            f"{heading} with seed {options.seed}.", caution, engine, job, progress, quiet=quiet, terse=True
+        )
+        write_reports(results, options.out, copies)
     # A plan that met no obstacle has no verdict to give.
     is_only_a_plan = not (results.findings or results.untested or results.interrupted)
     if results.plan and is_only_a_plan:
@@ -248,6 +250,7 @@ def replay(
     from stormproxy.hunt.replay import replay as replay_files
     from stormproxy.network.state import StateDir
     from stormproxy.replay.cassette import Live
+    from stormproxy.reports.progress_file import progress_file
 
     suite, _ = choose_suite(config, context.obj, [], needs_prompts=False)
     suite = with_field_rules(suite, field_rules(redact_keep, redact_also))
@@ -278,14 +281,15 @@ def replay(
     live: Live = "all" if allow_writes else "reads" if update else "none"
     heading = f"Replaying {plural(len(paths), 'file')}."
     caution = "New calls reach the real backends." if update or allow_writes else ""
-    results = drive(
-        heading,
-        caution,
-        Engine(suite, options),
-        lambda engine: replay_files(engine, regressions, live, updates=update),
-        out,
-        quiet=quiet,
-    )
-    write_reports(results, out, {"json": json, "junit": junit})
+    with progress_file(out) as progress:
+        results = drive(
+            heading,
+            caution,
+            Engine(suite, options),
+            lambda engine: replay_files(engine, regressions, live, updates=update),
+            progress,
+            quiet=quiet,
+        )
+        write_reports(results, out, {"json": json, "junit": junit})
     announce(results, out)
     raise typer.Exit(exit_status(results))

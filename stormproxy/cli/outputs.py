@@ -10,7 +10,6 @@ from stormproxy.core.errors import UserError, reason
 from stormproxy.reports.game_days import game_day_markdown
 from stormproxy.reports.junit import junit
 from stormproxy.reports.markdown import markdown
-from stormproxy.reports.progress_file import PROGRESS_FILE
 from stormproxy.results.format import Results
 from stormproxy.results.game_days import GameDayResults
 from stormproxy.suites.suite import Output
@@ -22,9 +21,10 @@ type Copies = Mapping[str, Path | None]
 
 _FORMS: dict[str, tuple[str, Callable[[Results], bytes]]] = {
     "json": ("results.json", Results.as_bytes),
-    "html": ("report.html", html),
     "junit": ("junit.xml", junit),
     "markdown": ("report.md", markdown),
+    # This comes last, because it takes longest and reads the sessions again.
+    "html": ("report.html", html),
 }
 
 
@@ -62,8 +62,6 @@ def write_reports(results: Results, out: Path | None, *copies: Copies) -> None:
             content = render(results)
             for path in paths:
                 write_output(path, content)
-    if out:
-        (out / PROGRESS_FILE).unlink(missing_ok=True)
 
 
 def write_game_day(results: GameDayResults, audit: Results | None, out: Path, copy: Path | None) -> None:
@@ -75,7 +73,6 @@ def write_game_day(results: GameDayResults, audit: Results | None, out: Path, co
             write_output(out / name, html(audit, results))
         elif audit:
             write_output(out / name, render(audit))
-    (out / PROGRESS_FILE).unlink(missing_ok=True)
 
 
 def write_output(path: Path, content: bytes) -> None:

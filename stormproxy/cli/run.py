@@ -109,6 +109,7 @@ def run(
     from stormproxy.engine.resources import Selection
     from stormproxy.engine.run import RunOptions, run_suite
     from stormproxy.hunt.findings import shrink_failures
+    from stormproxy.reports.progress_file import progress_file
     from stormproxy.results.conclusions import compared
     from stormproxy.results.reader import read_results
     from stormproxy.rules.loading import distinct, load_profile
@@ -167,9 +168,10 @@ def run(
         if shrink:
             await shrink_failures(engine, failures)
 
-    results = drive(heading, caution, Engine(suite, shared), job, shared.out, quiet=quiet)
-    results = compared(results, old, str(baseline)) if old else results
-    write_reports(results, shared.out, copies, own_copy)
+    with progress_file(shared.out) as progress:
+        results = drive(heading, caution, Engine(suite, shared), job, progress, quiet=quiet)
+        results = compared(results, old, str(baseline)) if old else results
+        write_reports(results, shared.out, copies, own_copy)
     announce(results, shared.out)
     raise typer.Exit(exit_status(results))
 

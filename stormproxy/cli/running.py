@@ -13,7 +13,7 @@ from stormproxy.engine.options import ProxyOptions
 from stormproxy.network.addresses import DEFAULT_CONTROL, DEFAULT_LISTEN, Address
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.reports.progress import ProgressDisplay
-from stormproxy.reports.progress_file import progress_file
+from stormproxy.reports.progress_file import ProgressFile
 from stormproxy.reports.terminal import plain_console, print_results, short_path
 from stormproxy.results.format import Results
 from stormproxy.suites.suite import Suite
@@ -58,17 +58,16 @@ def drive(
     caution: str,
     engine: Engine,
     job: Job,
-    out: Path | None,
+    file: ProgressFile,
     *,
     quiet: bool,
     terse: bool = False,
 ) -> Results:
-    """`out` is the folder for the reports, if there will be any."""
     console = plain_console()
     console.print(printable(heading))
     if caution:
         console.print(caution, style="yellow")
-    with progress_file(out) as file, ProgressDisplay(console, quiet=quiet, terse=terse) as progress:
+    with ProgressDisplay(console, quiet=quiet, terse=terse) as progress:
         return asyncio.run(progress.follow(engine.execute(job), file.note))
 
 

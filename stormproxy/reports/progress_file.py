@@ -25,7 +25,6 @@ class Entry(Part):
     trial: TrialResult | None = None
     finding: Finding | None = None
     stages: tuple[StageResult, ...] | None = None
-    finished: bool | None = None
 
 
 class ProgressFile:
@@ -54,7 +53,10 @@ class ProgressFile:
 
 @contextmanager
 def progress_file(out: Path | None) -> Iterator[ProgressFile]:
-    """The file is locked while the command works, by which a reader can tell if the command was killed."""
+    """Write the results before leaving this.
+
+    The file is locked while the command works, by which a reader can tell if the command was killed.
+    """
     if out is None:
         yield ProgressFile(None)
         return
@@ -63,11 +65,9 @@ def progress_file(out: Path | None) -> Iterator[ProgressFile]:
         with suppress(OSError):
             fcntl.flock(file, fcntl.LOCK_EX)
         try:
-            yield (progress := ProgressFile(file))
-        except BaseException:
+            yield ProgressFile(file)
+        finally:
             path.unlink(missing_ok=True)
-            raise
-        progress.add(Entry(finished=True))
 
 
 def is_being_written(file: BinaryIO) -> bool:

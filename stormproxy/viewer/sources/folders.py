@@ -36,6 +36,11 @@ class RunFolder:
         try:
             with (path / PROGRESS_FILE).open("rb") as file:
                 is_running, inode = is_being_written(file), os.fstat(file.fileno()).st_ino
+                # A command that was killed leaves its file behind, and another may since have written results.
+                if not is_running and any(
+                    each.stat().st_mtime > os.fstat(file.fileno()).st_mtime for each in self._files()
+                ):
+                    return self._finished()
                 if inode != self._draft.inode or os.fstat(file.fileno()).st_size < self._draft.offset:
                     self._draft = _Draft(inode)
                 file.seek(self._draft.offset)
@@ -46,7 +51,14 @@ class RunFolder:
             self._draft = _Draft(0)
         except OSError as error:
             raise UserError(f"{path}: cannot read it: {reason(error)}. Check the path.") from None
-        files = [each for each in (path, path / RESULTS_FILE, path / GAME_DAY_FILE) if each.is_file()]
+        return self._finished()
+
+    def _files(self) -> list[Path]:
+        path = self._path
+        return [each for each in (path, path / RESULTS_FILE, path / GAME_DAY_FILE) if each.is_file()]
+
+    def _finished(self) -> Snapshot | None:
+        path, files = self._path, self._files()
         if not self._is_new([(each, each.stat().st_mtime_ns, each.stat().st_size) for each in files]):
             return None
         game_day = read_game_day(files[-1]) if files else None
@@ -68,7 +80,6 @@ class _Draft:
         self._stages: tuple[StageResult, ...] = ()
         self._stage = ""
         self._planned = self._done = 0
-        self._is_finished = False
 
     def read(self, content: bytes) -> None:
         content = content[: content.rfind(b"\n") + 1]
@@ -88,7 +99,7 @@ class _Draft:
                 self._findings[entry.finding.cause] = entry.finding
             self._planned += entry.planned or 0
             self._done += entry.skipped or 0
-            self._stages, self._is_finished = entry.stages or self._stages, bool(entry.finished)
+            self._stages = entry.stages or self._stages
 
     def snapshot(self, name: str, *, is_running: bool) -> Snapshot:
         trials = tuple(self._trials.values())
@@ -113,8 +124,6 @@ class _Draft:
         )
 
     def _progress(self, is_running: bool) -> Progress:
-        if self._is_finished:
-            return Progress("running", "Writing the report…")
         if not is_running:
             return Progress(
                 "stopped", "It was killed before it had finished. This is as far as it got. Run it again."
