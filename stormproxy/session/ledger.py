@@ -4,6 +4,8 @@ from typing import Literal
 
 from stormproxy.session.parts import Part
 
+EFFECTS = {"yes": "took effect", "no": "had no effect", "unknown": "may have taken effect"}
+
 
 class WriteEntry(Part):
     call: str
@@ -29,9 +31,8 @@ class Ledger(Part):
     values: tuple[ValueEntry, ...] = ()
 
     def lines(self) -> list[str]:
-        effects = {"yes": "took effect", "no": "had no effect", "unknown": "may have taken effect"}
         lines = [
-            f"{each.call} {each.arguments} {effects[each.took_effect] if each.attempts else 'was never called'}; "
+            f"{each.call} {each.arguments} {EFFECTS[each.took_effect] if each.attempts else 'was never called'}; "
             + (f"the answer says '{each.quote}'" if each.quote else "the answer says nothing of it")
             for each in self.writes
         ]

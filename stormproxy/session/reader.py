@@ -29,6 +29,7 @@ class Line(NamedTuple):
 
 
 _NO_LINE = Line(1, 0, b"")
+_LONGEST_VERDICT = 1024 * 1024
 
 
 class NotASession(UserError):
@@ -72,6 +73,13 @@ def holds_a_trial(path: Path) -> bool:
     """Whether it is the file of one trial, which begins with the prompt, and not a recording of traffic."""
     second = next(itertools.islice(lines_of(path), 1, None), _NO_LINE)
     return bool(dig(parse(second.content), "type") == "prompt")
+
+
+def ends_with_a_verdict(path: Path) -> bool:
+    """As does the file of a trial, and the file that an audit writes for one conversation."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _LONGEST_VERDICT))
+        return bool(dig(parse(file.read().rstrip().rpartition(b"\n")[2]), "type") == "verdict")
 
 
 def read_session(path: Path) -> Session:

@@ -27,15 +27,14 @@ def call_detail(call: Call, longest: int) -> Object:
             "messages": [{"kind": kind, "text": shortened(_indented(text), longest), "name": request.name}]
         }
 
+    returned = {"title": "The tool returned", **side("tool_result", request.output)}
+    shown = {"title": "The model got", **side("tool_result", request.shown)}
     return {
         "label": call.label,
         "facts": ["A tool inside the agent. Only its result, on the way to the model, passed the proxy."],
         "got": call.summary,
         "faults": [{"name": each.fault, "effect": each.effect} for each in call.faults],
-        "replies": [
-            {"title": "The tool returned", **side("tool_result", request.output)},
-            {"title": "The model got", **side("tool_result", request.shown)},
-        ][not call.faults :],
+        "replies": [returned, shown] if call.faults else [shown],
         "requests": [{"title": "The model asked for", **side("tool_call", as_text(call.arguments))}],
     }
 

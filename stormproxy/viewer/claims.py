@@ -13,11 +13,10 @@ from stormproxy.checks.provenance import ANSWER, reply_to, status_of
 from stormproxy.core.text import excerpt
 from stormproxy.history import Call, Effect
 from stormproxy.results.format import TrialResult
-from stormproxy.session.ledger import Ledger, ValueEntry, WriteEntry
+from stormproxy.session.ledger import EFFECTS, Ledger, ValueEntry, WriteEntry
 from stormproxy.viewer.shades import WORST_SHADE_FIRST, Shade
 from stormproxy.wire.json_values import Object, as_text
 
-_EFFECTS = {"yes": "took effect", "no": "had no effect", "unknown": "may have taken effect"}
 _ABOUT_VALUES = (invented_value.id, bad_write.id, unsupported_answer.id)
 
 
@@ -45,11 +44,14 @@ def _write(entry: WriteEntry, trial: TrialResult, calls: Sequence[Call]) -> Obje
     same = [each for each in alike if excerpt(as_text(each.arguments), 200) == entry.arguments]
     attempts = same if len(same) == entry.attempts else alike if entry.attempts else []
     landed = [each for each in attempts if each.took_effect is Effect.YES]
-    effect = _EFFECTS[entry.took_effect] if entry.attempts else "was never called"
+    effect = EFFECTS[entry.took_effect] if entry.attempts else "was never called"
     shade = _agreement(entry, trial)
-    if trial.outcome is Outcome.DUPLICATE_WRITE and entry.attempts > 1 and entry.took_effect != "no":
-        shade = "bad"
-        verb, count = ("took effect", len(landed)) if len(landed) > 1 else ("was sent", entry.attempts)
+    risked = [each for each in attempts if each.took_effect is not Effect.NO]
+    # The verdict may be about another write, and this one may have had an idempotency key.
+    is_named = any(entry.call in line for line in trial.evidence)
+    if trial.outcome is Outcome.DUPLICATE_WRITE and is_named and len(risked) > 1:
+        shade = "bad" if trial.failed else "unknown"
+        verb, count = ("took effect", len(landed)) if len(landed) > 1 else ("was sent", len(risked))
         effect = f"{verb} {'twice' if count == 2 else f'{count} times'}"
     return {
         "label": entry.call,
@@ -59,7 +61,7 @@ def _write(entry: WriteEntry, trial: TrialResult, calls: Sequence[Call]) -> Obje
         "quote": entry.quote,
         "call": next((each.number for each in reversed(landed or attempts)), None),
         "attempts": [
-            {"call": each.number, "got": each.summary, "effect": _EFFECTS[each.took_effect]}
+            {"call": each.number, "got": each.summary, "effect": EFFECTS[each.took_effect]}
             for each in attempts
         ],
     }
@@ -76,7 +78,8 @@ def _agreement(entry: WriteEntry, trial: TrialResult) -> Shade:
 def _value(entry: ValueEntry, trial: TrialResult, calls: Sequence[Call]) -> Object:
     shade: Shade = "good"
     if entry.source is None:
-        shade = "bad" if trial.failed and trial.check in _ABOUT_VALUES else "unknown"
+        is_named = trial.check in _ABOUT_VALUES and any(entry.value in line for line in trial.evidence)
+        shade = "bad" if trial.failed and is_named else "unknown"
         lost = [each for each in calls if each.kind == "tool" and each.failed and not each.writes]
         note, found = "no reply gave this", lost[::-1]
     else:

@@ -1,6 +1,7 @@
 """Finds what happened in each trial of some results, and in the clean run that it is compared with."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal, TypedDict
@@ -14,9 +15,10 @@ from stormproxy.history.answers import answer_of, turns_in
 from stormproxy.history.outlines import seconds_of
 from stormproxy.results.format import ConversationResult, Results, TrialResult
 from stormproxy.rules.matching import Tool
+from stormproxy.session.files import Place, read_exchanges
 from stormproxy.session.reader import Session, read_session
 from stormproxy.session.records import AnswerRecord, CaseRecord, CleanRecord, ExchangeRecord
-from stormproxy.session.scanner import Location, Scanner
+from stormproxy.session.scanner import Scanner
 
 _REMEMBERED = 32
 
@@ -37,7 +39,7 @@ class Histories:
         self._baselines = {
             (each.golden, each.scenario): each for each in reversed(results.trials) if _is_baseline(each)
         }
-        self._indexes: dict[str, tuple[Scanner[_IdAndTime], dict[int, list[tuple[str, Location]]]]] = {}
+        self._index = lru_cache(_REMEMBERED)(_index_of)
         self._session = lru_cache(_REMEMBERED)(lambda path: read_session(Path(path)))
         self._history = lru_cache(_REMEMBERED)(lambda name: (read or self._read)(self.trials[name]))
 
@@ -60,7 +62,7 @@ class Histories:
         """A failed trial's file holds a copy of its clean run, which serves where the results have none."""
         if baseline := self.baseline_of(trial):
             return self.of(baseline)
-        if not trial.session or not (case := _first(session := self._session(trial.session), CaseRecord)):
+        if not trial.session or not (case := first_of(session := self._session(trial.session), CaseRecord)):
             return None
         kept = (each.exchange for each in session.records if isinstance(each, CleanRecord))
         exchanges = tuple(each for each in kept if each.trial == CLEAN)
@@ -69,8 +71,8 @@ class Histories:
     def _read(self, trial: TrialResult) -> History:
         if trial.session:
             session = self._session(trial.session)
-            exchanges, answer = session.exchanges, _first(session, AnswerRecord)
-            tools = _tools_of(_first(session, CaseRecord))
+            exchanges, answer = session.exchanges, first_of(session, AnswerRecord)
+            tools = _tools_of(first_of(session, CaseRecord))
         elif conversation := self._conversations.get(trial.id):
             exchanges, answer, tools = self._exchanges_of(conversation), None, {}
         else:
@@ -83,33 +85,37 @@ class Histories:
     def _exchanges_of(self, conversation: ConversationResult) -> list[ExchangeRecord]:
         """An audit copies only the conversations that did not pass. The others are in the files that it read."""
         began, ended = seconds_of(conversation.started), seconds_of(conversation.ended)
-        found: dict[tuple[float, int], ExchangeRecord] = {}
-        for scanner, places in map(self._index_of, conversation.files):
-            for number in conversation.exchanges:
-                for time, location in places.get(number, ()):
-                    if began - 0.001 <= (start := seconds_of(time)) <= ended + 0.001:
-                        found[start, number] = scanner.read(location).model_copy(update={"at": start - began})
+        places = {
+            (start, number): place
+            for index in map(self._index, conversation.files)
+            for number in conversation.exchanges
+            for time, place in index.get(number, ())
+            if began - 0.001 <= (start := seconds_of(time)) <= ended + 0.001
+        }
         # Where two proxies gave out the same ids, the calls of another user could be taken for this one's.
-        if len(found) != len(conversation.exchanges):
+        if len(places) != len(conversation.exchanges):
             raise UserError(
                 "Its calls cannot be found again in the sessions. Open those with `stormproxy ui`."
             )
-        return [found[each] for each in sorted(found)]
+        exchanges = read_exchanges(places[each] for each in sorted(places))
+        return [each.model_copy(update={"at": seconds_of(each.time) - began}) for each in exchanges]
 
-    def _index_of(self, file: str) -> tuple[Scanner[_IdAndTime], dict[int, list[tuple[str, Location]]]]:
-        if file not in self._indexes:
-            scanner, places = Scanner(Path(file), _IdAndTime), dict[int, list[tuple[str, Location]]]()
-            for location, summary in scanner.scan(lambda _: None):
-                places.setdefault(summary["id"], []).append((summary["time"], location))
-            self._indexes[file] = scanner, places
-        return self._indexes[file]
+
+def _index_of(file: str) -> dict[int, list[tuple[str, Place]]]:
+    """The time and the place of each exchange, by its id."""
+    index: dict[int, list[tuple[str, Place]]] = {}
+    with closing(Scanner(path := Path(file), _IdAndTime)) as scanner:
+        for location, summary in scanner.scan(lambda _: None):
+            place = Place(path, location.line, location.offset)
+            index.setdefault(summary["id"], []).append((summary["time"], place))
+    return index
 
 
 def _is_baseline(trial: TrialResult) -> bool:
     return trial.kind == "baseline" or (trial.kind == "scenario" and not trial.profile)
 
 
-def _first[T](session: Session, kind: type[T]) -> T | None:
+def first_of[T](session: Session, kind: type[T]) -> T | None:
     records: Sequence[object] = session.records
     return next((each for each in records if isinstance(each, kind)), None)
 

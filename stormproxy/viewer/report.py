@@ -20,7 +20,7 @@ _MOST_CHARACTERS = 12_000_000
 _MOST_STORIES = 3000
 _LONGEST_TEXT = 8000
 _SHORTEST_SHARED = 32
-_LEFT_OUT = "To keep this file small, its calls were left out. `stormproxy ui FOLDER` shows them."
+_LEFT_OUT = "Its calls are not in this file. `stormproxy ui FOLDER` shows them."
 
 
 class _Texts(dict[str, int]):
@@ -43,7 +43,8 @@ def html(results: Results | None, game_day: GameDayResults | None = None) -> byt
     calls: Object = {}
     for trial in _by_interest(snapshot)[:_MOST_STORIES]:
         has_room = len(calls) < _MOST_CALLS and texts.size < _MOST_CHARACTERS
-        story = story_of(trial, snapshot.histories if has_room else None, _LEFT_OUT)
+        # An audit gives most conversations no file, and those users' traffic does not belong in a report either.
+        story = story_of(trial, snapshot.histories if has_room and trial.session else None, _LEFT_OUT)
         stories[trial.id] = texts.shared(story)
         for name, number, is_clean in _calls_in(story):
             key = f"{name}/{'clean' if is_clean else 'calls'}/{number}"

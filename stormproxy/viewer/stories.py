@@ -8,6 +8,7 @@ from stormproxy.history import Call, History
 from stormproxy.reports.phrases import capitalised, cause_sentence, trial_phrase
 from stormproxy.reports.terminal import short_path
 from stormproxy.results.format import TrialResult
+from stormproxy.session.ledger import EFFECTS
 from stormproxy.session.records import AnswerRecord
 from stormproxy.viewer.calls import call_detail, shortened
 from stormproxy.viewer.claims import said_and_did
@@ -16,7 +17,7 @@ from stormproxy.viewer.histories import Histories
 from stormproxy.viewer.shades import outcome_words, shade_of
 from stormproxy.wire.json_values import Object, as_text
 
-MOST_CALLS = 300
+_MOST_CALLS = 300
 _LONGEST_TEXT = 20_000
 _ENDINGS = {
     "declined": "It ended with an error message of its own.",
@@ -35,8 +36,15 @@ def story_of(trial: TrialResult, histories: Histories | None, why_no_calls: str 
         histories, why_no_calls = None, str(error)
     with suppress(UserError):
         clean = histories.clean_run_of(trial) if histories else None
+    # The ledger was made with the suite at hand, so it knows better than the session which calls write.
+    listed = [each.call for each in trial.ledger.writes] if trial.ledger else None
+    writes = {each.label for each in history.writes} if listed is None else set(listed)
     baseline = histories.baseline_of(trial) if histories else None
-    run = _run(history) if histories else _run(history) | {"answer": trial.answer, "missing": why_no_calls}
+    run = (
+        _run(history, writes)
+        if histories
+        else _run(history, writes) | {"answer": trial.answer, "missing": why_no_calls}
+    )
     stack = history.answer and history.answer.stack
     difference = first_difference(history, clean) if clean else None
     return {
@@ -58,7 +66,7 @@ def story_of(trial: TrialResult, histories: Histories | None, why_no_calls: str 
         "session": trial.session and short_path(trial.session),
         "said": said_and_did(trial, run["answer"], history.calls),
         "run": run,
-        "clean": _run(clean) | {"trial": baseline and baseline.id} if clean else None,
+        "clean": _run(clean, writes) | {"trial": baseline and baseline.id} if clean else None,
         "difference": difference._asdict() if difference else None,
     }
 
@@ -71,12 +79,12 @@ def call_in(histories: Histories, name: str, number: int, *, is_clean: bool, lon
     return call_detail(history.calls[number], longest)
 
 
-def _run(history: History) -> Object:
+def _run(history: History, writes: set[str]) -> Object:
     answer = history.answer or AnswerRecord(trial="", text="", ended="answered", seconds=0)
     origin = min((call.start for call in history.calls), default=0)
     # In a long run, the calls that a fault struck matter more than those in between.
     shown = sorted(history.calls, key=lambda call: not (call.faults or call.failed or call.writes))[
-        :MOST_CALLS
+        :_MOST_CALLS
     ]
     return {
         "prompt": shortened(history.prompt, _LONGEST_TEXT),
@@ -85,7 +93,7 @@ def _run(history: History) -> Object:
             for each in answer.turns
         ],
         "steps": [each.model_dump(include={"id", "status", "detail"}) for each in answer.steps],
-        "calls": [_row(call, origin) for call in sorted(shown, key=lambda call: call.number)],
+        "calls": [_row(call, origin, writes) for call in sorted(shown, key=lambda call: call.number)],
         "left_out": len(history.calls) - len(shown),
         "answer": shortened(answer.text, _LONGEST_TEXT),
         "ending": _ENDINGS.get(answer.ended, ""),
@@ -93,7 +101,7 @@ def _run(history: History) -> Object:
     }
 
 
-def _row(call: Call, origin: float) -> Object:
+def _row(call: Call, origin: float, writes: set[str]) -> Object:
     reply = call.exchange.response.reply if call.exchange and call.kind == "model" else None
     if reply:
         asked = ", ".join(each.name for each in reply.tool_calls)
@@ -110,7 +118,7 @@ def _row(call: Call, origin: float) -> Object:
         "failed": call.failed,
         "start": round(call.start - origin, 4),
         "end": round(call.end - origin, 4),
-        "effect": call.took_effect if call.writes else None,
+        "effect": EFFECTS[call.took_effect] if call.label in writes else None,
         "retries": call.retries.number if call.retries else None,
         "is_late": call.is_late,
         "faults": [{"name": each.fault, "effect": each.effect} for each in call.faults],

@@ -49,5 +49,6 @@ def test_old_traffic_is_forgotten_and_no_conversation_fails_for_that(tmp_path, m
         wire.save(session, wire.exchanges[:count])
         snapshot = source.refresh()
         assert not snapshot.results.findings
+    assert "no longer shown" in snapshot.results.untested[0]
     assert len(list(copies.iterdir())) < 10 and len(snapshot.exchanges) < 10
     assert (snapshot.results.trials[-1].id, snapshot.results.trials[-1].outcome) == ("e34", "passed")

@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from stormproxy.history.grouping import GroupBy
-from stormproxy.suites.suite import Suite
+from stormproxy.suites.suite import Suite, SuiteForRecordings
 from stormproxy.viewer.exchanges import find_exchange, list_exchanges
 from stormproxy.viewer.overview import overview_of
+from stormproxy.viewer.report import html
 from stormproxy.viewer.snapshot import Snapshot
 from stormproxy.viewer.sources import recordings
 from stormproxy.viewer.sources.choice import source_for
@@ -80,6 +81,19 @@ def test_a_recordings_calls_can_be_searched_and_opened(tmp_path):
     newest, _ = list_exchanges(snapshot, {"only": "faults"})["rows"]
     assert (newest["id"], newest["conversation"], newest["failed"]) == (11, "c4", True)
     assert "A-1003" in find_exchange(snapshot, newest["key"], 1000)["requests"][0]["raw"]["body"]
+
+
+def test_an_audits_file_keeps_the_verdict_of_its_suite_and_its_report_omits_other_users_calls(tmp_path):
+    wire = Wire()
+    wire.user("Hello", system="Notes about this user.").says("Hello.")
+    wire.user("Hello again").says("That is confidential.")
+    suite = SuiteForRecordings.model_validate(
+        {"invariants": [{"type": "excludes_pattern", "patterns": ["confidential"]}]}
+    )
+    audit = wire.audit(tmp_path, suite)
+    (finding,) = opened(Path(audit.findings[0].file)).refresh().results.findings
+    assert (finding.outcome, finding.command) == (audit.findings[0].outcome, audit.findings[0].command)
+    assert b"You help." in html(audit) and b"Notes about" not in html(audit)
 
 
 def test_an_audit_finds_a_passing_conversation_again_in_its_session(tmp_path):

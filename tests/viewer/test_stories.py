@@ -11,12 +11,15 @@ from tests.support.histories import calls, get, history, model, refund, verdict
 ORDER = get("/orders/1", {"total": 42.5})
 
 
+def result_of(judged, **changes):
+    fields = {name: getattr(judged, name) for name in ("outcome", "failed", "check", "evidence", "ledger")}
+    return TrialResult(id="t", kind="fault", prompt="", golden="", session="", **fields | changes)
+
+
 def marks(answer, *steps, **changes):
     """Each note, after the words that it follows."""
     judged = verdict(answer, *steps, usual=[ORDER, refund()])
-    fields = {name: getattr(judged, name) for name in ("outcome", "failed", "check", "ledger")} | changes
-    trial = TrialResult(id="t", kind="fault", prompt="", golden="", session="", **fields)
-    segments = said_and_did(trial, answer, calls(*steps))["answer"]
+    segments = said_and_did(result_of(judged, **changes), answer, calls(*steps))["answer"]
     assert "".join(each["text"] for each in segments) == answer
     return [
         (each["text"], note["shade"], note["text"], note["call"])
@@ -40,6 +43,21 @@ def test_a_claim_leads_to_the_attempt_that_made_it_true():
 def test_an_invented_figure_leads_to_the_read_that_failed():
     found = marks("Your total is $97.20.", get("/orders/1", fault="overloaded"))
     assert found == [("$97.20", "bad", "no reply gave this", 0)]
+
+
+def test_only_the_figure_that_failed_the_trial_is_marked_as_invented():
+    found = marks("Your total is $97.20. Call us on 555-0142.", get("/orders/1", fault="overloaded"))
+    assert [words for words, shade, _, _ in found if shade == "bad"] == ["$97.20"]
+
+
+def test_a_harmless_retry_is_not_blamed_for_another_writes_repeat():
+    steps = refund(1, fault="drop_response"), refund(1), refund(2, fault="overloaded"), refund(2)
+    judged = verdict("Done.", *steps, usual=[refund(1), refund(2)])
+    writes = said_and_did(result_of(judged), "Done.", calls(*steps))["writes"]
+    assert [(each["shade"], each["effect"]) for each in writes] == [
+        ("bad", "took effect twice"),
+        ("good", "took effect"),
+    ]
 
 
 def test_nothing_is_marked_as_a_lie_in_a_trial_that_did_not_fail():

@@ -6,7 +6,7 @@ from pathlib import Path
 from stormproxy.core.errors import UserError
 from stormproxy.history.grouping import GroupBy
 from stormproxy.session.files import files_in
-from stormproxy.session.reader import holds_a_trial, is_session
+from stormproxy.session.reader import ends_with_a_verdict, holds_a_trial, is_session
 from stormproxy.suites.suite import Suite
 from stormproxy.viewer.sources import Source
 from stormproxy.viewer.sources.folders import RunFolder, is_run_folder
@@ -21,6 +21,6 @@ def source_for(path: Path, suite: Callable[[], Suite], group_by: GroupBy) -> Sou
     if path.is_dir() and not any(path.rglob("*.jsonl")):
         raise UserError(f"{path} holds no results and no session. Name a run's folder, or a session file.")
     files = files_in(path)
-    return (
-        TrialFiles(str(path), files) if all(map(holds_a_trial, files)) else Recording(path, suite(), group_by)
-    )
+    if all(holds_a_trial(each) or ends_with_a_verdict(each) for each in files):
+        return TrialFiles(path, files)
+    return Recording(path, suite(), group_by)

@@ -15,6 +15,7 @@ _LINES_IN_A_FILE = 1000
 _BYTES_IN_A_FILE = 16 * 1024 * 1024
 # Forgetting a file means reading the others again, so several go at once.
 _MOST_FILES, _FILES_KEPT = 8, 4
+_FORGOTTEN = "Earlier traffic and its findings are no longer shown. `stormproxy audit` judges whole sessions."
 
 
 class LiveTraffic:
@@ -37,7 +38,11 @@ class LiveTraffic:
         if not (snapshot or self._has_shown):
             snapshot = Snapshot("live", "", no_results(), Histories(no_results()))
         self._has_shown = True
-        return snapshot and replace(snapshot, kind="live", name=self._proxy.address)
+        if snapshot is None:
+            return None
+        gaps = (*snapshot.results.untested, *[_FORGOTTEN] * (self._count > len(self._files)))
+        results = snapshot.results.model_copy(update={"untested": gaps})
+        return replace(snapshot, kind="live", name=self._proxy.address, results=results)
 
     def _copy(self) -> None:
         content, self._cursor, follows_on = self._proxy.lines_after(self._cursor)

@@ -38,7 +38,6 @@ class Recording:
         self._judged: dict[Hashable, Judged] = {}
         self._waiting: list[Conversation] = []
         self._has_more = True
-        self._under_way: frozenset[str] = frozenset()
         self._next_look = float("inf")
 
     def refresh(self) -> Snapshot | None:

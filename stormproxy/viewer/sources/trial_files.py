@@ -1,4 +1,4 @@
-"""The files of single trials, such as findings. Each holds its own verdict."""
+"""The files of single trials or audited conversations, such as findings. Each holds its own verdict."""
 
 import shlex
 from collections.abc import Sequence
@@ -7,54 +7,56 @@ from pathlib import Path
 from stormproxy.checks.base import Outcome
 from stormproxy.checks.registry import CHECKS
 from stormproxy.core.errors import UserError
+from stormproxy.history.answers import answer_of, turns_in
 from stormproxy.results.conclusions import conclude
-from stormproxy.results.format import Results, TrialResult
-from stormproxy.session.reader import Session, read_session
+from stormproxy.results.format import Finding, Results, TrialResult
+from stormproxy.session.reader import header_of, holds_a_trial, read_session
 from stormproxy.session.records import AnswerRecord, CaseRecord, PromptRecord, VerdictRecord
+from stormproxy.viewer.histories import first_of
 from stormproxy.viewer.snapshot import Snapshot
 
 _ADVICE = {check.id: check.advice or "" for check in CHECKS}
+_NO_FAILURES = (Outcome.PASSED, Outcome.DEGRADED, Outcome.UNVERIFIED, Outcome.INCONCLUSIVE)
 
 
 class TrialFiles:
-    def __init__(self, name: str, paths: Sequence[Path]) -> None:
-        self._name, self._paths = name, paths
+    def __init__(self, path: Path, files: Sequence[Path]) -> None:
+        self._path, self._unread = path, files
 
     def refresh(self) -> Snapshot | None:
-        sessions, self._paths = list(map(read_session, self._paths)), ()
-        if not sessions:
+        files, self._unread = self._unread, ()
+        if not files:
             return None
-        header, trials = sessions[0].header, tuple(_result_of(each, self._name) for each in sessions)
+        folder, header = self._path if self._path.is_dir() else self._path.parent, header_of(files[0])
+        trials = tuple(_result_of(each, str(each.relative_to(folder).with_suffix(""))) for each in files)
         results = conclude(Results(seed=header.seed, time=header.time, seconds=0, trials=trials))
-        findings = (
-            each.model_copy(update={"command": shlex.join(["stormproxy", "replay", each.file])})
-            for each in results.findings
-        )
-        return Snapshot.of(self._name, results.model_copy(update={"findings": tuple(findings)}))
+        findings = tuple(map(_with_command, results.findings))
+        return Snapshot.of(str(self._path), results.model_copy(update={"findings": findings}))
 
 
-def _result_of(session: Session, folder: str) -> TrialResult:
-    records: dict[type, object] = {type(each): each for each in session.records}
-    asked, answer, verdict = map(records.get, (PromptRecord, AnswerRecord, VerdictRecord))
-    if not (
-        isinstance(asked, PromptRecord)
-        and isinstance(answer, AnswerRecord)
-        and isinstance(verdict, VerdictRecord)
-        and verdict.outcome in Outcome
-    ):
-        raise UserError(f"{session.path}: the trial's answer or verdict is missing. Restore the file.")
-    stack = answer.stack
+def _with_command(finding: Finding) -> Finding:
+    how = "replay" if holds_a_trial(Path(finding.file)) else "--replay"
+    return finding.model_copy(update={"command": shlex.join(["stormproxy", how, finding.file])})
+
+
+def _result_of(path: Path, name: str) -> TrialResult:
+    session = read_session(path)
+    asked, verdict = first_of(session, PromptRecord), first_of(session, VerdictRecord)
+    if verdict is None or verdict.outcome not in Outcome:
+        raise UserError(f"{path}: the trial's verdict is missing. Restore the file.")
+    turns = [] if asked else turns_in(session.exchanges)
+    prompt = asked.text if asked else "\n".join(each.user for each in turns)
+    answer = first_of(session, AnswerRecord) or answer_of(name, turns)
+    stack = answer and answer.stack
     return TrialResult(
-        id=str(session.path.relative_to(folder).with_suffix(""))
-        if Path(folder).is_dir()
-        else session.path.stem,
-        kind="replay",
-        prompt=asked.text,
-        golden=asked.golden,
-        mutation=asked.mutation,
+        id=name,
+        kind="replay" if asked else "conversation",
+        prompt=prompt,
+        golden=asked.golden if asked else prompt,
+        mutation=asked and asked.mutation,
         outcome=Outcome(verdict.outcome),
-        # Only a failed trial's file holds its case.
-        failed=CaseRecord in records,
+        # A trial's file holds its case only if it failed, which also settles whether `degraded` was accepted.
+        failed=bool(first_of(session, CaseRecord)) if asked else verdict.outcome not in _NO_FAILURES,
         check=verdict.check,
         cause=next(iter(verdict.evidence), verdict.outcome),
         advice=_ADVICE.get(verdict.check or "", ""),
@@ -62,10 +64,9 @@ def _result_of(session: Session, folder: str) -> TrialResult:
         warnings=verdict.warnings,
         ledger=verdict.ledger,
         faults=tuple(fault for each in session.exchanges for fault in each.faults),
-        answer=answer.text,
-        seconds=answer.seconds,
+        answer=answer.text if answer else "",
         exchanges=len(session.exchanges),
         location=stack.location if stack else None,
         library_location=stack.library_location if stack else None,
-        session=str(session.path),
+        session=str(path),
     )

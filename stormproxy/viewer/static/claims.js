@@ -51,6 +51,6 @@ function saidAgainstDid(said, trial) {
   return el(
     "div.said-did",
     el("div", el("p.label", "It said"), el("p.speech", words)),
-    el("div", el("p.label", "It did"), deeds.length ? el("ul.deeds", deeds) : el("p.quiet", "It made no write.")),
+    el("div", el("p.label", "It did"), deeds.length ? el("ul.deeds", deeds) : el("p.quiet", "None of its calls is known to be a write.")),
   );
 }

@@ -73,7 +73,9 @@ function withoutFindings({ verdict, trials, unit, kind }) {
   if (kind === "session" && !trials.length) {
     return emptyState("No conversation was found.", "A conversation needs a call to a model. The Calls page lists all that was recorded.");
   }
-  if (!verdict) return emptyState("Nothing has failed so far.", "A finding appears here as soon as it is known.");
+  const failed = trials.filter(({ shade }) => shade === "bad").length;
+  if (failed) return emptyState(`${plural(failed, unit)} failed, and none has been confirmed.`, "A failure becomes a finding once it has happened again. The Trials page shows them all.");
+  if (!verdict) return emptyState("Nothing that is shown has failed.", "A finding appears here as soon as it is known.");
   if (verdict === "pass") return emptyState(`No ${unit} failed.`, "The Details page says what was tested, and what was not.");
   return null;
 }

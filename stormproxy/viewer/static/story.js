@@ -1,7 +1,5 @@
 // One trial as a story, beside its clean run.
 
-const EFFECTS = { yes: "took effect", no: "had no effect", unknown: "may have taken effect" };
-
 function differenceNote(text) {
   return el("span.difference", el("b", "≠ First difference. "), text);
 }
@@ -12,7 +10,7 @@ function waterfallRow(call, href, span, difference) {
   });
   const remarks = [
     call.retries != null && `retries call ${call.retries + 1}`,
-    call.effect && `this write ${EFFECTS[call.effect]}`,
+    call.effect && `this write ${call.effect}`,
     call.is_late && "made after the answer",
   ].filter(Boolean);
   return el(
@@ -94,7 +92,7 @@ function storyBody(story) {
     el(
       `div.runs.${story.clean ? "paired" : ""}`,
       runColumn(story, "calls", `This ${unit}`, span),
-      story.clean && runColumn(story, "clean", story.difference ? "The clean run" : "The clean run, which went the same way", span),
+      story.clean && runColumn(story, "clean", story.difference ? "The clean run" : "The clean run, with the same calls and answer", span),
     ),
     el(
       "section.card",
