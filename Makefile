@@ -3,7 +3,7 @@ BIN := $(VENV)/bin
 # pip is the default because every Python has it. .ci/run sets this to uv, which is much faster.
 PIP_INSTALL ?= $(BIN)/python -m pip install --disable-pip-version-check
 
-.PHONY: demo test test-slow test-frameworks test-lowest check-frameworks bench bench-goaway bench-probe bench-hunt bench-hunt-time bench-field bench-audit bench-gameday bench-viewer bench-mutations bench-answers bench-triage fuzz mutants lint install docs
+.PHONY: demo test test-slow test-frameworks test-tutorial test-lowest check-frameworks bench bench-goaway bench-probe bench-hunt bench-hunt-time bench-field bench-audit bench-gameday bench-viewer bench-mutations bench-answers bench-triage fuzz mutants lint install docs
 
 demo: install
 	$(BIN)/stormproxy demo
@@ -19,6 +19,9 @@ test-slow: $(VENV)/.dev
 
 test-frameworks: $(VENV)/.dev
 	bash scripts/test_frameworks.sh $(ARGS)
+
+test-tutorial: install
+	bash -c 'source scripts/use_uv.sh && $(BIN)/python scripts/check_tutorial.py'
 
 test-lowest: | $(VENV)/pyvenv.cfg
 	bash scripts/test_lowest.sh $(ARGS)
