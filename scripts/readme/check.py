@@ -14,12 +14,18 @@ from stormproxy.network.addresses import free_port
 
 HERE = Path(__file__).absolute().parent
 README = (HERE.parent.parent / "README.md").read_text()
+SUITE = """\
+agent: {type: command, command: [python, agent.py]}
+golden_prompts: ["Where is my order A-1001?"]
+invariants: [{type: contains, value: shipped}]
+profiles: [api_outage, degraded_llm]
+"""
 # .ci/run has its own steps for these.
 untried = {
     line.partition("#")[0].strip()
     for block in re.findall(r"```sh\n(.*?)```", README, re.DOTALL)
     for line in block.splitlines()
-} - {"make demo", "make test"}
+} - {"make demo", "make test", "pip install ."}
 
 
 def shown(command):
@@ -71,24 +77,23 @@ def check():
         os.environ |= backends
         run("stormproxy --profile api_outage -- python agent.py", 1, "1 fault delivered")
         shutil.copy(newest("stormproxy/sessions/*.jsonl"), "SESSION.jsonl")
-        with serving(shown("stormproxy --profile api_outage"), "NODE_USE_ENV_PROXY", **ports):
-            run('eval "$(stormproxy env)"; python agent.py', 1, "HTTP Error 5", **ports)
-            run("stormproxy control apply rate_limited --for 5m", 0, "rate_limited", **ports)
-            run("stormproxy control clear", 0, "none", **ports)
+        with serving("stormproxy", "NODE_USE_ENV_PROXY", **ports):
             # No user is at work, so the stage can deliver no fault.
             Path("PLAN").write_text("stages: [{for: 1s, profile: api_outage}]")
             run("stormproxy gameday PLAN", 3, "tested nothing", **ports)
         shutil.copytree("stormproxy/sessions", "SESSIONS")
         run("stormproxy audit SESSIONS/", 3, "last words")
+        # No proxy is at these ports now, so no command finds one of the developer's.
+        hunt = 'stormproxy hunt --prompt "Where is my order A-1001?" -- python agent.py'
+        run(hunt, 1, "crash", STORMPROXY_BUDGET="5", **ports)
+        with serving(shown("stormproxy ui"), "http://127.0.0.1:", **ports):
+            pass
         run("stormproxy init", 0, "stormproxy.yaml")
-        Path("stormproxy.yaml").write_text(re.search(r"```yaml\n(.*?)```", README, re.DOTALL)[1])
-        # No proxy is there now, so the driver starts its own and never finds one of the developer's.
-        run("stormproxy run", 1, "crashed", **ports)
-        run("stormproxy hunt", 1, "crashed", STORMPROXY_BUDGET="5", **ports)
+        Path("stormproxy.yaml").write_text(SUITE)
+        run("stormproxy run", 1, "crash", **ports)
     shutil.copy(min(Path().glob("**/findings/*crashed*.jsonl")), "FINDING.jsonl")
-    run("stormproxy show SESSION.jsonl", 0, "/v1/chat/completions")
     run("stormproxy --replay SESSION.jsonl -- python agent.py", 1, "(replayed)")
-    run("stormproxy replay FINDING.jsonl", 1, "crashed", **ports)
+    run("stormproxy replay FINDING.jsonl", 1, "crash", **ports)
     if untried:
         sys.exit(f"These commands of the README were not tried: {sorted(untried)}")
 
