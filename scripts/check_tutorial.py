@@ -140,7 +140,6 @@ def main():
         Path(folder, "stormproxy").symlink_to(ROOT)
         shell = Shell(folder, variables | {"XDG_STATE_HOME": f"{folder}/state"})
         try:
-            shell.run(f'python3() {{ {shlex.quote(sys.executable)} "$@"; }}')
             shell.run(
                 f'pip() {{ {shlex.quote(str(programs / "uv"))} pip "$@" --refresh-package stormproxy; }}'
             )

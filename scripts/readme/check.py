@@ -25,7 +25,7 @@ untried = {
     line.partition("#")[0].strip()
     for block in re.findall(r"```sh\n(.*?)```", README, re.DOTALL)
     for line in block.splitlines()
-} - {"make demo", "make test", "pip install ."}
+} - {"make demo", "make test", "pip install /path/to/stormproxy"}
 
 
 def shown(command):
