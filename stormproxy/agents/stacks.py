@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from stormproxy.session.stacks import Frame, Stack
@@ -23,19 +23,24 @@ _INSTALLED = re.compile(r".*/(?:(?:site|dist)-packages|node_modules|lib/python\d
 _OURS = re.compile(r"/stormproxy/probe/|^<string>$|^<frozen (?:runpy|importlib)")
 
 
+class NotedCall(NamedTuple):
+    """A call that the probe saw being made."""
+
+    call: str
+    """A method and a path, or "tool" and a name."""
+    stack: Stack
+
+
+def noted_calls(notes: Iterable[Any], folder: Path) -> tuple[NotedCall, ...]:
+    return tuple(NotedCall(each["call"], _stack_of_dump(each, folder)) for each in notes)
+
+
 def stack_of_crash(output: str, folder: Path) -> Stack | None:
     return _python_crash(output, folder) or _node_crash(output, folder)
 
 
 def stack_of_hang(dumps: Iterable[Any], folder: Path) -> Stack | None:
     """Of the threads and tasks in the probe's dumps, the one that says most about the user's code."""
-    stacks = []
-    for dump in dumps:
-        if text := text_at(dump, "node"):
-            frames = _frames(map(_NODE_FRAME.fullmatch, reversed(text.splitlines())), folder)
-        else:
-            frames = _frames(dump["frames"], folder)
-        stacks.append(Stack(frames=frames, sleeping=dump.get("sleeping") or None))
 
     def interest(stack: Stack) -> tuple[bool, bool, int]:
         # A thread that only runs an event loop, or waits for another thread, shows less than the work itself.
@@ -45,7 +50,15 @@ def stack_of_hang(dumps: Iterable[Any], folder: Path) -> Stack | None:
         )
         return bool(stack.own_frames), not is_idle, len(stack.frames)
 
-    return max(stacks, key=interest, default=None)
+    return max((_stack_of_dump(each, folder) for each in dumps), key=interest, default=None)
+
+
+def _stack_of_dump(dump: Any, folder: Path) -> Stack:
+    if text := text_at(dump, "node"):
+        frames = _frames(map(_NODE_FRAME.fullmatch, reversed(text.splitlines())), folder)
+    else:
+        frames = _frames(dump.get("frames", ()), folder)
+    return Stack(frames=frames, sleeping=dump.get("sleeping") or None)
 
 
 def _python_crash(output: str, folder: Path) -> Stack | None:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from stormproxy.agents import Answer
+from stormproxy.agents.stacks import NotedCall, noted_calls
 from stormproxy.checks.base import Observation
 from stormproxy.checks.verdicts import judge
 from stormproxy.core.errors import ProxyError, UserError
@@ -241,7 +242,7 @@ class Engine:
         trial = trial.poisoned(seed)
         # The replay of a file is also redacted under the rules that the file was recorded with.
         redactor = self.redactor.under(self.redactor.fields | (trial.volatility or Volatility()).redact)
-        observation, traffic, earlier = await self._play(trial, seed, redactor)
+        observation, traffic, earlier, noted = await self._play(trial, seed, redactor)
         observation = await self._graded(observation, trial, redactor)
         # Off the loop: a slow check would otherwise count against the trials that are being timed.
         verdict = await asyncio.to_thread(judge, observation)
@@ -259,7 +260,9 @@ class Engine:
         with suppress(ProxyError):
             texts = await self._proxy.redact(texts, redactor.fields)
         result = result_of(trial, observation.history, verdict, texts, self.suite)
-        run = TrialRun(trial, observation.history, result, traffic.rule_stats, verdict.subject, earlier)
+        run = TrialRun(
+            trial, observation.history, result, traffic.rule_stats, verdict.subject, earlier, noted
+        )
         volatility = trial.volatility or self.suite.volatility()
         run = save_session(
             run, self.options.out, seed, volatility, self._startup, redactor, was_probed=self._has_probe
@@ -289,9 +292,10 @@ class Engine:
 
     async def _play(
         self, trial: Trial, seed: int, redactor: Redactor
-    ) -> tuple[Observation, Traffic, tuple[Trial, ...]]:
+    ) -> tuple[Observation, Traffic, tuple[Trial, ...], tuple[NotedCall, ...]]:
         tools, traffic = dict(trial.tools or self.suite.tools), Traffic()
         earlier: tuple[Trial, ...] = ()
+        notes = []
         spec = TrialSpec(
             id=trial.id, seed_key=trial.seed_key, seed=seed, tools=tools, source=trial.source, lease_seconds=1
         )
@@ -306,6 +310,7 @@ class Engine:
                     failures = tuple(map(redactor.text, await instance.probe_problems()))
                     traffic = replace(context.traffic, problems=context.traffic.problems + failures)
                     self._keep_handshakes(traffic.exchanges)
+                notes = instance.probe.take_callers() if instance.probe else []
             fields = redact_strings(
                 await self._proxy.redact(played.answer_fields(), redactor.fields), redactor
             )
@@ -337,4 +342,5 @@ class Engine:
             trial.passing_rules,
             self.suite.outcomes.accept,
         )
-        return observation, traffic, earlier
+        noted = await asyncio.to_thread(noted_calls, notes, self.suite.agent.cwd) if notes else ()
+        return observation, traffic, earlier, noted

@@ -42,14 +42,20 @@ class AgentInstance:
         self._served: list[Trial] = []
         self._runs_once = isinstance(spec, CommandSpec)
 
-    async def prepare(self, *, fresh: bool) -> str | None:
+    async def prepare(self, *, fresh: bool, notes_callers: bool) -> str | None:
         """Why it is not ready, if it is not."""
+        if notes_callers and self.probe:
+            self.probe.ask_for_callers()
         if fresh:
             await self.agent.stop()
         if not self.agent.is_warm:
             self._served = []
         await self.agent.prepare()
-        return await self._resetter.reset()
+        problem = await self._resetter.reset()
+        if notes_callers and self.probe:
+            # The calls that the agent made as it started are no part of the trial.
+            self.probe.ask_for_callers()
+        return problem
 
     @property
     def is_used(self) -> bool:
@@ -171,7 +177,7 @@ class AgentPool:
             instance = self._take_idle(apart=trial.apart and self.lanes > 1) or await self._add()
             try:
                 instance.agent.forks = self.fork_server if self.uses_forks else None
-                problem = await instance.prepare(fresh=trial.fresh)
+                problem = await instance.prepare(fresh=trial.fresh, notes_callers=trial.notes_callers)
                 asyncio.get_running_loop().call_later(trial.busy_seconds or 0, give_up_core)
                 yield instance, problem
                 if trial.apart and sum(each.agent.is_warm for each in self._all) > self.lanes:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from stormproxy.agents.stacks import NotedCall
 from stormproxy.checks.base import Outcome
 from stormproxy.checks.cases import Case
 from stormproxy.checks.verdicts import Verdict
@@ -53,6 +54,8 @@ class Trial:
     """The agent is started anew for it."""
     apart: bool = False
     """Where the agent can have copies, its fresh start ends no process that has met faults."""
+    notes_callers: bool = False
+    """The probe notes where each call is made. That needs a fresh start."""
     busy_seconds: float | None = None
     """How long it is likely to keep a core busy. After that it is only waiting."""
     script: Script | None = None
@@ -116,6 +119,8 @@ class TrialRun:
     """The call that its failure is about."""
     earlier: tuple[Trial, ...] = ()
     """The trials under faults that the same agent process had served."""
+    noted: tuple[NotedCall, ...] = ()
+    """Where its calls were made, if the trial asked for that."""
 
     @property
     def is_usable_baseline(self) -> bool:

@@ -39,8 +39,8 @@ class Probe:
         gives_stacks: bool = False,
     ) -> None:
         self._files = tempfile.TemporaryDirectory(prefix="stormproxy-probe-")
-        self._hold, self._report, self._stacks = (
-            Path(self._files.name, name) for name in ("hold", "report", "stacks")
+        self._hold, self._report, self._stacks, self._callers = (
+            Path(self._files.name, name) for name in ("hold", "report", "stacks", "callers")
         )
         self._report.touch()
         self._settings: Settings = {
@@ -52,6 +52,7 @@ class Probe:
             "hold": str(self._hold),
             "report": str(self._report) if keeps_reports else None,
             "stacks": str(self._stacks) if gives_stacks else None,
+            "callers": str(self._callers),
         }
 
     def route(self, functions: Mapping[str, "Function"]) -> None:
@@ -90,6 +91,18 @@ class Probe:
             if size and size == before:
                 break
         return list(filter(None, map(parse, self._stacks.read_bytes().splitlines())))
+
+    def ask_for_callers(self) -> None:
+        """A process that starts from now on notes the stack of each call. Any notes so far are dropped."""
+        self._callers.write_text("")
+
+    def take_callers(self) -> list[Any]:
+        """The notes, if any were asked for. No more are made."""
+        if not self._callers.exists():
+            return []
+        lines = self._callers.read_bytes().splitlines()
+        self._callers.unlink()
+        return list(filter(None, map(parse, lines)))
 
     def close(self) -> None:
         self._files.cleanup()

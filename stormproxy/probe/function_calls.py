@@ -7,7 +7,7 @@ import socket
 import threading
 from contextlib import contextmanager, suppress
 
-from . import claims, messages, settings
+from . import callers, claims, messages, settings
 from .channel import CLIENT, EXIT, SERVER, Channel
 
 TYPE_CHECKING = False
@@ -52,7 +52,10 @@ def _begin(
     arguments = {**dict(zip(code.co_varnames[: code.co_argcount], args)), **kwargs}
     if more := args[code.co_argcount :]:
         arguments[code.co_varnames[code.co_argcount + code.co_kwonlyargcount]] = more
-    return _Call(given["proxy"], names[0], arguments) if given and names else None
+    if not (given and names):
+        return None
+    callers.note(f"tool {names[0]}")
+    return _Call(given["proxy"], names[0], arguments)
 
 
 class _Call:

@@ -19,6 +19,10 @@ def install(environment: Mapping[str, str]) -> None:
         stdio_clients.install()
         if '"stacks": null' not in settings.text:
             _answer_requests_for_stacks()
+        if settings.wants_callers() and (given := settings.current()):
+            from . import callers
+
+            callers.install(given["callers"])
         if '"functions": {}' not in settings.text and (given := settings.current()):
             from . import functions
 

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
         """A file to which the probe adds a line for each failure. Without one, it writes to standard error."""
         stacks: str | None
         """A file to which the probe adds its stacks, when it gets SIGURG. Other processes ignore that signal."""
+        callers: str
+        """If this file exists as a process starts, the probe adds to it the stack of each call that is made."""
 
 
 VARIABLE = "STORMPROXY_PROBE"
@@ -51,6 +53,13 @@ def current() -> Settings | None:
 
     given: Settings | None = json.loads(text or "null")
     return given
+
+
+def wants_callers() -> bool:
+    """This runs at every start, so it needs json only for a file's name that has an escape in it."""
+    name = text.partition('"callers": "')[2].partition('"')[0]
+    given = current() if "\\" in name else None
+    return os.path.exists(given["callers"] if given else name)
 
 
 def without_probe(environment: Mapping[str, str]) -> dict[str, str]:

@@ -23,7 +23,7 @@ def dump(interrupted: FrameType | None) -> None:
     threads = [interrupted if frame is ours else frame for frame in sys._current_frames().values()]
     stacks = [*(list(_callers(frame))[::-1] for frame in threads), *map(list, map(_awaited, _tasks()))]
     with open(given["stacks"], "a", encoding="utf-8") as file:
-        file.write("".join(json.dumps(_described(stack)) + "\n" for stack in stacks if stack))
+        file.write("".join(json.dumps(_entry(stack)) + "\n" for stack in stacks if stack))
 
 
 def _callers(frame: FrameType | None) -> Iterator[FrameType]:
@@ -47,14 +47,17 @@ def _awaited(coroutine: Any) -> Iterator[FrameType]:
         coroutine = getattr(coroutine, "cr_await", None) or getattr(coroutine, "gi_yieldfrom", None)
 
 
-def _described(stack: list[FrameType]) -> dict[str, Any]:
+def _entry(stack: list[FrameType]) -> dict[str, Any]:
     last = stack[-1]
     # `time.sleep` has no frame of its own, so only the calling line shows it.
     is_asleep = last.f_code.co_name == "sleep" or "sleep(" in linecache.getline(
         last.f_code.co_filename, last.f_lineno or 0
     )
-    frames = [
+    return {"frames": described(stack), "sleeping": is_asleep}
+
+
+def described(stack: list[FrameType]) -> list[dict[str, Any]]:
+    return [
         {"file": each.f_code.co_filename, "line": each.f_lineno or 0, "function": each.f_code.co_name}
         for each in stack
     ]
-    return {"frames": frames, "sleeping": is_asleep}

@@ -1,5 +1,6 @@
 // Node loads this before the agent, because stormproxy adds it to NODE_OPTIONS.
-// It puts the relay in front of each server that an MCP client starts, and says where a hung agent is waiting.
+// It puts the relay in front of each server that an MCP client starts, and says where calls are made and
+// where a hung agent is waiting.
 "use strict";
 
 const VARIABLE = "STORMPROXY_PROBE";
@@ -25,6 +26,25 @@ function install(settings) {
   };
   require("node:module").syncBuiltinESMExports();
   if (settings.stacks) answerRequestsForStacks(settings.stacks);
+  if (require("node:fs").existsSync(settings.callers ?? "")) noteCallers(settings.callers);
+}
+
+// Writes down the stack of each fetch, for as long as stormproxy keeps the file.
+function noteCallers(file) {
+  const fs = require("node:fs");
+  globalThis.fetch &&= new Proxy(globalThis.fetch, {
+    apply(target, self, given) {
+      try {
+        const [request, options] = given;
+        const method = (options?.method ?? request.method ?? "GET").toUpperCase();
+        const entry = { call: `${method} ${new URL(request.url ?? request).pathname}`, node: new Error().stack };
+        fs.appendFileSync(file, `${JSON.stringify(entry)}\n`, { flag: fs.constants.O_WRONLY | fs.constants.O_APPEND });
+      } catch {
+        // The call goes ahead without a note.
+      }
+      return Reflect.apply(target, self, given);
+    },
+  });
 }
 
 // A waiting Node process has no stack, so one is kept for each fetch and each long timer.
