@@ -12,6 +12,7 @@ from stormproxy.engine.engine import Engine
 from stormproxy.engine.interruption import gather
 from stormproxy.engine.trials import TrialRun
 from stormproxy.hunt.causes import Cause, variants_of
+from stormproxy.hunt.locations import CallSite, call_site
 from stormproxy.hunt.points import delivered_faults
 from stormproxy.hunt.shrinking import shrink
 from stormproxy.hunt.targets import HuntTarget
@@ -30,6 +31,7 @@ class Confirmed:
     run: TrialRun
     failures: int
     runs: int = RUNS
+    site: CallSite | None = None
 
 
 type Repeats = Mapping[str, Confirmed | None]
@@ -40,12 +42,22 @@ async def confirm(engine: Engine, run: TrialRun) -> Confirmed | None:
     """None unless it fails again in a fresh process. A hang must do so every time, since load can cause one."""
     run = await shrink(engine, run)
     trial = replace(run.trial, seed_key=run.trial.seed_key or run.trial.id, fresh=True, apart=True)
-    again = await gather(
-        engine.run(replace(trial, round=trial.round + more), keep=False) for more in range(1, RUNS)
-    )
     outcome = run.result.outcome
+    # A crash or a hang has a stack of its own. For the rest, one of the runs also shows where the calls are made.
+    needs_site = outcome not in (Outcome.CRASHED, Outcome.HUNG)
+    again = await gather(
+        engine.run(
+            replace(trial, round=trial.round + more, notes_callers=needs_site and more == 1), keep=False
+        )
+        for more in range(1, RUNS)
+    )
     failures = 1 + sum(each.result.failed and each.result.outcome is outcome for each in again)
-    return Confirmed(run, failures) if failures >= (RUNS if outcome is Outcome.HUNG else 2) else None
+    if failures < (RUNS if outcome is Outcome.HUNG else 2):
+        return None
+    noting = again[0]
+    is_alike = noting.result.failed and noting.result.check == run.result.check
+    site = call_site(noting.history, noting.subject, noting.noted) if is_alike else None
+    return Confirmed(run, failures, site=site)
 
 
 def doubted(cause: Cause, repeats: Repeats) -> list[TrialRun]:
@@ -141,6 +153,8 @@ def draft_finding(
     result, profile, answer = confirmed.run.result, confirmed.run.trial.profile, confirmed.run.history.answer
     is_recovery, file = answer and answer.after_faults, file or Path(result.session)
     story = profile.description if profile else ""
+    site = confirmed.site
+    stack = site.stack if site else answer and answer.stack
     return Finding(
         outcome=result.outcome,
         check=result.check,
@@ -151,9 +165,10 @@ def draft_finding(
         trials=tuple(trials),
         story=f"{story}, then a clean prompt" if is_recovery else story,
         confirmed=(confirmed.failures, confirmed.runs),
-        location=result.location,
+        location=site.stack.location if site else result.location,
+        located_call=site.call if site else None,
         library_location=result.library_location,
-        stack=answer.stack.frames if answer and answer.stack else (),
+        stack=stack.frames if stack else (),
     )
 
 

@@ -50,6 +50,8 @@ def recurrence(finding: Finding, unit: str) -> str:
 
 def place_of(finding: Finding) -> str:
     """Where in the code it is, or nothing."""
+    if finding.located_call:
+        return f"{finding.location}, where the call to {finding.located_call} is made"
     verb = "waiting" if finding.outcome is Outcome.HUNG else "raised"
     inner = f"{verb} at {finding.library_location}" if finding.library_location else ""
     return "; ".join(filter(None, [str(finding.location or ""), inner]))

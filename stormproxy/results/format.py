@@ -142,9 +142,11 @@ class Finding(_Model):
     """How many of the confirming runs failed, and how many there were."""
     location: Location | None = None
     library_location: Location | None = None
-    """Both are those of its first trial."""
+    """For a crash or a hang, both are those of its first trial."""
+    located_call: str | None = None
+    """For any other finding, `location` is where this call is made: a tool call's label, or "the model"."""
     stack: tuple[Frame, ...] = ()
-    """For a confirmed crash or hang: the frames, from the outermost."""
+    """For a confirmed finding: the frames that lead to `location`, from the outermost."""
     other_files: tuple[str, ...] = ()
     """Files for other ways in which the same cause shows, so that a partial fix does not replay green."""
     reason: str | None = None

@@ -12,7 +12,8 @@ def merged_findings(parts: Sequence[Results]) -> tuple[Finding, ...]:
     """A cause that several shards found is one finding, which keeps each shard's file."""
     merged: dict[object, Finding] = {}
     for finding in (each for part in parts for each in part.findings):
-        own_frames = tuple(frame for frame in finding.stack if not frame.library)
+        # Only the place of a crash or a hang tells two causes apart.
+        own_frames = tuple(frame for frame in finding.stack if not (frame.library or finding.located_call))
         key = (finding.outcome, finding.cause, own_frames) if finding.confirmed else id(finding)
         if first := merged.get(key):
             files = (*first.other_files, finding.file, *finding.other_files)

@@ -1,4 +1,4 @@
-"""Where in its code an agent crashed, or was waiting when its time ran out."""
+"""Where in its code an agent crashed, made a call, or was waiting when its time ran out."""
 
 from stormproxy.session.parts import Part
 
