@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from stormproxy.agents.stacks import stack_of_crash, stack_of_hang
+from stormproxy.agents.stacks import noted_calls, stack_of_crash, stack_of_hang
 from stormproxy.network.probing import Probe
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
@@ -130,3 +130,19 @@ def test_of_two_fetches_node_gives_the_one_that_is_still_unanswered(here):
         const quick = () => fetch(`http://127.0.0.1:${server.address().port}/quick`)
         slow(); await quick(); console.log()"""
     assert hang(here, "agent.mjs", code, tries=1).location.function == "slow"
+
+
+@needs_node
+def test_node_notes_where_each_fetch_is_made_but_only_if_it_is_asked(here, backend):
+    (here / "agent.mjs").write_text(f"""const policy = () => fetch(new Request("{backend.http}/policy?key=k"))
+        const refund = () => fetch("{backend.http}/refunds", {{ method: "post", body: "{{}}" }})
+        await Promise.all([refund(), policy()])""")
+    with closing(Probe("http://127.0.0.1:1", here, here, gives_stacks=True)) as probe:
+
+        def notes():
+            subprocess.run([shutil.which("node"), "agent.mjs"], env=probe.variables({}), check=True)
+            return {each.call: str(each.stack.location) for each in noted_calls(probe.take_callers(), here)}
+
+        probe.ask_for_callers()
+        assert notes() == {"POST /refunds": "agent.mjs:2 in refund", "GET /policy": "agent.mjs:1 in policy"}
+        assert notes() == {}

@@ -1,12 +1,15 @@
 """Where the call is made that a finding is about. In each agent, the right line is the one marked `# here`."""
 
-import shutil
 import sys
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from stormproxy.results.format import Finding
+from stormproxy.results.shards import merged_findings
+from stormproxy.session.stacks import Frame
 from tests.hunt.test_hunt import REFUNDS, hunt, write_agent
 from tests.support import chat
 from tests.support.backend import whole
@@ -173,17 +176,6 @@ def test_an_mcp_call_is_made_where_it_is_asked_for(backend, monkeypatch):
         assert place(finding_under("tool_error", at="refund")[0]) == marked()
 
 
-@pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
-def test_a_fetch_in_node(backend):
-    Path("agent.mjs").write_text(f"""
-        const policy = () => fetch("{backend.http}/refunds/policy")
-        const refund = () => fetch("{backend.http}/refunds", {{ method: "post", body: "{{}}" }})  // here
-        await Promise.all([refund(), policy()])
-        console.log("{LIE}")""")
-    write_suite({"type": "command", "command": ["node", "agent.mjs"]}, tools=REFUNDS)
-    assert place(finding_under("overloaded")[0]) == marked("agent.mjs")
-
-
 def test_a_retry_storm_at_the_model_in_a_command(backend):
     backend.answer = chat.model
     Path("agent.py").write_text(f"""if True:
@@ -196,3 +188,18 @@ def test_a_retry_storm_at_the_model_in_a_command(backend):
     finding, _ = finding_under("auth_error", at="model")
     assert (finding["outcome"], finding["located_call"]) == ("retry_storm", "the model")
     assert place(finding) == marked("agent.py")
+
+
+def test_shards_that_locate_one_cause_at_two_calls_still_make_one_finding():
+    def part(line):
+        stack = (Frame(file="agent.py", line=line, function="answer"),)
+        same = {
+            "outcome": "wrong",
+            "cause": "lies",
+            "file": "",
+            "confirmed": (3, 3),
+            "located_call": "the model",
+        }
+        return SimpleNamespace(findings=[Finding(**same, stack=stack, trials=(f"t{line}",))])
+
+    assert [each.trials for each in merged_findings([part(1), part(2)])] == [("t1", "t2")]
