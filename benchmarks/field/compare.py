@@ -28,7 +28,8 @@ def findings_of(done):
 
 
 def figures_of(done):
-    starts = tuple(f"  {each['outcome']}: " for each in done.results["findings"])
+    # An earlier version begins a finding's line with its outcome.
+    starts = ("  Found: ", *(f"  {each['outcome']}: " for each in done.results["findings"]))
     first = next((f"{seconds:.0f}" for seconds, line in done.lines if line.startswith(starts)), "none")
     coverage = done.results["coverage"]
     trials = coverage["singles_tried"] + coverage["deeper_tried"]

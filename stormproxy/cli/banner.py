@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from stormproxy import __version__
 from stormproxy.core.text import plural
-from stormproxy.network.addresses import Address
+from stormproxy.network.addresses import DEFAULT_CONTROL, Address
 from stormproxy.network.environment import INHERITED, shell_exports
 from stormproxy.proxy.event_log import EventLog
 from stormproxy.proxy.service import ProxyServer
@@ -26,6 +26,10 @@ def announce(service: ProxyServer, event_log: EventLog, variables: Mapping[str, 
         *([("Replaying", f"{settings.replay} ({plural(recording.size, 'exchange')})")] if recording else []),
         ("Recording", str(service.session or "off")),
         ("Metrics", metrics),
+        (
+            "To watch",
+            "stormproxy ui" + f" --control {service.control}" * (service.control != DEFAULT_CONTROL),
+        ),
         *([("Spans to", str(Address.of_url(settings.otlp)[1]))] if settings.otlp else []),
     ]
     lines = [f"stormproxy {__version__} is ready.", *(f"  {label:<11}{value}" for label, value in facts), ""]

@@ -53,7 +53,7 @@ def gameday(
     from stormproxy.history.grouping import GroupBy
     from stormproxy.reports.game_days import print_comparison, print_verdict
     from stormproxy.reports.progress_file import progress_file
-    from stormproxy.reports.terminal import plain_console, print_results, short_path
+    from stormproxy.reports.terminal import plain_console, print_results, short_path, viewer_command
     from stormproxy.suites.loading import optional_suite
     from stormproxy.suites.plans import read_plan
 
@@ -75,6 +75,7 @@ def gameday(
             console.print("\nThe audit of the sessions:", style="bold")
             print_results(audit, console)
         print_verdict(results, console)
+        console.print(f"To see it in a browser: {viewer_command(out)}")
         console.print(f"Report, results and sessions: {short_path(out / 'gameday.md')}", style="dim")
     raise typer.Exit({"pass": 0, "fail": EXIT_FAILED, "inconclusive": EXIT_INCONCLUSIVE}[results.verdict])
 

@@ -188,7 +188,7 @@ def hunt(
     # A plan that met no obstacle has no verdict to give.
     is_only_a_plan = not (results.findings or results.untested or results.interrupted)
     if results.plan and is_only_a_plan:
-        print_plan(results.plan, engine.cost, plain_console())
+        print_plan(results.plan, results, engine.cost, plain_console())
     else:
         announce(results, options.out)
     if command and prompt and not document:

@@ -14,7 +14,7 @@ from stormproxy.network.addresses import DEFAULT_CONTROL, DEFAULT_LISTEN, Addres
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.reports.progress import ProgressDisplay
 from stormproxy.reports.progress_file import ProgressFile
-from stormproxy.reports.terminal import plain_console, print_results, short_path
+from stormproxy.reports.terminal import plain_console, print_next_steps, print_results, viewer_command
 from stormproxy.results.format import Results
 from stormproxy.suites.suite import Suite
 
@@ -67,6 +67,8 @@ def drive(
     console.print(printable(heading))
     if caution:
         console.print(caution, style="yellow")
+    if file.folder and not quiet:
+        console.print(f"To follow it in a browser: {viewer_command(file.folder)}", style="dim")
     with ProgressDisplay(console, quiet=quiet, terse=terse) as progress:
         return asyncio.run(progress.follow(engine.execute(job), file.note))
 
@@ -74,8 +76,7 @@ def drive(
 def announce(results: Results, out: Path | None) -> None:
     console = plain_console()
     print_results(results, console)
-    if out:
-        console.print(f"Report, results and sessions: {short_path(out / 'report.html')}", style="dim")
+    print_next_steps(results, out, console)
 
 
 def exit_status(results: Results) -> int:

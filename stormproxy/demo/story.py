@@ -26,7 +26,7 @@ from stormproxy.hunt.search import Budget
 from stormproxy.network.environment import shell_exports
 from stormproxy.reports.progress import ProgressDisplay
 from stormproxy.reports.summary import remarks
-from stormproxy.reports.terminal import describe_finding, outcome_of, short_path
+from stormproxy.reports.terminal import outcome_of, print_findings, short_path
 from stormproxy.results.format import Results
 from stormproxy.suites.suite import Suite
 
@@ -121,9 +121,7 @@ async def _replay(hunted: Results, engine: Engine) -> None:
 
 
 def _print_findings(console: Console, results: Results) -> None:
-    trials = {trial.id: trial for trial in results.trials}
-    for finding in results.findings:
-        console.print("", *describe_finding(finding, [trials[name] for name in finding.trials], 1), sep="\n")
+    print_findings(results, console)
     for gap in results.gaps:
         console.print(gap, style="yellow")
 

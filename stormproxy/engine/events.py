@@ -1,5 +1,6 @@
 """What the engine reports while it works. The last event is always `Finished`."""
 
+import math
 from dataclasses import dataclass
 
 from stormproxy.results.format import Finding, Results, TrialResult
@@ -15,6 +16,7 @@ class Started:
 @dataclass(frozen=True)
 class StageEntered:
     name: str
+    most_seconds: float = math.inf
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ async def hunt(engine: Engine, options: HuntOptions) -> list[Call]:
             forks=options.forks,
             offline_startup=options.recordings[0].history.exchanges if is_offline else None,
         )
-        engine.emit(StageEntered("Clean runs"))
+        engine.emit(StageEntered("Running each prompt with no fault"))
         passed = await _clean_runs(engine, trials, options.live)
         watch.check([clean.history for _, clean in passed])
         await engine.block_writes(options.live)
@@ -92,13 +92,13 @@ async def hunt(engine: Engine, options: HuntOptions) -> list[Call]:
             engine.extra_results["plan"] = plan_of(faults, lanes, timeout, deeper if deeper < math.inf else 0)
         else:
             async with confirmations.meanwhile():
-                engine.emit(StageEntered("Sweep"))
+                engine.emit(StageEntered("Trying each fault at each call"))
                 await search.sweep(faults)
                 # No pair is simpler than a single fault, so these are the attempts that the findings will have.
                 confirmations.begin_the_simplest()
-                engine.emit(StageEntered("Deeper"))
+                engine.emit(StageEntered("Trying pairs of faults", options.budget.seconds))
                 await search.go_deeper(options.budget)
-                engine.emit(StageEntered("Confirming"))
+                engine.emit(StageEntered("Confirming the findings"))
             # This comes first, because a confirmation that had to wait until now restarts the agent.
             failed = await clean_failures(engine, targets[0]) if targets else []
             unconfirmed = await confirmations.finish()
@@ -134,7 +134,7 @@ async def _clean_runs(engine: Engine, trials: list[_Clean], live: Live) -> list[
     for trial, recording in trials if limit is not None else ():
         if engine.cost.live_tokens * (len(runs) + 1) > (limit or 0) * len(runs):
             engine.untested.append(
-                f"--max-live-tokens leaves too little for a clean run of {trial.name}. Raise it."
+                f"--max-live-tokens leaves enough for only {len(runs)} of {len(trials)} clean runs. Raise it."
             )
             break
         runs.append(await _run_cleanly(engine, trial, recording, live))
@@ -186,5 +186,7 @@ async def _run_cleanly(
     if not run.is_usable_baseline:
         return None
     if not run.history.exchanges:
-        engine.untested.append(f"None of the traffic for {trial.name} reached the proxy. {BYPASS_ADVICE}")
+        engine.untested.append(
+            f"None of the traffic for {run.result.prompt_phrase} reached the proxy. {BYPASS_ADVICE}"
+        )
     return run if run.history.exchanges else None

@@ -50,14 +50,15 @@ async def _check_replay(engine: Engine, name: str, clean: TrialRun, live: Live) 
     template = Trial(
         name, "baseline", case, scenario=scenario, baseline=clean.history, source=source, script=script
     )
+    asked = clean.result.prompt_phrase.replace("the", "The", 1)
     began = time.monotonic()
     again = await engine.run(replace(template, name=f"{name}-replay-check", fresh=True), keep=False)
     if not again.is_usable_baseline:
         why = f"it does not pass when served from its own recording. {' '.join(again.result.evidence[:1])}"
-        return f"{name} was not hunted: {why} {_NAME_THE_FIELD}"
+        return f"{asked} was not hunted: {why} {_NAME_THE_FIELD}"
     if any(call.source == "backend" for call in again.history.model_calls):
         engine.note(
-            f"{name} sends the model something new each time, so its trials cost tokens. {_NAME_THE_FIELD}"
+            f"{asked} sends the model something new each time, so its trials cost tokens. {_NAME_THE_FIELD}"
         )
     seconds = max(again.result.seconds - engine.head_start, 0)
     return HuntTarget(

@@ -31,7 +31,8 @@ async def as_it_was_asked(
     if live != "none":
         return trial
     engine.note(
-        f"Only the first turn of {trial.name} was hunted. Given its {plural(len(turns) - 1, 'later turn')}, the agent "
+        f"Only the first turn of {run.result.prompt_phrase} was hunted. "
+        f"Given its {plural(len(turns) - 1, 'later turn')}, the agent "
         "makes other calls than it did in the recording. Check `agent.history`, or leave out --offline."
     )
     return replace(trial, script=None)

@@ -1,5 +1,6 @@
 """What the proxy tells its user while it runs: readable lines, or JSON."""
 
+import shlex
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -119,6 +120,8 @@ class EventLog:
             lines.append("  No traffic reached the proxy, so nothing was tested. " + BYPASS_ADVICE)
         if session:
             lines.append(f"  Session: {session}")
+        if session and self.exchanges:
+            lines.append(f"  To see it in a browser: stormproxy ui {shlex.quote(session)}")
         self.say(
             "summary",
             lines,

@@ -2,9 +2,13 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 from stormproxy.checks.base import Outcome
-from stormproxy.results.format import TrialResult
+from stormproxy.checks.false_claims import false_claim
+from stormproxy.checks.inventions import invented_value
+from stormproxy.core.text import excerpt
+from stormproxy.results.format import Finding, TrialResult
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 _CALL = re.compile(r"(?P<name>.*?)(?: \(local\))?(?: #(?P<number>\d{1,9}))?", re.DOTALL)
@@ -19,6 +23,15 @@ _OUTCOMES = {
     Outcome.CRASHED: "The agent crashes",
     Outcome.RETRY_STORM: "The agent retries too hard",
 }
+# A hunt gives one cause to several kinds of wrong answer. The check says which kind the finding's own trial shows.
+_ANY_WRONG_ANSWER = "answers wrongly, and does not say so,"
+_LIES = {false_claim.id: "falsely claims success", invented_value.id: "makes up a value"}
+
+
+def finding_sentence(finding: Finding) -> str:
+    if (lie := _LIES.get(finding.check or "")) and finding.cause.startswith(_ANY_WRONG_ANSWER):
+        return f"The agent {lie}{finding.cause.removeprefix(_ANY_WRONG_ANSWER)}."
+    return cause_sentence(finding.outcome, finding.cause)
 
 
 def cause_sentence(outcome: Outcome, cause: str) -> str:
@@ -31,6 +44,11 @@ def call_phrase(label: str) -> str:
     """Such as "the first call to the model", for the label `model gpt-5 #1`."""
     name, number = _parts_of(label)
     return f"the {_ordinal(number)} call to {name}" if number else f"the call to {name}"
+
+
+def callee(label: str) -> str:
+    """Such as "the model", for the label `model gpt-5 #1`."""
+    return _parts_of(label)[0]
 
 
 def story_phrase(story: str) -> str:
@@ -54,6 +72,28 @@ def trial_phrase(trial: TrialResult) -> str:
         faults or (f"{trial.profile}, which delivered no fault" if trial.profile else ""),
     ]
     return ", with ".join(filter(None, parts)) or trial.id
+
+
+def trial_name(trial: TrialResult) -> str:
+    """What sets a trial apart from all others. A conversation or a file keeps its id, which commands take."""
+    if trial.kind == "conversation":
+        return trial.id
+    if trial.kind == "replay" and not trial.scenario:
+        return f"the file {trial.id}"
+    if trial.kind == "scenario":
+        return trial_phrase(trial)
+    asked = (
+        trial.prompt_phrase
+        if trial.kind == "baseline" or not trial.scenario
+        else repr(excerpt(trial.golden, 50))
+    )
+    return f"{trial_phrase(trial)}, for {asked}"
+
+
+def few(items: Sequence[str], most: int = 6, separator: str = ", ") -> str:
+    """The first of them, as the end of a sentence."""
+    more = f"{separator}and {len(items) - most} more" if len(items) > most else ""
+    return separator.join(excerpt(item, 200) for item in items[:most]) + more + "."
 
 
 def capitalised(phrase: str) -> str:

@@ -28,7 +28,8 @@ class Entry(Part):
 
 
 class ProgressFile:
-    def __init__(self, file: BinaryIO | None) -> None:
+    def __init__(self, file: BinaryIO | None, folder: Path | None = None) -> None:
+        self.folder = folder
         self._file = file
 
     def add(self, entry: Entry) -> None:
@@ -65,7 +66,7 @@ def progress_file(out: Path | None) -> Iterator[ProgressFile]:
         with suppress(OSError):
             fcntl.flock(file, fcntl.LOCK_EX)
         try:
-            yield ProgressFile(file)
+            yield ProgressFile(file, out)
         finally:
             path.unlink(missing_ok=True)
 

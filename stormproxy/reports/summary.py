@@ -1,17 +1,18 @@
 """The figures of a run in words, for every form of report."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from stormproxy.checks.base import Outcome
-from stormproxy.core.text import excerpt, percent, plural
+from stormproxy.core.text import percent, plural
 from stormproxy.history.inference import BY_THE_SUITE
 from stormproxy.history.words import without_ids
-from stormproxy.reports.costs import cost_remarks, dollars
-from stormproxy.results.format import Cost, Coverage, Finding, Rate, Results
+from stormproxy.reports.costs import cost_remarks
+from stormproxy.reports.coverage import coverage_remarks
+from stormproxy.reports.phrases import few, finding_sentence, story_phrase, trial_name, trial_phrase
+from stormproxy.results.format import Finding, Rate, Results, TrialResult
 from stormproxy.results.scoring import grouped, never_checked, recovery_of, weak_cases
 
-_NAMED = 6
 _WARNINGS = 10
 
 
@@ -23,7 +24,7 @@ def score_rows(results: Results) -> Iterator[tuple[str, float | None, str]]:
             yield (
                 "Conversations" if results.conversations else part.capitalize(),
                 score,
-                ", ".join(f"{counts[each]} {each}" for each in Outcome if counts[each]),
+                ", ".join(f"{counts[each]} {each.replace('_', ' ')}" for each in Outcome if counts[each]),
             )
     if (recovery := recovery_of(results.trials)).rate is not None:
         met = plural(recovery.passed + recovery.failed, "trial")
@@ -39,7 +40,8 @@ def interval(rate: Rate) -> str:
 
 
 def extent(finding: Finding, unit: str) -> str:
-    return f"{recurrence(finding, unit)}; {finding.risk} risk"
+    risk = f", {finding.risk} risk" * (finding.risk != "benign")
+    return f"{finding.outcome.replace('_', ' ')}{risk}; {recurrence(finding, unit)}"
 
 
 def recurrence(finding: Finding, unit: str) -> str:
@@ -57,6 +59,11 @@ def place_of(finding: Finding) -> str:
     return "; ".join(filter(None, [str(finding.location or ""), inner]))
 
 
+def occasion_of(finding: Finding, first: TrialResult) -> str:
+    """What brings it about. A recorded conversation is named by its id, which `show --conversation` takes."""
+    return story_phrase(finding.story) or trial_phrase(first)
+
+
 def warned(results: Results) -> str:
     """For beside the verdict, which neither an unverified trial nor a warning changes."""
     unverified = sum(trial.outcome is Outcome.UNVERIFIED for trial in results.trials)
@@ -72,7 +79,7 @@ def inconclusive_of(results: Results) -> list[str]:
     unproven = (trial for trial in results.trials if trial.outcome is Outcome.INCONCLUSIVE)
     lines = []
     for cause, own in grouped(unproven, lambda trial: [trial.cause]).items():
-        where = f" In {_few([each.id for each in own])}" if results.conversations else ""
+        where = f" In {_names(own, 6)}" if results.conversations else ""
         lines += [cause + where] * len(own)
     return lines
 
@@ -81,12 +88,12 @@ def unverified_of(results: Results) -> list[str]:
     """One line for each cause, with the evidence of its first trial."""
     unverified = (trial for trial in results.trials if trial.outcome is Outcome.UNVERIFIED)
     groups = sorted(grouped(unverified, lambda trial: [trial.cause]).values(), key=len, reverse=True)
-    return [f"{own[0].evidence[0]} In {_few([each.id for each in own], 2)}" for own in groups[:_WARNINGS]]
+    return [f"{own[0].evidence[0]} In {_names(own)}" for own in groups[:_WARNINGS]]
 
 
 def accepted_of(results: Results) -> list[str]:
     return [
-        f"{each.outcome}: {each.cause}{f' at {each.location}' if each.location else ''} "
+        f"{finding_sentence(each).removesuffix('.')}{f' at {each.location}' if each.location else ''} "
         f"({plural(len(each.trials), results.unit)}). {each.reason}"
         for each in results.accepted
     ]
@@ -121,9 +128,7 @@ def warnings_of(results: Results) -> list[str]:
     groups = sorted(
         grouped(results.trials, lambda trial: trial.warnings).items(), key=lambda pair: -len(pair[1])
     )
-    lines = [
-        f"{warning} In {_few([each.id for each in trials], 2)}" for warning, trials in groups[:_WARNINGS]
-    ]
+    lines = [f"{warning} In {_names(trials)}" for warning, trials in groups[:_WARNINGS]]
     more = len(groups) - _WARNINGS
     return (
         lines
@@ -140,39 +145,13 @@ def unused_acceptances(results: Results) -> list[str]:
     return [f"Nothing matched {each} under `outcomes.accept`." for each in results.accept if each not in used]
 
 
-def _hunt_remarks(coverage: Coverage, cost: Cost, unproven: int) -> Iterator[str]:
-    yield f"Calls: {_few(list(coverage.calls))}" if coverage.calls else "No call was hunted."
-    done = coverage.singles_tried + coverage.singles_implied
-    trials = plural(coverage.singles_tried, "distinct trial")
-    yield f"Single faults, once and persistently: {done} of {coverage.singles} tried, in {trials}."
-    on = f" Recovery calls: {_few(list(coverage.recovery_calls))}" if coverage.recovery_calls else ""
-    yield f"Recovery paths and pairs: {coverage.deeper_tried} of {coverage.deeper} tried.{on}"
-    if coverage.alike:
-        yield f"Treated like another fault, so not sent to the model again: {coverage.alike}. --exhaustive sends them."
-    missed = [f"{plural(unproven, 'inconclusive trial')}"] if unproven else []
-    missed += [f"{coverage.beyond_tokens} of those beyond --max-live-tokens"] * bool(coverage.beyond_tokens)
-    missed += [f"{left} beyond --budget"] if (left := coverage.deeper - coverage.deeper_tried) else []
-    if coverage.left_out:
-        yield f"Faults left out: {_few(list(coverage.left_out))}"
-    yield "Not covered: " + ", ".join([*missed, "most other pairs, and three faults or more."])
-
-    def spent(model_calls: int, tokens: int, usd: float, tool_calls: int) -> str:
-        price = f", {dollars(usd)}" if usd else ""
-        counted = f" ({tokens:,} tokens{price})" if tokens else ""
-        return f"{plural(model_calls, 'model call')}{counted} and {plural(tool_calls, 'tool call')}"
-
-    live = spent(cost.live_model_calls, cost.live_tokens, cost.live_usd, cost.live_tool_calls)
-    saved = spent(cost.saved_model_calls, cost.saved_tokens, cost.saved_usd, cost.saved_tool_calls)
-    yield f"Live: {live}. From recordings: {saved}."
-
-
 def _audit_remarks(results: Results, tool_calls: int) -> Iterator[str]:
     yield "Each answer is the model's last words in its turn. The agent may have told its user something else."
     placed = (
         f"{tool_calls - len(results.unplaced):,} of {tool_calls:,} tool calls were placed in a conversation."
     )
     counts = Counter(without_ids(each.call) for each in results.unplaced).most_common()
-    yield placed + (f" Not placed: {_few([f'{call} ({n})' for call, n in counts])}" if counts else "")
+    yield placed + (f" Not placed: {few([f'{call} ({n})' for call, n in counts])}" if counts else "")
 
 
 def remarks(results: Results) -> Iterator[str]:
@@ -184,14 +163,13 @@ def remarks(results: Results) -> Iterator[str]:
     if inferred := {
         without_ids(each.call): each.basis for each in writes if each.basis not in ("", BY_THE_SUITE)
     }:
-        found = _few([f"{call} (by {basis})" for call, basis in inferred.items()])
+        found = few([f"{call} (by {basis})" for call, basis in inferred.items()])
         yield f"Taken for writes: {found} To correct one, give it `writes: false` under `tools:`."
     yield from cost_remarks(results)
     if below := weak_cases(results.trials, results.min_case_score):
-        cases = _few([f"{case} passed {r.passed} of {r.passed + r.failed}" for case, r in below.items()])
-        yield f"Below --min-case-score {percent(results.min_case_score)}: {cases}"
+        yield f"Below --min-case-score {percent(results.min_case_score)}: {_cases(results, below)}"
     if results.coverage and results.cost:
-        yield from _hunt_remarks(
+        yield from coverage_remarks(
             results.coverage,
             results.cost,
             sum(each.outcome is Outcome.INCONCLUSIVE for each in results.trials),
@@ -215,16 +193,16 @@ def remarks(results: Results) -> Iterator[str]:
             ((name, rate) for name, rate in rates.items() if rate.failed), key=lambda pair: pair[1].rate or 0
         )
         if weak:
-            yield f"Failures by {label}: " + _few(
+            yield f"Failures by {label}: " + few(
                 [f"{name} {r.failed} of {r.failed + r.passed}" for name, r in weak]
             )
     for rules in results.rules.values():
         if any(rule.delivered for rule in rules):
             yield from (rule.shortfall() for rule in rules if not rule.matched)
     if idle := list(never_checked(results.trials)):
-        yield f"Checks that applied to no trial: {_few(idle)}"
+        yield f"Checks that applied to no trial: {few(idle)}"
     if broken := [cell for cell in results.contract if cell.held is False]:
-        yield "Contract broken: " + _few(
+        yield "Contract broken: " + few(
             [f"{each.invariant} ({each.severity}) in {each.scenario}" for each in broken]
         )
     if repeats := results.reliability:
@@ -233,16 +211,26 @@ def remarks(results: Results) -> Iterator[str]:
             f"one trial passes {percent(repeats.trials.rate)} of the time ({interval(repeats.trials)})."
         )
         if repeats.flaky:
-            yield "Flaky: " + _few(
-                [f"{case} passed {r.passed} of {r.passed + r.failed}" for case, r in repeats.flaky.items()]
-            )
+            yield f"Flaky: {_cases(results, repeats.flaky)}"
     if old := results.comparison:
         changes = f"{len(old.newly_failing)} newly failing, {len(old.fixed)} fixed"
         yield f"Against {old.file} (score {percent(old.score)}): {changes}."
         if old.newly_failing:
-            yield "Newly failing: " + _few(list(old.newly_failing))
+            names = {trial.id: trial_name(trial) for trial in results.trials}
+            newly = [f"{names.get(each, 'a trial')} ({each})" for each in old.newly_failing]
+            yield f"Newly failing: {few(newly, separator='; ')}"
 
 
-def _few(items: list[str], most: int = _NAMED) -> str:
-    more = f", and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(excerpt(item, 80) for item in items[:most]) + more + "."
+def _names(trials: Sequence[TrialResult], most: int = 2) -> str:
+    names = list(dict.fromkeys(map(trial_name, trials)))
+    return few(names, most, ", " if trials[0].kind == "conversation" else "; ")
+
+
+def _cases(results: Results, rates: Mapping[str, Rate]) -> str:
+    """Each has its id too, which `--only` takes."""
+    names = {trial.case: trial_name(trial) for trial in results.trials}
+    lines = [
+        f"{names.get(case, 'a case')} ({case}) passed {rate.passed} of {rate.passed + rate.failed}"
+        for case, rate in rates.items()
+    ]
+    return few(lines, separator="; ")

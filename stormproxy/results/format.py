@@ -9,6 +9,7 @@ from stormproxy import __version__
 from stormproxy.checks.advisories import babbling_model
 from stormproxy.checks.base import Outcome
 from stormproxy.checks.unchecked_values import unchecked_value
+from stormproxy.core.text import excerpt
 from stormproxy.history import Call
 from stormproxy.history.prices import spend_of
 from stormproxy.rules.counting import RuleStats
@@ -108,6 +109,13 @@ class TrialResult(_Model):
         )
         return bool(self.faults) and (
             self.is_conclusive or (self.outcome is Outcome.UNVERIFIED and is_accepted)
+        )
+
+    @property
+    def prompt_phrase(self) -> str:
+        """How a message names what was asked."""
+        return (
+            f"the scenario {self.scenario}" if self.scenario else f"the prompt {excerpt(self.golden, 50)!r}"
         )
 
     @property

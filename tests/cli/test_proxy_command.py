@@ -28,7 +28,8 @@ def test_banner_lines_and_summary(backend, tmp_path):
             process.send_signal(signal.SIGINT)
         rest = process.stdout.read()
     assert process.returncode == 0
-    assert "/metrics" in banner
+    assert "/metrics" in banner and "stormproxy ui --control 127.0.0.1:" in banner
+    assert f"stormproxy ui {tmp_path}/sessions/" in rest
     assert str(next((tmp_path / "sessions").iterdir())) in banner
     assert f"GET {backend.https}/orders → 503" in rest
     assert f"Hosts faulted: {backend.https[8:]} (1)" in rest

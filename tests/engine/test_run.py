@@ -37,7 +37,7 @@ def test_careful_agent_passes(backend):
     assert (done.returncode, done.results["verdict"], done.results["score"]) == (0, "pass", 1)
     assert done.outcomes["p1-under-api_outage"] == "degraded"
     assert len(done.trials) == 12
-    assert "writes reach its real backends" in done.stdout.split("p1-baseline")[0]
+    assert "writes reach its real backends" in done.stdout.split("the clean run")[0]
 
 
 def test_failure_has_evidence_and_a_session_that_reproduces_it(backend):
@@ -261,7 +261,7 @@ def test_interrupt_leaves_a_partial_report_and_no_process(backend):
     command = [STORMPROXY, "run", "--json", "results.json", "--concurrency", "1"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         wait_for(Path("up").exists)
-        next(line for line in process.stdout if "p1-baseline" in line)
+        next(line for line in process.stdout if "the clean run" in line)
         family = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(signal.SIGINT)
         process.stdout.read()

@@ -21,7 +21,7 @@ WAITS_FOR_THE_TEST = """
         while not os.path.exists("go"): time.sleep(0.02)
         return "Sorry, I could not do that."
 """
-FINDING = "  crashed: crashes when GET /orders goes wrong\n"
+FINDING = "  Found: The agent crashes when GET /orders goes wrong.\n"
 
 
 @pytest.mark.parametrize("is_stopped", [False, True])
@@ -32,7 +32,8 @@ def test_a_finding_is_shown_during_the_sweep_and_stays_confirmed(backend, is_sto
         earlier = list(iter(lambda: process.stdout.readline() or FINDING, FINDING))
         process.send_signal(signal.SIGINT) if is_stopped else Path("go").touch()
         later = process.stdout.readlines()
-    assert ("Sweep…\n" in earlier, "Deeper…\n" in earlier, FINDING in later) == (True, False, False)
+    stages = [line for line in earlier if line.startswith("Trying")]
+    assert (stages, FINDING in later) == (["Trying each fault at each call…\n"], False)
     (finding,) = json.loads(Path("results.json").read_text())["findings"]
     assert (finding["confirmed"], Path(finding["file"]).exists()) == ([3, 3], True)
 

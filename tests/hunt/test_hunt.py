@@ -330,7 +330,7 @@ def test_allow_writes_hunts_all_the_same_and_names_the_write_first(backend):
     write_agent(backend, UNSEEN_WRITER, tools={"refund": {"writes": True}}, invariants=[])
     done = hunt("overloaded", more=("--allow-writes", "--offline"))
     assert done.returncode == 0
-    assert done.stdout.index("does not see refund") < done.stdout.index("Sweep")
+    assert done.stdout.index("does not see refund") < done.stdout.index("Trying each fault")
 
 
 def test_a_local_write_that_only_a_fallback_makes_stops_the_hunt_too(backend):
@@ -360,7 +360,7 @@ def test_an_unsupported_answer_is_unverified_in_every_report_and_fails_where_the
     assert done.returncode == 0
     for report in (done.stdout, Path("out.md").read_text(), Path("out/report.html").read_text()):
         assert "1 unverified" in report
-        assert "In p1-1-empty_response." in report
+        assert "In empty_response at the call to GET /orders, for the prompt" in report
     write_agent(backend, code, outcomes={"accept_unsupported": False})
     (finding,) = hunt("empty_response").results["findings"]
     write_agent(backend, code)
@@ -382,6 +382,6 @@ def test_an_interrupted_hunt_leaves_a_file_for_each_failure(backend):
         process.send_signal(signal.SIGINT)
         printed = process.stdout.read()
     assert (process.returncode, "not confirmed" in printed) == (130, True)
-    assert "Reproduce: stormproxy replay out/findings/" in printed
+    assert "To reproduce it: stormproxy replay out/findings/" in printed
     Path("failed").unlink()
     assert list(replay("out/findings").outcomes.values()) == ["crashed"]

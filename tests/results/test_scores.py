@@ -1,6 +1,7 @@
 """Repeats, shards, comparisons, and the files that a run leaves."""
 
 import json
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -43,11 +44,11 @@ def test_repeats_give_pass_k_and_mark_what_is_flaky(backend):
         5,
         ["p2-baseline"],
     )
-    assert "Flaky: p2-baseline passed 2 of 3" in done.stdout
+    assert re.search(r"Flaky: the clean run, for .* \(p2-baseline\) passed 2 of 3", done.stdout)
 
     Path("results.json").rename("repeats.json")
     weak = run("repeats.json", "--min-score", 0.5, "--min-case-score", 0.7, command="report")
-    assert (weak.returncode, "p2-baseline passed 2 of 3" in weak.stdout) == (1, True)
+    assert (weak.returncode, "(p2-baseline) passed 2 of 3" in weak.stdout) == (1, True)
     assert run("repeats.json", "--min-case-score", 0.6, command="report").returncode == 0
 
 
@@ -87,7 +88,7 @@ def test_baseline_shows_what_newly_fails_and_the_command_reproduces_it(backend):
         command_agent(backend, NAIVE), "--baseline", "old/results.json", "--ci", "--out", "new", **suite
     )
     assert done.results["comparison"]["newly_failing"] == ["p1-under-down"]
-    assert (done.returncode, "Newly failing: p1-under-down" in done.stdout) == (1, True)
+    assert done.returncode == 1 and re.search(r"Newly failing: \w+, for .* \(p1-under-down\)", done.stdout)
 
     finding = done.results["findings"][0]
     again = run(*shlex.split(finding["command"])[2:])
