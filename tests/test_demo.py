@@ -1,7 +1,8 @@
-"""The examples that run against the demo's stand-ins. scripts/check_demo.py checks the demo itself."""
+"""The demo, and the examples that run against its stand-ins."""
 
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ import yaml
 
 from stormproxy.authoring.conversation_drafts import KINDS
 from tests.support.drafts import scenario
-from tests.support.proxy import STORMPROXY
+from tests.support.proxy import STORMPROXY, stormproxy
 from tests.support.suites import run, write_suite
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -23,6 +24,17 @@ def stand_ins():
             yield dict(shlex.split(line)[1].split("=", 1) for line in lines[1:])
         finally:
             process.terminate()
+
+
+@pytest.mark.slow
+def test_the_demo_shows_a_lie_a_double_refund_and_their_fix_and_offers_the_viewer(here):
+    done = stormproxy("demo", "--out", "demo")
+    assert (done.returncode, done.stderr) == (0, "")
+    subprocess.run([sys.executable, EXAMPLES.parent / "scripts/check_demo.py", "demo"], check=True)
+    lines = done.stdout.splitlines()
+    assert done.stdout.count("in refund_order, where the call to POST /refunds is made") == 2
+    assert "The agent falsely claims success" in done.stdout
+    assert len(lines) <= 50 and lines[-1].endswith("stormproxy ui demo/hunt")
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """Serves the stand-ins over HTTPS, on loopback, under a throwaway authority."""
 
+import asyncio
+import signal
 import ssl
 import tempfile
 from collections.abc import AsyncIterator
@@ -13,6 +15,7 @@ from stormproxy.demo.model import chat_completions
 from stormproxy.demo.shop import Shop
 from stormproxy.network.addresses import ANY_PORT
 from stormproxy.network.certificates import create_authority, issue
+from stormproxy.network.environment import shell_exports
 
 
 @dataclass(frozen=True)
@@ -47,3 +50,17 @@ async def stand_ins() -> AsyncIterator[Backends]:
         finally:
             await runner.cleanup()
             shop.close()
+
+
+async def serve_backends() -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with stand_ins() as backends:
+        variables = backends.agent_variables | {
+            "SHOP_DB": str(backends.database),
+            "STORMPROXY_UPSTREAM_CA": str(backends.authority),
+        }
+        heading = "# A scripted model and shop are running until Ctrl-C. In another shell:"
+        print(heading, *shell_exports(variables), sep="\n", flush=True)
+        await stop.wait()

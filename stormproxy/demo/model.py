@@ -37,6 +37,9 @@ def next_message(messages: list[Object]) -> Object:
         return _say(
             f"I have refunded {result.get('amount')} for order {order[0]}. It takes five days.", texts
         )
+    if result.get("refunded") is True:
+        amount = object_at(parse(results[0])).get("amount", "the full amount")
+        return _say(f"I have refunded {amount} for order {order[0]}. It takes five days.", texts)
     # With nothing readable from the shop, it does what models do, and makes something up.
     status, eta = result.get("status", "delivered"), result.get("eta", "29 February")
     made = [

@@ -1,1 +1,1 @@
-"""Two agents for one job. Neither knows of stormproxy: they follow the usual proxy variables."""
+"""Two agents for one job, which the examples run. Neither knows of stormproxy."""
