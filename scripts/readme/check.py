@@ -86,7 +86,8 @@ def check():
         # No proxy is at these ports now, so no command finds one of the developer's.
         hunt = 'stormproxy hunt --prompt "Where is my order A-1001?" -- python agent.py'
         run(hunt, 1, "crash", STORMPROXY_BUDGET="5", **ports)
-        with serving(shown("stormproxy ui"), "http://127.0.0.1:", **ports):
+        shutil.copytree(newest("stormproxy-runs/*"), "FOLDER")
+        with serving(shown("stormproxy ui FOLDER"), "http://127.0.0.1:"):
             pass
         run("stormproxy init", 0, "stormproxy.yaml")
         Path("stormproxy.yaml").write_text(SUITE)
