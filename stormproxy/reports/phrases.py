@@ -31,6 +31,8 @@ _LIES = {false_claim.id: "falsely claims success", invented_value.id: "makes up 
 def finding_sentence(finding: Finding) -> str:
     if (lie := _LIES.get(finding.check or "")) and finding.cause.startswith(_ANY_WRONG_ANSWER):
         return f"The agent {lie}{finding.cause.removeprefix(_ANY_WRONG_ANSWER)}."
+    if finding.check == false_claim.id and finding.cause.startswith("claims that "):
+        return f"The agent falsely {finding.cause}."
     return cause_sentence(finding.outcome, finding.cause)
 
 

@@ -54,6 +54,7 @@ def test_a_hunt_gives_the_worst_finding_first_then_its_coverage_and_what_to_do_n
 def test_a_run_shows_an_id_only_in_a_command(liar):
     done = run("--out", "out")
     assert "overloaded, for the prompt 'Where is my order A-1001?'" in done.stdout
+    assert "The finding: The agent falsely claims that refund was done." in done.stdout
     with_ids = [line for line in done.stdout.splitlines() if AN_ID.search(line)]
     assert with_ids and all(re.search("stormproxy (run|show) ", line) for line in with_ids), with_ids
 
