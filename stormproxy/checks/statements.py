@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from stormproxy.checks.logs import without_logs
 from stormproxy.core.text import excerpt
 from stormproxy.history import History
 from stormproxy.history.words import stem
@@ -58,11 +59,12 @@ class Clause:
 
 
 def clauses_of(history: History) -> list[Clause]:
-    """Quoted errors and words that a fault injected are left out, since the agent does not speak in them."""
+    """Logs, quoted errors and words that a fault injected are left out, since the agent does not speak in them."""
     answer = history.answer
     if answer is None:
         return []
     texts = [turn.agent for turn in answer.turns] or [answer.text]
+    texts[-1] = without_logs(texts[-1], history)
     if answer.ended == "declined" and not texts[-1].strip():
         texts[-1] = answer.error or ""
     failed = [call for call in history.calls if call.failed][-_MOST_QUOTED_CALLS:]
