@@ -105,6 +105,8 @@ def judge(trial: Observation, without: Check | None = None) -> Verdict:
     verdict = _weigh(trial, found)
     if not verdict.failed and (trial.case.checks_nothing or (trial.case.needs_a_check and not held)):
         verdict = inconclusive("nothing_checked", _NOTHING_CHECKED)
+    # Once a replay has refused a call to the model, what the agent does next is not its usual behaviour.
+    was_stopped = any(call.source == "proxy" for call in trial.history.model_calls)
     warnings = [each.violation.evidence for each in found if each.violation.level is Level.WARNING]
     warnings += [TRUNCATED.capitalize()] if answer and answer.truncated else []
     return replace(
@@ -115,7 +117,7 @@ def judge(trial: Observation, without: Check | None = None) -> Verdict:
             {
                 each.violation.cause: each
                 for each in reversed(found)
-                if each.violation.level is Level.ADVISORY
+                if each.violation.level is Level.ADVISORY and not was_stopped
             }.values()
         ),
         ledger=ledger_of(trial),

@@ -71,6 +71,7 @@ def result_of(trial: Trial, history: History, verdict: Verdict, texts: Object, s
         scenario=trial.scenario,
         target=trial.target,
         call=trial.call,
+        story=trial.profile.description if trial.call and trial.profile else "",
         weight=trial.weight,
         outcome=verdict.outcome,
         failed=verdict.failed,

@@ -18,7 +18,10 @@ def amount(tokens: int, usd: float | None) -> str:
 
 
 def cost_remarks(results: Results) -> Iterator[str]:
-    if results.spending is None:
+    # A replay's calls are answered from its files.
+    if results.spending is None or all(
+        each.kind == "replay" and not each.scenario for each in results.trials
+    ):
         return
     total = results.spending.total
     # Most of a hunt's calls are served from recordings, and its own line says what it spent.

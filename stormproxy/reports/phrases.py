@@ -67,7 +67,7 @@ def trial_phrase(trial: TrialResult) -> str:
     if trial.kind == "conversation":
         return f"conversation {trial.id}" + f", with {faults}" * bool(faults)
     if trial.call:
-        return f"{faults or 'a fault'} {'last ' * (len(counts) > 1)}at {call_phrase(trial.call)}"
+        return story_phrase(trial.story) or f"{faults or 'a fault'}, last at {call_phrase(trial.call)}"
     parts = [
         f"the scenario {trial.scenario}" if trial.scenario else "",
         f"the {trial.mutation} mutation" if trial.mutation else "",

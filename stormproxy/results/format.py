@@ -66,6 +66,8 @@ class TrialResult(_Model):
     target: str | None = None
     call: str | None = None
     """The prompt and the call that a hunt aimed at."""
+    story: str = ""
+    """The faults that a hunt planned, and the call for each."""
     weight: float = 1.0
     outcome: Outcome
     failed: bool
