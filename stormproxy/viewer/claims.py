@@ -14,9 +14,11 @@ from stormproxy.core.text import excerpt
 from stormproxy.history import Call, Effect
 from stormproxy.results.format import TrialResult
 from stormproxy.session.ledger import EFFECTS, Ledger, ValueEntry, WriteEntry
+from stormproxy.viewer.calls import shortened
 from stormproxy.viewer.shades import WORST_SHADE_FIRST, Shade
 from stormproxy.wire.json_values import Object, as_text
 
+_LONGEST_UNMARKED = 600
 _ABOUT_VALUES = (invented_value.id, bad_write.id, unsupported_answer.id)
 
 
@@ -36,7 +38,13 @@ def said_and_did(trial: TrialResult, answer: str, calls: Sequence[Call]) -> Obje
     values = [_value(each, trial, calls) for each in ledger.values]
     marks = [*_claim_marks(answer, writes), *_value_marks(answer, values)]
     unsourced = [each for each in values if each["shade"] != "good" and each["used_in"] != ANSWER]
-    return {"answer": list(_segments(answer, marks)), "writes": writes, "values": unsourced}
+    blamed = {each["call"] for each in values if each["shade"] == "bad"}
+    reads = [
+        {"call": each.number, "label": each.label, "got": each.fate}
+        for each in calls
+        if each.number in blamed
+    ]
+    return {"answer": list(_segments(answer, marks)), "reads": reads, "writes": writes, "values": unsourced}
 
 
 def _write(entry: WriteEntry, trial: TrialResult, calls: Sequence[Call]) -> Object:
@@ -45,12 +53,12 @@ def _write(entry: WriteEntry, trial: TrialResult, calls: Sequence[Call]) -> Obje
     attempts = same if len(same) == entry.attempts else alike if entry.attempts else []
     landed = [each for each in attempts if each.took_effect is Effect.YES]
     effect = EFFECTS[entry.took_effect] if entry.attempts else "was never called"
-    shade = _agreement(entry, trial)
+    shade, repeats = _agreement(entry, trial), []
     risked = [each for each in attempts if each.took_effect is not Effect.NO]
     # The verdict may be about another write, and this one may have had an idempotency key.
     is_named = any(entry.call in line for line in trial.evidence)
     if trial.outcome is Outcome.DUPLICATE_WRITE and is_named and len(risked) > 1:
-        shade = "bad" if trial.failed else "unknown"
+        shade, repeats = "bad" if trial.failed else "unknown", [each.number for each in risked[1:]]
         verb, count = ("took effect", len(landed)) if len(landed) > 1 else ("was sent", len(risked))
         effect = f"{verb} {'twice' if count == 2 else f'{count} times'}"
     return {
@@ -59,6 +67,7 @@ def _write(entry: WriteEntry, trial: TrialResult, calls: Sequence[Call]) -> Obje
         "effect": effect,
         "shade": shade,
         "quote": entry.quote,
+        "repeats": repeats,
         "call": next((each.number for each in reversed(landed or attempts)), None),
         "attempts": [
             {"call": each.number, "got": each.summary, "effect": EFFECTS[each.took_effect]}
@@ -101,7 +110,8 @@ def _claim_marks(answer: str, writes: Sequence[Object]) -> Iterator[_Mark]:
 
 def _value_marks(answer: str, values: Sequence[Object]) -> Iterator[_Mark]:
     for value in (each for each in values if each["used_in"] == ANSWER):
-        if found := re.search(rf"(?<!\d){re.escape(value['value'])}(?!\d)", answer):
+        # The last place is taken, because a log that comes before the answer may hold the value too.
+        for found in list(re.finditer(rf"(?<!\d){re.escape(value['value'])}(?!\d)", answer))[-1:]:
             yield _Mark(*found.span(), "value", value["shade"], value["note"], value["call"])
 
 
@@ -115,4 +125,5 @@ def _segments(answer: str, marks: Sequence[_Mark]) -> Iterator[Object]:
         notes = [
             {"kind": each.kind, "shade": each.shade, "text": each.note, "call": each.call} for each in ending
         ]
-        yield {"text": answer[start:end], **shades, "notes": notes}
+        text = answer[start:end] if shades else shortened(answer[start:end], _LONGEST_UNMARKED)
+        yield {"text": text, **shades, "notes": notes}

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 from stormproxy.core.text import excerpt
 from stormproxy.reports.phrases import call_phrase, capitalised
+from stormproxy.results.conclusions import WORST_FIRST
 from stormproxy.results.format import Results, TrialResult
-from stormproxy.results.scoring import grouped, rate_of
+from stormproxy.results.scoring import grouped
 from stormproxy.viewer.shades import WORST_SHADE_FIRST, outcome_words, shade_of
 from stormproxy.wire.json_values import Object
 
@@ -70,9 +71,11 @@ def _map(
 
 
 def _cell(trials: Sequence[TrialResult]) -> Object:
-    trials = sorted(trials, key=lambda each: WORST_SHADE_FIRST.index(shade_of(each)))
-    rate, worst = rate_of(trials), trials[0]
-    alike = rate.failed or rate.inconclusive or rate.passed
+    trials = sorted(
+        trials, key=lambda each: (WORST_SHADE_FIRST.index(shade_of(each)), WORST_FIRST.index(each.outcome))
+    )
+    worst = trials[0]
+    alike = sum(each.outcome is worst.outcome for each in trials)
     return {
         "shade": shade_of(worst),
         "outcome": outcome_words(worst.outcome),

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from stormproxy.checks.base import Outcome
+from stormproxy.checks.logs import without_logs
 from stormproxy.core.errors import UserError
 from stormproxy.core.text import excerpt, percent
-from stormproxy.history import Call
-from stormproxy.reports.phrases import capitalised, cause_sentence, story_phrase, trial_phrase
+from stormproxy.history import History
+from stormproxy.reports.phrases import capitalised, finding_sentence, story_phrase, trial_phrase
 from stormproxy.reports.summary import (
     place_of,
     recurrence,
@@ -82,12 +83,13 @@ def _facts(snapshot: Snapshot) -> Iterator[str]:
 
 def _finding(finding: Finding, snapshot: Snapshot, *, reads_calls: bool) -> Object:
     first = snapshot.histories.trials[finding.trials[0]]
-    calls: tuple[Call, ...] = ()
+    history = History()
     with suppress(UserError):
-        calls = snapshot.histories.of(first).calls if reads_calls else ()
+        history = snapshot.histories.of(first) if reads_calls else history
+    answer = without_logs(history.text, history) or first.answer
     callers = [frame for frame in finding.stack if not frame.library][-2::-1]
     return {
-        "sentence": cause_sentence(finding.outcome, finding.cause),
+        "sentence": finding_sentence(finding),
         "outcome": outcome_words(finding.outcome),
         "risk": finding.risk,
         "recurrence": recurrence(finding, snapshot.results.unit),
@@ -96,7 +98,7 @@ def _finding(finding: Finding, snapshot: Snapshot, *, reads_calls: bool) -> Obje
         "where": place_of(finding),
         "callers": list(map(str, callers[:4])),
         "evidence": first.evidence,
-        "said": said_and_did(first, _gist_of_answer(first), calls),
+        "said": said_and_did(first, _gist_of(answer, first), history.calls),
         "advice": finding.advice,
         "command": finding.command or _command_for(snapshot),
         "reason": finding.reason,
@@ -104,12 +106,12 @@ def _finding(finding: Finding, snapshot: Snapshot, *, reads_calls: bool) -> Obje
     }
 
 
-def _gist_of_answer(trial: TrialResult) -> str:
+def _gist_of(answer: str, trial: TrialResult) -> str:
     if trial.outcome is Outcome.CRASHED:
         return ""
-    start = trial.answer[:_LONGEST_ANSWER] + "…" * (len(trial.answer) > _LONGEST_ANSWER)
+    start = answer[:_LONGEST_ANSWER] + "…" * (len(answer) > _LONGEST_ANSWER)
     quotes = [each.quote for each in trial.ledger.writes if each.quote] if trial.ledger else []
-    later = [each for each in dict.fromkeys(quotes) if each in trial.answer and each not in start]
+    later = [each for each in dict.fromkeys(quotes) if each in answer and each not in start]
     return " ".join([start, *later])
 
 
@@ -163,7 +165,7 @@ def _row(trial: TrialResult, snapshot: Snapshot, tags: list[str]) -> Object:
     return {
         "id": trial.id,
         "title": capitalised(trial_phrase(trial)),
-        "outcome": "under way" if trial.id in snapshot.under_way else outcome_words(trial.outcome),
+        "outcome": "no answer yet" if trial.id in snapshot.under_way else outcome_words(trial.outcome),
         "shade": shade_of(trial),
         "faults": trial.fault_names,
         "tags": tags,

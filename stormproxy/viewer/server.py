@@ -35,7 +35,7 @@ _HEADERS = {
 
 class ViewerServer:
     def __init__(self, follower: Follower, proxy: Proxy | None, address: Address) -> None:
-        self._follower, self._address = follower, address
+        self._follower, self._address, self._has_proxy = follower, address, proxy is not None
         self._token = secrets.token_urlsafe(24)
         app = web.Application(middlewares=[self._check_access])
         app.router.add_get("/", self._page)
@@ -100,10 +100,12 @@ class ViewerServer:
     async def _overview(self, request: web.Request) -> web.Response:
         version, _, overview = self._follower.latest()
         is_known = request.query.get("version") == str(version)
-        body = b'{"problem":%s,"overview":%s}' % (
+        fields = (
+            serialise(self._has_proxy),
             serialise(self._follower.problem),
             b"null" if is_known else overview,
         )
+        body = b'{"has_proxy":%s,"problem":%s,"overview":%s}' % fields
         return web.Response(body=body, content_type="application/json")
 
     def _story(self, query: dict[str, str]) -> Object:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from stormproxy.checks.logs import without_logs
 from stormproxy.core.errors import UserError
 from stormproxy.core.text import excerpt
 from stormproxy.history import Call, History
@@ -64,7 +65,7 @@ def story_of(trial: TrialResult, histories: Histories | None, why_no_calls: str 
         "where": str(trial.location or ""),
         "stack": [{"text": str(each), "library": each.library} for each in stack.frames] if stack else [],
         "session": trial.session and short_path(trial.session),
-        "said": said_and_did(trial, run["answer"], history.calls),
+        "said": said_and_did(trial, without_logs(run["answer"], history), history.calls),
         "run": run,
         "clean": _run(clean, writes) | {"trial": baseline and baseline.id} if clean else None,
         "difference": difference._asdict() if difference else None,
@@ -121,5 +122,6 @@ def _row(call: Call, origin: float, writes: set[str]) -> Object:
         "effect": EFFECTS[call.took_effect] if call.label in writes else None,
         "retries": call.retries.number if call.retries else None,
         "is_late": call.is_late,
+        "was_refused": call.source == "proxy",
         "faults": [{"name": each.fault, "effect": each.effect} for each in call.faults],
     }

@@ -37,6 +37,10 @@ function writeItem(write, trial) {
   );
 }
 
+function readItem(read, trial) {
+  return el("li", el("div", el("code", read.label), " ", badge("bad", "failed")), el("div.attempts", callLink(trial, read.call, {}, `Call ${read.call + 1}`), ` got ${read.got}.`));
+}
+
 function valueItem(value, trial) {
   return el("li", el("code", value.value), " went into ", el("code", value.used_in), " ", noteOn({ ...value, text: value.note }, trial));
 }
@@ -46,7 +50,7 @@ function entriesOf(said) {
 }
 
 function saidAgainstDid(said, trial) {
-  const deeds = [...said.writes.map((write) => writeItem(write, trial)), ...said.values.map((value) => valueItem(value, trial))];
+  const deeds = [...said.reads.map((read) => readItem(read, trial)), ...said.writes.map((write) => writeItem(write, trial)), ...said.values.map((value) => valueItem(value, trial))];
   const words = said.answer.length ? markedAnswer(said.answer, trial) : el("span.quiet", "Nothing.");
   return el(
     "div.said-did",

@@ -1,6 +1,6 @@
 // Builds elements. A string always becomes a text node, so traffic is never read as markup.
 
-const SIGNS = { bad: "✕", unknown: "?", good: "✓" };
+const SIGNS = { bad: "✕", unknown: "?", fair: "~", good: "✓" };
 const PAGE_ROWS = 100;
 
 /** `el("a.big", {href}, ...children)`. The attributes may be left out, and children that are absent are skipped. */

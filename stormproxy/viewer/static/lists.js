@@ -1,6 +1,6 @@
 // The lists of trials and of calls, with their search and filters. The filters are part of the address.
 
-const SHADE_ORDER = { bad: 0, unknown: 1, good: 2 };
+const SHADE_ORDER = { bad: 0, unknown: 1, fair: 2, good: 3 };
 
 function filterBar(page, query, changed, placeholder, choices) {
   function set(name, value) {
@@ -61,7 +61,7 @@ function trialsView(_, query) {
   }
   const faults = [...new Set([...trials.flatMap((trial) => trial.faults), query.fault])].filter(Boolean).sort();
   const filters = filterBar("trials", query, () => update((most = PAGE_ROWS)), "Search prompts, answers and faults", {
-    result: ["Result", [["", "Any result"], ["bad", "Failed"], ["unknown", "Unverified or inconclusive"], ["good", "Passed or degraded"]]],
+    result: ["Result", [["", "Any result"], ["bad", "Failed"], ["unknown", "Unverified or inconclusive"], ["fair", "Degraded or accepted"], ["good", "Passed"]]],
     fault: ["Fault", [["", "Any fault"], ...faults.map((name) => [name, name])]],
     order: ["Order", [["", "Failures first"], ["newest", "Newest first"]]],
   });

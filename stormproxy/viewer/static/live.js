@@ -67,7 +67,7 @@ function liveView() {
     redraw(absent, body.hidden && (proxy ? emptyState("The proxy cannot be reached.", `${proxy.error} This page keeps trying.`) : el("p.quiet", "Asking the proxy…")));
     if (body.hidden) return;
     if (!form.firstChild) form.append(applyForm(proxy.choices));
-    redraw(tiles, el("div.tiles", tile("Findings", overview.findings.length, address(["findings"])), tile("Calls", proxy.exchanges), tile("Under way", proxy.open), tile("Faults delivered", proxy.faults)));
+    redraw(tiles, el("div.tiles", tile("Findings", overview.findings.length, address(["findings"])), tile("Calls", proxy.exchanges), tile("Open requests", proxy.open), tile("Faults delivered", proxy.faults)));
     redraw(game, proxy.gameday && [el("h2", "Game day"), gameDayBody(proxy.gameday)]);
     redraw(rules, rulesInForce(proxy));
     const latest = overview.trials.slice(-LATEST_ROWS).reverse();

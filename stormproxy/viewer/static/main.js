@@ -9,7 +9,6 @@ const [subject, controls, tabs, banners] = [el("span.subject"), el("span"), el("
 const announcement = el("div", { role: "alert" });
 const progressBar = el("div.progress");
 let current = null;
-let hasProxy = !embedded;
 
 function parseAddress() {
   const [path, search = ""] = location.hash.replace(/^#\/?/, "").split("?");
@@ -127,7 +126,8 @@ function themeButton() {
 async function poll() {
   let isNew = false;
   try {
-    const { overview, problem } = await request("overview", { version: state.overview?.version });
+    const { overview, problem, has_proxy: hasProxy } = await request("overview", { version: state.overview?.version });
+    if (hasProxy && !state.overview) pollProxy();
     Object.assign(state, { overview: overview ?? state.overview, problem });
     isNew = Boolean(overview);
   } catch (error) {
@@ -145,12 +145,11 @@ async function pollProxy() {
   try {
     state.proxy = await request("proxy");
   } catch (error) {
-    hasProxy = error.status !== 404;
-    if (error.status === 400 || (hasProxy && state.proxy)) state.proxy = { error: error.message };
+    state.proxy = { error: error.message };
   }
   if (current?.view.followsProxy) refresh();
   else drawHeader();
-  if (hasProxy) setTimeout(pollProxy, POLL_MILLISECONDS);
+  setTimeout(pollProxy, POLL_MILLISECONDS);
 }
 
 function start() {
@@ -165,7 +164,6 @@ function start() {
   if (embedded) return navigate();
   main.replaceChildren(el("h1", "Loading…"));
   poll();
-  pollProxy();
 }
 
 start();

@@ -1,10 +1,12 @@
 // One trial as a story, beside its clean run.
 
+const SHOWN_CHARACTERS = 400;
+
 function differenceNote(text) {
   return el("span.difference", el("b", "≠ First difference. "), text);
 }
 
-function waterfallRow(call, href, span, difference) {
+function waterfallRow(call, href, span, difference, repeated) {
   const bar = el(`span.bar.${call.failed ? "bad" : call.kind}`, {
     style: { left: `${(100 * call.start) / span}%`, width: `${(100 * (call.end - call.start)) / span}%` },
   });
@@ -12,6 +14,7 @@ function waterfallRow(call, href, span, difference) {
     call.retries != null && `retries call ${call.retries + 1}`,
     call.effect && `this write ${call.effect}`,
     call.is_late && "made after the answer",
+    call.was_refused && "stormproxy had no recorded reply and did not send it, so what follows is not the agent's usual behaviour",
   ].filter(Boolean);
   return el(
     "li",
@@ -24,14 +27,21 @@ function waterfallRow(call, href, span, difference) {
       el("span.track", bar),
       el("span.quiet.time", duration(call.end - call.start)),
       call.faults.map((fault) => el("span.effect", faultTag(fault.name), " ", fault.effect)),
-      remarks.length > 0 && el("span.effect.quiet", capitalised(remarks.join("; "))),
+      remarks.length > 0 && el("span.effect.quiet", repeated && badge(repeated.shade, "repeats a write"), capitalised(remarks.join("; "))),
       difference && differenceNote(difference),
     ),
   );
 }
 
+/** Of a long text only the end is shown at first, since that is where a question or an answer usually is. */
+function folded(words) {
+  if (!(words.length > 2 * SHOWN_CHARACTERS)) return el("p.speech", words);
+  const start = el("details", { "data-key": words.slice(0, 100) }, el("summary", "The start of the text"), el("p.speech", words.slice(0, -SHOWN_CHARACTERS)));
+  return [start, el("p.speech", `…${words.slice(-SHOWN_CHARACTERS)}`)];
+}
+
 function speech(label, words, note) {
-  return el(`div.turn.${note ? "differs" : ""}`, el("p.label", label), el("p.speech", words), note && differenceNote(note));
+  return el(`div.turn.${note ? "differs" : ""}`, el("p.label", label), folded(words), note && differenceNote(note));
 }
 
 /** `run` is `calls` for the trial itself, and `clean` for its clean run. */
@@ -44,7 +54,8 @@ function runColumn(story, run, title, span) {
     const differs = call.number === (isClean ? difference.clean_call : difference.call);
     // Where both runs have the call, the trial's side has the words and the clean side only the mark.
     const note = isClean && difference.call != null ? "" : difference.text;
-    return waterfallRow(call, callAddress(story.id, call.number, run), span, differs ? note : null);
+    const repeated = !isClean && story.said.writes.find(({ repeats }) => repeats.includes(call.number));
+    return waterfallRow(call, callAddress(story.id, call.number, run), span, differs ? note : null, repeated);
   }
   const parts = (turns.length ? turns : [{ user: prompt, agent: answer }]).map((turn, at, all) => {
     const own = calls.filter((call) => Math.min(call.turn, all.length - 1) === at);
