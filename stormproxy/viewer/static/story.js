@@ -94,7 +94,10 @@ function storyBody(story) {
   const { unit } = state.overview;
   const span = Math.max(0.001, ...[story.run, story.clean].flatMap((run) => run?.calls.map((call) => call.end) ?? []));
   const contrast = entriesOf(story.said).length > 0 && saidAgainstDid(story.said, story.id);
-  const sentence = state.overview.findings.find(({ trials }) => trials.includes(story.id))?.sentence ?? story.sentence;
+  const finding = state.overview.findings.find(({ trials }) => trials.includes(story.id));
+  const sentence = finding?.sentence ?? story.sentence;
+  // A finding's place and command are those of its first trial.
+  const own = finding?.trials[0] === story.id ? finding : story;
   const held = { true: ["good", "held"], false: ["bad", "broken"], null: ["unknown", "not checked"] };
   const outcome = state.overview.trials.find(({ id }) => id === story.id)?.outcome ?? story.outcome;
   return [
@@ -110,9 +113,10 @@ function storyBody(story) {
       el("h2", "The verdict"),
       fields({
         Evidence: story.evidence.map((line) => el("div", line)),
-        Where: story.where && el("code", story.where),
+        Where: own.where && el("code", own.where),
         Stack: stackFold(story.stack),
         Fix: story.advice && withCode(story.advice),
+        Reproduce: own.command && command(own.command),
         Checks: story.checks.map((check) => el("div", badge(...held[check.held]), ` ${check.name}`)),
         Remarks: story.remarks.map((line) => el("div", line)),
         "Same fault": siblingLinks(story.id),
