@@ -106,14 +106,11 @@ class Accounting:
 
     def with_names(self, call: ApiCall) -> ApiCall:
         """Name the tools of the call's results, from replies that the recorder has not yet come to if need be."""
-        call = self.tool_registry.complete(call)
-        for each in reversed(self._pending):
-            if not lacks_names(call):
-                break
+        # All are read, in order, because a provider may use an id again and its latest use is the one that counts.
+        for each in self._pending if lacks_names(call) else ():
             if not each.is_read and each.exchange.call.dialect.name == call.dialect.name:
                 self._read(each, preview(each.captured))
-                call = self.tool_registry.complete(call)
-        return call
+        return self.tool_registry.complete(call)
 
     @property
     def uncounted(self) -> list[Exchange]:

@@ -132,7 +132,12 @@ def test_ctrl_c_in_a_terminal_does_not_end_the_recorder_first(here, backend):
 
 def test_a_result_is_known_by_its_tool_although_the_recorder_has_not_read_the_call(proxy, backend):
     call = {"type": "function_call", "call_id": "call_7", "name": "get_order", "arguments": "{}"}
-    backend.answer = whole({"id": "resp_1", "object": "response", "status": "completed", "output": [call]})
+    reply = {"id": "resp_1", "object": "response", "status": "completed"}
+    # The provider has used this id before, for another tool.
+    backend.answer = whole(reply | {"output": [call | {"name": "get_weather"}]})
+    with proxy.trial(), proxy.client(base_url=backend.http) as client:
+        client.post("/v1/responses", json={"model": "m", "input": "Is it raining?"})
+    backend.answer = whole(reply | {"output": [call]})
     result = {"type": "function_call_output", "call_id": "call_7", "output": "shipped"}
     rule = {"fault": "tool_error", "match": {"tool": "get_order"}}
     with proxy.trial(rule) as trial, frozen_recorder(proxy), proxy.client(base_url=backend.http) as client:
