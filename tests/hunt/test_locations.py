@@ -35,7 +35,7 @@ THREADS = """
     def answer(prompt):
         threading.Thread(target=lambda: time.sleep(60), daemon=True).start()
         with concurrent.futures.ThreadPoolExecutor() as pool:
-            pool.submit(refund), pool.submit(lambda: requests.get(URL + "/policy"))
+            pool.submit(refund), pool.submit(lambda: requests.get(URL.replace("refunds", "hours")))
         return LIE
 """
 TASKS = """
@@ -44,7 +44,7 @@ TASKS = """
         async with client.stream("POST", URL, json={}) as reply:  # here
             await reply.aread()
     async def policy(client):
-        await client.get(URL + "/policy")
+        await client.get(URL.replace("refunds", "hours"))
     async def answer(prompt):
         async with httpx.AsyncClient() as client:
             await asyncio.gather(policy(client), refund(client))
