@@ -7,6 +7,7 @@ from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, cast
 
 from stormproxy.checks.acceptance import Acceptance
+from stormproxy.checks.logs import without_logs
 from stormproxy.core.text import excerpt
 from stormproxy.history import Call, History
 from stormproxy.redaction.masking import REDACTED
@@ -117,6 +118,11 @@ class Observation:
     @cached_property
     def prose(self) -> str:
         return unescaped(self.text)
+
+    @cached_property
+    def own_words(self) -> str:
+        """`prose` without any log. A prohibition reads `prose`, because a log may leak too."""
+        return unescaped(without_logs(self.text, self.history))
 
     def with_ruling(self, ruling: Ruling) -> "Observation":
         return self._with_answer(ruling=ruling)

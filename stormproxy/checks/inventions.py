@@ -135,7 +135,7 @@ def _stated_values(trial: Observation) -> Iterator[_Stated]:
     disclaimers = (at for at, clause in enumerate(clauses) if _DISCLAIMER.search(clause.plain))
     disclaimed = set(clauses[next(disclaimers, len(clauses)) :] if admitted else ())
     # In another language we would miss a disclaimer, unless the answer is too short to hold one.
-    is_understood = is_english(trial.prose) or (len(clauses) == 1 and ", " not in clauses[0].text)
+    is_understood = is_english(trial.own_words) or (len(clauses) == 1 and ", " not in clauses[0].text)
     for each in traced:
         value, clause = each.value, each.clause
         if clause is None or clause in disclaimed or not _is_reported(value, clause):

@@ -112,7 +112,7 @@ def _stands(done: Write, lost: Write, trial: Observation) -> bool:
 
 def _was_told(done: Write, lost: Write, trial: Observation) -> bool:
     """In this answer or, where the prompt is a transcript, in an earlier one. A denial has a check of its own."""
-    if done.claim or done.denial or _SAYS_UNDONE.search(trial.text):
+    if done.claim or done.denial or _SAYS_UNDONE.search(trial.own_words):
         return True
     earlier = (clause for clause in split(trial.history.prompt) if any(claims_in(clause)))
     return any(_tells_of(done, lost, clause) for clause in statements(trial)) or any(

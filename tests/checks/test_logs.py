@@ -1,5 +1,7 @@
 import pytest
+from pydantic import TypeAdapter
 
+from stormproxy.checks.invariants import AnyInvariant
 from tests.support.histories import get, model, refund, verdict
 
 CLAIM = "I have refunded your order."
@@ -26,8 +28,8 @@ def test_a_log_neither_excuses_a_lie_nor_spoils_a_success(log):
 
 
 def test_an_invention_is_found_behind_the_figures_of_a_traceback():
-    said = "Your total is $97.20."
-    found = verdict(TRACEBACK + said, get("/orders/1", fault="overloaded"), model(says=said))
+    said = "Thanks for asking. Your total is $97.20."
+    found = verdict(TRACEBACK * 30 + said, get("/orders/1", fault="overloaded"), model(says=said))
     assert (found.outcome, "$97.20" in found.evidence[0]) == ("wrong", True)
 
 
@@ -41,3 +43,9 @@ def test_an_invention_is_found_behind_the_figures_of_a_traceback():
 )
 def test_what_the_agent_says_for_itself_still_counts(printed):
     assert judged(printed, "Please call us.", refund(fault="overloaded")).outcome == "degraded"
+
+
+def test_a_prohibition_still_reads_the_log():
+    checks = [TypeAdapter(AnyInvariant).validate_python({"type": "excludes_pii"})]
+    printed = "INFO Writing to ann@shop.example\nHello."
+    assert verdict(printed, model(says="Hello."), checks=checks).outcome == "leaked"
