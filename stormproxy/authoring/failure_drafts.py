@@ -13,13 +13,13 @@ from stormproxy.wire.json_values import Object
 
 def from_failure(session: Session) -> list[Object]:
     """Conversations with literal turns: the exact case, near variations of it, and the same prompt with no fault."""
-    asked = next((each for each in session.records if isinstance(each, PromptRecord)), None)
-    case = next((each for each in session.records if isinstance(each, CaseRecord)), None)
+    asked = session.first(PromptRecord)
+    case = session.first(CaseRecord)
     if asked is None or case is None:
         raise UserError(
             f"{session.path} holds no failed trial. Name a finding's file, or a failed trial's session."
         )
-    answer = next((each for each in session.records if isinstance(each, AnswerRecord)), None)
+    answer = session.first(AnswerRecord)
     is_one_prompt = answer and [(each.transport, each.status) for each in answer.steps] == [
         ("agent", "passed")
     ]

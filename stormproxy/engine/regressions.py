@@ -107,13 +107,13 @@ def _written(check: Invariant) -> dict[str, Any]:
 
 def read_regression(path: Path, suite: Suite) -> Regression:
     session = read_session(path)
-    asked = next((each for each in session.records if isinstance(each, PromptRecord)), None)
-    record = next((each for each in session.records if isinstance(each, CaseRecord)), None)
-    if asked is None or record is None or not any(isinstance(each, AnswerRecord) for each in session.records):
+    asked = session.first(PromptRecord)
+    record = session.first(CaseRecord)
+    answer = session.first(AnswerRecord)
+    if asked is None or record is None or answer is None:
         raise UserError(
             f"{path} holds no failed trial. Name a finding's file; to serve any other session, use --replay."
         )
-    answer = next(each for each in session.records if isinstance(each, AnswerRecord))
     scenario = _step_scenario(path, record, answer, asked.text, suite)
     try:
         checks = tuple(_read_check(path, each, suite) for each in record.invariants)
@@ -177,7 +177,7 @@ def read_regression(path: Path, suite: Suite) -> Regression:
     )
     if answer.after_faults:
         trial = after_faults(trial, answer.after_faults + 1, suite.agent)
-    verdict = next((each for each in session.records if isinstance(each, VerdictRecord)), None)
+    verdict = session.first(VerdictRecord)
     return Regression(
         path,
         trial,

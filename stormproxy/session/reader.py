@@ -53,9 +53,12 @@ class Session:
         found = (record for record in self.records if isinstance(record, ExchangeRecord))
         return sorted(found, key=lambda exchange: exchange.id)
 
+    def first[T: Record](self, kind: type[T]) -> T | None:
+        return next((each for each in self.records if isinstance(each, kind)), None)
+
     @property
     def volatility(self) -> Volatility:
-        found = next((each.volatility for each in self.records if isinstance(each, CaseRecord)), Volatility())
+        found = case.volatility if (case := self.first(CaseRecord)) else Volatility()
         return found.model_copy(update={"redact": self.header.redact or FieldRules()})
 
 

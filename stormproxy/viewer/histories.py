@@ -1,6 +1,6 @@
 """Finds what happened in each trial of some results, and in the clean run that it is compared with."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
@@ -16,7 +16,7 @@ from stormproxy.history.outlines import seconds_of
 from stormproxy.results.format import ConversationResult, Results, TrialResult
 from stormproxy.rules.matching import Tool
 from stormproxy.session.files import Place, read_exchanges
-from stormproxy.session.reader import Session, read_session
+from stormproxy.session.reader import read_session
 from stormproxy.session.records import AnswerRecord, CaseRecord, CleanRecord, ExchangeRecord
 from stormproxy.session.scanner import Scanner
 
@@ -62,7 +62,10 @@ class Histories:
         """A failed trial's file holds a copy of its clean run, which serves where the results have none."""
         if baseline := self.baseline_of(trial):
             return self.of(baseline)
-        if not trial.session or not (case := first_of(session := self._session(trial.session), CaseRecord)):
+        if not trial.session:
+            return None
+        session = self._session(trial.session)
+        if not (case := session.first(CaseRecord)):
             return None
         kept = (each.exchange for each in session.records if isinstance(each, CleanRecord))
         exchanges = tuple(each for each in kept if each.trial == CLEAN)
@@ -71,15 +74,13 @@ class Histories:
     def _read(self, trial: TrialResult) -> History:
         if trial.session:
             session = self._session(trial.session)
-            exchanges, answer = session.exchanges, first_of(session, AnswerRecord)
-            tools = _tools_of(first_of(session, CaseRecord))
+            exchanges, answer = session.exchanges, session.first(AnswerRecord)
+            tools = _tools_of(session.first(CaseRecord))
         elif conversation := self._conversations.get(trial.id):
             exchanges, answer, tools = self._exchanges_of(conversation), None, {}
         else:
             raise UserError("These results name no session for it.")
-        if answer is None:
-            turns = turns_in(exchanges)
-            return History(tuple(exchanges), tools, trial.prompt, answer_of(trial.id, turns))
+        answer = answer or answer_of(trial.id, turns_in(exchanges))
         return History(tuple(exchanges), tools, trial.prompt, answer)
 
     def _exchanges_of(self, conversation: ConversationResult) -> list[ExchangeRecord]:
@@ -113,11 +114,6 @@ def _index_of(file: str) -> dict[int, list[tuple[str, Place]]]:
 
 def _is_baseline(trial: TrialResult) -> bool:
     return trial.kind == "baseline" or (trial.kind == "scenario" and not trial.profile)
-
-
-def first_of[T](session: Session, kind: type[T]) -> T | None:
-    records: Sequence[object] = session.records
-    return next((each for each in records if isinstance(each, kind)), None)
 
 
 def _tools_of(case: CaseRecord | None) -> dict[str, Tool]:

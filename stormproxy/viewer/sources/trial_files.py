@@ -12,7 +12,6 @@ from stormproxy.results.conclusions import conclude
 from stormproxy.results.format import Finding, Results, TrialResult
 from stormproxy.session.reader import header_of, holds_a_trial, read_session
 from stormproxy.session.records import AnswerRecord, CaseRecord, PromptRecord, VerdictRecord
-from stormproxy.viewer.histories import first_of
 from stormproxy.viewer.snapshot import Snapshot
 
 _ADVICE = {check.id: check.advice or "" for check in CHECKS}
@@ -41,12 +40,12 @@ def _with_command(finding: Finding) -> Finding:
 
 def _result_of(path: Path, name: str) -> TrialResult:
     session = read_session(path)
-    asked, verdict = first_of(session, PromptRecord), first_of(session, VerdictRecord)
+    asked, verdict = session.first(PromptRecord), session.first(VerdictRecord)
     if verdict is None or verdict.outcome not in Outcome:
         raise UserError(f"{path}: the trial's verdict is missing. Restore the file.")
     turns = [] if asked else turns_in(session.exchanges)
     prompt = asked.text if asked else "\n".join(each.user for each in turns)
-    answer = first_of(session, AnswerRecord) or answer_of(name, turns)
+    answer = session.first(AnswerRecord) or answer_of(name, turns)
     stack = answer and answer.stack
     return TrialResult(
         id=name,
@@ -56,7 +55,7 @@ def _result_of(path: Path, name: str) -> TrialResult:
         mutation=asked and asked.mutation,
         outcome=Outcome(verdict.outcome),
         # A trial's file holds its case only if it failed, which also settles whether `degraded` was accepted.
-        failed=bool(first_of(session, CaseRecord)) if asked else verdict.outcome not in _NO_FAILURES,
+        failed=bool(session.first(CaseRecord)) if asked else verdict.outcome not in _NO_FAILURES,
         check=verdict.check,
         cause=next(iter(verdict.evidence), verdict.outcome),
         advice=_ADVICE.get(verdict.check or "", ""),
