@@ -97,6 +97,11 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
+def names_loopback(host_header: str) -> bool:
+    """A page that reaches a local server by DNS rebinding still has its own site's name in `Host`."""
+    return is_loopback(host_header.rpartition(":")[0].strip("[]") or host_header)
+
+
 def is_same_place(destination: Address, listener: Address) -> bool:
     """Whether dialling the destination would reach the listener."""
     if destination.port != listener.port:

@@ -15,7 +15,7 @@ from stormproxy import __version__
 from stormproxy.config.documents import ConfigModel, OneOrMany
 from stormproxy.config.durations import Duration
 from stormproxy.core.errors import UserError
-from stormproxy.network.addresses import Address, is_loopback
+from stormproxy.network.addresses import Address, names_loopback
 from stormproxy.network.corporate import SERVER_NAME
 from stormproxy.proxy.api import json_response, read_body
 from stormproxy.proxy.game_routes import GameRoutes
@@ -128,7 +128,7 @@ class ControlServer:
             raise web.HTTPForbidden(
                 text="off loopback, the control API is off. Start the proxy with --control-token."
             )
-        elif not is_loopback(request.host.rpartition(":")[0].strip("[]") or request.host):
+        elif not names_loopback(request.host):
             raise web.HTTPForbidden(text="without a token, the control API answers only to a loopback name.")
         if not self.facts or (self.is_draining and request.method == "PUT"):
             raise web.HTTPServiceUnavailable(text="the proxy is starting or stopping. Try again.")

@@ -12,7 +12,7 @@ from aiohttp.typedefs import Handler
 from cachetools import TTLCache, cached
 
 from stormproxy.core.errors import UserError, reason
-from stormproxy.network.addresses import Address, is_loopback
+from stormproxy.network.addresses import Address, names_loopback
 from stormproxy.rules.loading import built_in_profiles, read_profile_file
 from stormproxy.viewer.exchanges import find_exchange, list_exchanges
 from stormproxy.viewer.follower import Follower
@@ -84,8 +84,7 @@ class ViewerServer:
     def _admit(self, request: web.Request) -> None:
         # Another site's page shows itself by its Origin or, after DNS rebinding, by its Host.
         is_ours = request.headers.get("origin", f"http://{request.host}") == f"http://{request.host}"
-        name = request.host.rpartition(":")[0].strip("[]") or request.host
-        if not is_ours or (self._address.is_private and not is_loopback(name)):
+        if not is_ours or (self._address.is_private and not names_loopback(request.host)):
             raise web.HTTPForbidden(text="The viewer answers only its own page, at its own address.")
         # The token is not kept in a cookie, because a browser sends those to every port of a host.
         given = request.query.get("token") or request.headers.get("authorization", "").removeprefix("Bearer ")
