@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import ssl
 import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -16,6 +15,7 @@ import httpx
 
 from stormproxy.core.errors import ProxyError, UserError
 from stormproxy.network.addresses import Address
+from stormproxy.network.control_api import client_options
 from stormproxy.network.corporate import SERVER_NAME
 from stormproxy.redaction.field_rules import FieldRules
 from stormproxy.rules.counting import RuleStats
@@ -42,15 +42,8 @@ class Traffic:
 class ProxyClient:
     def __init__(self, url: str) -> None:
         self.url = url
-        no_roots = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         token = os.environ.get("STORMPROXY_CONTROL_TOKEN", "").strip()
-        self._http = httpx.AsyncClient(
-            headers={b"authorization": b"Bearer " + os.fsencode(token)} if token else {},
-            base_url=url,
-            trust_env=False,
-            verify=no_roots,
-            timeout=_SECONDS_TO_ANSWER,
-        )
+        self._http = httpx.AsyncClient(base_url=url, timeout=_SECONDS_TO_ANSWER, **client_options(token))
         self._cassettes: list[str] = []
         self.main_lane: LaneAddress
         self.roots: Path

@@ -1,7 +1,6 @@
 """One proxy of a game day, through its control API."""
 
 import os
-import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ from pydantic import ValidationError
 
 from stormproxy.core.errors import ProxyError, reason
 from stormproxy.core.text import excerpt
+from stormproxy.network.control_api import client_options
 from stormproxy.results.tallies import Progress
 from stormproxy.rules.timetable import Timetable
 from stormproxy.wire.json_values import Object, count_at, object_at, parse, serialise, text_at
@@ -34,12 +34,7 @@ class Replica:
         self.is_lost = False
         """It did not confirm the end, so its last counts and its sessions are missing."""
         self._game = f"/v1/gamedays/{game}"
-        self._http = httpx.AsyncClient(
-            headers={b"authorization": b"Bearer " + os.fsencode(token.strip())} if token else {},
-            trust_env=False,
-            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            timeout=_SECONDS_TO_ANSWER,
-        )
+        self._http = httpx.AsyncClient(timeout=_SECONDS_TO_ANSWER, **client_options(token))
 
     async def greet(self) -> None:
         try:

@@ -1,11 +1,9 @@
 """The control API of the proxy that the viewer watches. The page never learns the proxy's token."""
 
-import os
-import ssl
-
 import httpx
 
 from stormproxy.core.errors import UserError
+from stormproxy.network.control_api import client_options
 from stormproxy.wire.json_values import Object, object_at, parse, serialise, text_at
 
 
@@ -14,13 +12,7 @@ class Proxy:
 
     def __init__(self, url: str, token: str | None) -> None:
         self.address = url.removeprefix("http://")
-        self._http = httpx.Client(
-            base_url=url,
-            headers={b"authorization": b"Bearer " + os.fsencode(token.strip())} if token else {},
-            trust_env=False,
-            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            timeout=5,
-        )
+        self._http = httpx.Client(base_url=url, timeout=5, **client_options(token))
 
     def is_there(self) -> bool:
         try:
