@@ -42,6 +42,10 @@ def cause_sentence(outcome: Outcome, cause: str) -> str:
     return f"{_OUTCOMES.get(outcome, 'The agent gets it wrong')}: {cause.rstrip('.')}."
 
 
+def outcome_words(outcome: str) -> str:
+    return outcome.replace("_", " ")
+
+
 def call_phrase(label: str) -> str:
     """Such as "the first call to the model", for the label `model gpt-5 #1`."""
     name, number = _parts_of(label)

@@ -9,11 +9,19 @@ from stormproxy.history.inference import BY_THE_SUITE
 from stormproxy.history.words import without_ids
 from stormproxy.reports.costs import cost_remarks
 from stormproxy.reports.coverage import coverage_remarks
-from stormproxy.reports.phrases import few, finding_sentence, story_phrase, trial_name, trial_phrase
+from stormproxy.reports.phrases import (
+    few,
+    finding_sentence,
+    outcome_words,
+    story_phrase,
+    trial_name,
+    trial_phrase,
+)
 from stormproxy.results.format import Finding, Rate, Results, TrialResult
 from stormproxy.results.scoring import grouped, never_checked, recovery_of, weak_cases
 
 _WARNINGS = 10
+_CALLERS = 4
 
 
 def score_rows(results: Results) -> Iterator[tuple[str, float | None, str]]:
@@ -24,7 +32,7 @@ def score_rows(results: Results) -> Iterator[tuple[str, float | None, str]]:
             yield (
                 "Conversations" if results.conversations else part.capitalize(),
                 score,
-                ", ".join(f"{counts[each]} {each.replace('_', ' ')}" for each in Outcome if counts[each]),
+                ", ".join(f"{counts[each]} {outcome_words(each)}" for each in Outcome if counts[each]),
             )
     if (recovery := recovery_of(results.trials)).rate is not None:
         met = plural(recovery.passed + recovery.failed, "trial")
@@ -41,7 +49,7 @@ def interval(rate: Rate) -> str:
 
 def extent(finding: Finding, unit: str) -> str:
     risk = f", {finding.risk} risk" * (finding.risk != "benign")
-    return f"{finding.outcome.replace('_', ' ')}{risk}; {recurrence(finding, unit)}"
+    return f"{outcome_words(finding.outcome)}{risk}; {recurrence(finding, unit)}"
 
 
 def recurrence(finding: Finding, unit: str) -> str:
@@ -57,6 +65,12 @@ def place_of(finding: Finding) -> str:
     verb = "waiting" if finding.outcome is Outcome.HUNG else "raised"
     inner = f"{verb} at {finding.library_location}" if finding.library_location else ""
     return "; ".join(filter(None, [str(finding.location or ""), inner]))
+
+
+def callers_of(finding: Finding) -> list[str]:
+    """The user's own frames that lead to its place, from the nearest."""
+    own = [frame for frame in finding.stack if not frame.library]
+    return [str(frame) for frame in own[-2::-1][:_CALLERS]]
 
 
 def occasion_of(finding: Finding, first: TrialResult) -> str:

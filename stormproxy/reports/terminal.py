@@ -12,8 +12,9 @@ from rich.text import Text
 from stormproxy.checks.base import Outcome
 from stormproxy.core.text import excerpt, percent, plural, printable
 from stormproxy.reports.costs import amount
-from stormproxy.reports.phrases import call_phrase, few, finding_sentence, trial_name
+from stormproxy.reports.phrases import call_phrase, few, finding_sentence, outcome_words, trial_name
 from stormproxy.reports.summary import (
+    callers_of,
     extent,
     inconclusive_of,
     notices,
@@ -35,7 +36,7 @@ def plain_console(*, stderr: bool = False) -> Console:
 
 def outcome_of(trial: TrialResult, width: int = 0) -> Text:
     style = "red" if trial.failed else "green" if trial.is_conclusive else "yellow"
-    return Text(trial.outcome.replace("_", " ").ljust(width), style)
+    return Text(outcome_words(trial.outcome).ljust(width), style)
 
 
 def short_path(path: str | Path) -> str:
@@ -128,8 +129,7 @@ def _describe_finding(number: int, finding: Finding, trials: list[TrialResult]) 
     yield Text(f"   ({extent(finding, unit)})", "dim")
     if place := place_of(finding):
         yield _field("Where", place)
-    callers = [frame for frame in finding.stack if not frame.library][-2::-1]
-    yield from (_field("", f"called from {frame}", "dim") for frame in callers[:4])
+    yield from (_field("", f"called from {caller}", "dim") for caller in callers_of(finding))
     yield _field("When", occasion_of(finding, first))
     yield _field("Prompt", excerpt(first.prompt, 160))
     if first.answer and first.outcome is not Outcome.CRASHED:

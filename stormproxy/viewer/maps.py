@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from stormproxy.core.text import excerpt
-from stormproxy.reports.phrases import call_phrase, capitalised
+from stormproxy.reports.phrases import call_phrase, capitalised, outcome_words
 from stormproxy.results.conclusions import WORST_FIRST
 from stormproxy.results.format import Results, TrialResult
 from stormproxy.results.scoring import grouped
-from stormproxy.viewer.shades import WORST_SHADE_FIRST, outcome_words, shade_of
+from stormproxy.viewer.shades import WORST_SHADE_FIRST, shade_of
 from stormproxy.wire.json_values import Object
 
 type Heading = tuple[str, str]

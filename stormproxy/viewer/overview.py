@@ -9,8 +9,15 @@ from stormproxy.checks.logs import without_logs
 from stormproxy.core.errors import UserError
 from stormproxy.core.text import excerpt, percent
 from stormproxy.history import History
-from stormproxy.reports.phrases import capitalised, finding_sentence, story_phrase, trial_phrase
+from stormproxy.reports.phrases import (
+    capitalised,
+    finding_sentence,
+    outcome_words,
+    story_phrase,
+    trial_phrase,
+)
 from stormproxy.reports.summary import (
+    callers_of,
     place_of,
     recurrence,
     remarks,
@@ -24,7 +31,7 @@ from stormproxy.results.scoring import grouped
 from stormproxy.viewer.claims import said_and_did
 from stormproxy.viewer.game_days import game_day_of
 from stormproxy.viewer.maps import maps_of
-from stormproxy.viewer.shades import outcome_words, shade_of
+from stormproxy.viewer.shades import shade_of
 from stormproxy.viewer.snapshot import Snapshot
 from stormproxy.viewer.tables import tables_of
 from stormproxy.wire.json_values import Object
@@ -87,7 +94,6 @@ def _finding(finding: Finding, snapshot: Snapshot, *, reads_calls: bool) -> Obje
     with suppress(UserError):
         history = snapshot.histories.of(first) if reads_calls else history
     answer = without_logs(history.text, history) or first.answer
-    callers = [frame for frame in finding.stack if not frame.library][-2::-1]
     return {
         "sentence": finding_sentence(finding),
         "outcome": outcome_words(finding.outcome),
@@ -96,7 +102,7 @@ def _finding(finding: Finding, snapshot: Snapshot, *, reads_calls: bool) -> Obje
         "when": story_phrase(finding.story) or (trial_phrase(first) if first.kind != "conversation" else ""),
         "prompt": excerpt(first.prompt, 240),
         "where": place_of(finding),
-        "callers": list(map(str, callers[:4])),
+        "callers": callers_of(finding),
         "evidence": first.evidence,
         "said": said_and_did(first, _gist_of(answer, first), history.calls),
         "advice": finding.advice,

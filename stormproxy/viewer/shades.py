@@ -15,7 +15,3 @@ def shade_of(trial: TrialResult) -> Shade:
     if trial.failed or not trial.is_conclusive:
         return "bad" if trial.failed else "unknown"
     return "good" if trial.outcome is Outcome.PASSED else "fair"
-
-
-def outcome_words(outcome: str) -> str:
-    return outcome.replace("_", " ")

@@ -6,7 +6,7 @@ from stormproxy.checks.logs import without_logs
 from stormproxy.core.errors import UserError
 from stormproxy.core.text import excerpt
 from stormproxy.history import Call, History
-from stormproxy.reports.phrases import capitalised, cause_sentence, trial_phrase
+from stormproxy.reports.phrases import capitalised, cause_sentence, outcome_words, trial_phrase
 from stormproxy.reports.terminal import short_path
 from stormproxy.results.format import TrialResult
 from stormproxy.session.ledger import EFFECTS
@@ -15,7 +15,7 @@ from stormproxy.viewer.calls import call_detail, shortened
 from stormproxy.viewer.claims import said_and_did
 from stormproxy.viewer.differences import first_difference
 from stormproxy.viewer.histories import Histories
-from stormproxy.viewer.shades import outcome_words, shade_of
+from stormproxy.viewer.shades import shade_of
 from stormproxy.wire.json_values import Object, as_text
 
 _MOST_CALLS = 300
