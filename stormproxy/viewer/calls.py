@@ -19,7 +19,7 @@ _ANSWERED_BY = {
 def call_detail(call: Call, longest: int) -> Object:
     """No text in it has more than `longest` characters."""
     if call.exchange:
-        return exchange_detail(call.exchange, longest) | {"got": call.summary}
+        return exchange_detail(call.exchange, longest)
     request = call.request or ToolRequest("", call.label, call.arguments, None)
 
     def side(kind: str, text: str) -> Object:
@@ -32,7 +32,6 @@ def call_detail(call: Call, longest: int) -> Object:
     return {
         "label": call.label,
         "facts": ["A tool inside the agent. Only its result, on the way to the model, passed the proxy."],
-        "got": call.summary,
         "faults": [{"name": each.fault, "effect": each.effect} for each in call.faults],
         "replies": [returned, shown] if call.faults else [shown],
         "requests": [{"title": "The model asked for", **side("tool_call", as_text(call.arguments))}],
@@ -68,7 +67,6 @@ def exchange_detail(exchange: ExchangeRecord, longest: int) -> Object:
     return {
         "label": f"Model {exchange.model or ''}".strip() if is_model else excerpt(exchange.label, 80),
         "facts": list(filter(None, facts)),
-        "got": exchange.result,
         "faults": [{"name": each.fault, "effect": each.effect} for each in exchange.faults],
         "replies": replies,
         "requests": requests,

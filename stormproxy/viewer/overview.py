@@ -51,7 +51,7 @@ def overview_of(snapshot: Snapshot) -> Object:
         "name": snapshot.name,
         "unit": results.unit,
         "verdict": (game or results).verdict if has_verdict else None,
-        "facts": list(_facts(snapshot)),
+        "facts": list(_facts(snapshot, has_verdict=has_verdict)),
         "progress": snapshot.progress and snapshot.progress._asdict(),
         "gaps": [*(game.gaps if game else ()), *(results.gaps if has_verdict else results.untested)],
         "findings": [
@@ -73,10 +73,10 @@ def overview_of(snapshot: Snapshot) -> Object:
     }
 
 
-def _facts(snapshot: Snapshot) -> Iterator[str]:
+def _facts(snapshot: Snapshot, *, has_verdict: bool) -> Iterator[str]:
     results = snapshot.results
     yield f"{len(results.trials):,} {results.unit}{'s' * (len(results.trials) != 1)}"
-    if results.score is not None and not snapshot.progress and snapshot.kind != "live":
+    if results.score is not None and has_verdict:
         gate = "" if results.min_score is None else f", of {percent(results.min_score)} required"
         yield f"score {percent(results.score)}{gate}"
     yield from filter(None, [warned(results)])

@@ -41,11 +41,9 @@ def story_of(trial: TrialResult, histories: Histories | None, why_no_calls: str 
     listed = [each.call for each in trial.ledger.writes] if trial.ledger else None
     writes = {each.label for each in history.writes} if listed is None else set(listed)
     baseline = histories.baseline_of(trial) if histories else None
-    run = (
-        _run(history, writes)
-        if histories
-        else _run(history, writes) | {"answer": trial.answer, "missing": why_no_calls}
-    )
+    run = _run(history, writes)
+    if not histories:
+        run |= {"answer": trial.answer, "missing": why_no_calls}
     stack = history.answer and history.answer.stack
     difference = first_difference(history, clean) if clean else None
     return {

@@ -35,17 +35,15 @@ class RunFolder:
         path = self._path
         try:
             with (path / PROGRESS_FILE).open("rb") as file:
-                is_running, inode = is_being_written(file), os.fstat(file.fileno()).st_ino
+                is_running, status = is_being_written(file), os.fstat(file.fileno())
                 # A command that was killed leaves its file behind, and another may since have written results.
-                if not is_running and any(
-                    each.stat().st_mtime > os.fstat(file.fileno()).st_mtime for each in self._files()
-                ):
+                if not is_running and any(each.stat().st_mtime > status.st_mtime for each in self._files()):
                     return self._finished()
-                if inode != self._draft.inode or os.fstat(file.fileno()).st_size < self._draft.offset:
-                    self._draft = _Draft(inode)
+                if status.st_ino != self._draft.inode or status.st_size < self._draft.offset:
+                    self._draft = _Draft(status.st_ino)
                 file.seek(self._draft.offset)
                 self._draft.read(file.read())
-            is_new = self._is_new((inode, self._draft.offset, is_running))
+            is_new = self._is_new((status.st_ino, self._draft.offset, is_running))
             return self._draft.snapshot(str(path), is_running=is_running) if is_new else None
         except (FileNotFoundError, NotADirectoryError):
             self._draft = _Draft(0)
